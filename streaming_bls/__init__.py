@@ -1,0 +1,1 @@
+"""A streaming online learner for structured prediction from bandit feedback."""

@@ -1,0 +1,88 @@
+"""Decorators that compile functions with numba and cache them safely on disk.
+
+numba's own cache misses a change to a callee in another file. Here each module's kernels are
+cached under a digest of its source and of all the package's modules that it imports.
+"""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parent
+_IMPORT = re.compile(rb"^from streaming_bls\.([\w.]+) import", re.MULTILINE)
+# These hold no kernels and no constants that kernels read.
+_PLAIN_MODULES = ("errors", "events", "limits", "settings", "spec", "corpora")
+# Sums may be reordered so that they vectorise; infinities and NaNs keep their meaning.
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Without numba's runtime a function cannot allocate, but passing arrays costs no reference counts.
+INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "_nrt": False}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and may allocate."""
+    default_directory = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(_cache_root() / _digest(Path(function.__code__.co_filename)))
+    try:
+        return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = default_directory
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It cannot allocate or return a view."""
+    return numba.njit(no_cpython_wrapper=True, **INNER_OPTIONS)(function)
+
+
+def inlined(function: Function) -> Function:
+    """Like `inner`, for a few lines in a hot loop."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **INNER_OPTIONS)(function)
+
+
+@cache
+def _cache_root() -> Path:
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    root = Path(numba.config.CACHE_DIR or user_cache / "streaming-bls" / "kernels")
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        # A read-only home costs a compilation at each start, nothing more.
+        return Path(tempfile.mkdtemp(prefix="streaming-bls-kernels-"))
+    return root
+
+
+@cache
+def _digest(path: Path) -> str:
+    sources, unread = {path}, [path]
+    while unread:
+        found = _imports(unread.pop()) - sources
+        sources |= found
+        unread += found
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for source in sorted(sources):
+        digest.update(_source(source))
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _source(path: Path) -> bytes:
+    return path.read_bytes()
+
+
+@cache
+def _imports(path: Path) -> frozenset[Path]:
+    names = [name.decode().split(".") for name in _IMPORT.findall(_source(path))]
+    modules = [_ROOT.joinpath(*name) for name in names if name[0] not in _PLAIN_MODULES]
+    return frozenset(
+        module / "__init__.py" if module.is_dir() else module.with_suffix(".py")
+        for module in modules
+    )

@@ -1,0 +1,1 @@
+"""What passes between an application, the loop and a learner."""

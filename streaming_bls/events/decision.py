@@ -1,0 +1,50 @@
+"""The private record of what was predicted and why.
+
+These are stored in the event log as arrays, so a new field goes last and has a default.
+"""
+
+from msgspec import Struct
+
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Candidate
+
+
+class Input(Struct, array_like=True, gc=False):
+    """A request after validation and tokenising. `columns[c][t]` belongs to token t."""
+
+    tokens: list[str] = []
+    columns: list[list[str]] = []
+    offsets: list[tuple[int, int]] | None = None
+    candidates: list[Candidate] | None = None
+
+
+class Output(Struct, array_like=True, gc=False):
+    """One structure that a policy chose, and how it came to."""
+
+    labels: list[str] | None = None
+    heads: list[int] | None = None
+    ranking: list[int] | None = None  # Indices of candidates, the chosen one first.
+    translation: str | None = None
+    confidence: list[float] | None = None
+    derivation: list[int] | None = None  # Transitions or rules, where the output leaves them open.
+    explored: bool = False  # Whether chance had a say in it.
+    log_probability: float = 0.0  # Of the action at `step`; with no step, of the whole output.
+    step: int | None = None  # Where a search learner deviated.
+    step_probability: float = 1.0  # Of choosing that step, given that it deviated.
+    reference_rollout: bool = False  # Whether the reference policy took over after that step.
+
+
+class Decision(Struct, array_like=True, gc=False):
+    """An input and what the user saw for it."""
+
+    id: str
+    policy_version: int
+    input: Input
+    output: Output
+    second: Output | None = None  # The other output of a pair.
+    own: Output | None = None  # In shadow mode `output` is another system's, and this the loop's.
+    subject: str | None = None
+    control: bool = False  # Served by the trusted policy, as one of the guard's control group.
+
+
+Judged = tuple[Decision, Feedback]

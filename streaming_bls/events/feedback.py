@@ -1,0 +1,100 @@
+"""The public feedback event, the same over HTTP and on the feedback topic."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from streaming_bls.events.prediction import Id
+from streaming_bls.limits import MAX_LABEL_LENGTH
+
+Loss = Annotated[float, Meta(ge=0, le=1)]
+Position = Annotated[int, Meta(ge=0, lt=2**31)]
+Label = Annotated[str, Meta(min_length=1, max_length=MAX_LABEL_LENGTH)]
+PairId = Literal["a", "b"]
+
+
+class SpanEdit(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """A span, by `start` and `end` or by `token_start` and `token_end`. Ends are exclusive.
+
+    `start` and `end` are offsets into the text if the request had one, and tokens otherwise.
+    """
+
+    start: Position | None = None
+    end: Position | None = None
+    token_start: Position | None = None
+    token_end: Position | None = None
+    label: Label | None = None
+    confidence: float | None = None  # Ignored: a predicted span can be sent back as it came.
+
+    def __post_init__(self) -> None:
+        ranges = [(self.start, self.end), (self.token_start, self.token_end)]
+        given = [(start, end) for start, end in ranges if start is not None or end is not None]
+        if not given or any(start is None or end is None or start >= end for start, end in given):
+            raise ValueError("a span needs `start` below `end`, or `token_start` below `token_end`")
+
+
+class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """What a user said about one prediction. Positions are 0-based."""
+
+    id: Id
+    loss: Loss | None = None
+    wrong: list[Position] | None = None
+    right: list[Position] | None = None
+    corrections: dict[Position, Label | Position | None] | None = None
+    remove: list[SpanEdit] | None = None
+    add: list[SpanEdit] | None = None
+    complete: bool | None = None
+    preferred: PairId | None = None
+    losses: dict[PairId, Loss] | None = None
+    revision: Annotated[int, Meta(ge=0, lt=2**63)] | None = None
+    meta: Any = None
+
+    def __post_init__(self) -> None:
+        if self.corrections:
+            self.corrections = {at: fix for at, fix in self.corrections.items() if fix is not None}
+        if self.preferred is not None or self.losses is not None:
+            self._check_pair()
+        elif self.loss is None and not self._mentions_tokens():
+            raise ValueError(
+                "feedback needs `loss`, `wrong`, `right`, `corrections`, `remove`, `add`, "
+                "`preferred` or `losses`"
+            )
+        if self.right and (
+            both := set(self.right) & {*(self.wrong or ()), *(self.corrections or ())}
+        ):
+            raise ValueError(f"position {min(both)} is called both right and wrong")
+        if self.loss == 0 and self.names_errors:
+            raise ValueError("`loss` is 0, yet the event names an error")
+        if any(span.label is None for span in self.add or ()):
+            raise ValueError("a span in `add` needs a `label`")
+
+    @property
+    def names_errors(self) -> bool:
+        return bool(self.wrong or self.corrections or self.remove or self.add)
+
+    @property
+    def judges_tokens(self) -> bool:
+        """Whether there is more here than a loss. `"wrong": []` beside a loss above 0 is not."""
+        if self.loss and not self.names_errors and not self.right:
+            return False
+        return self._mentions_tokens()
+
+    @property
+    def judges_all(self) -> bool:
+        """Whether the tokens that the event does not mention are right, rather than unjudged."""
+        return self.right is None if self.complete is None else self.complete
+
+    def _mentions_tokens(self) -> bool:
+        return not (self.wrong is self.right is self.corrections is self.remove is self.add is None)
+
+    def _check_pair(self) -> None:
+        if self.loss is not None or self._mentions_tokens():
+            raise ValueError(
+                "`preferred` and `losses` judge a pair, and go with no other judgement"
+            )
+        if self.losses is None:
+            return
+        if len(self.losses) != 2:
+            raise ValueError("`losses` needs both `a` and `b`")
+        if self.preferred is not None and self.losses[self.preferred] > min(self.losses.values()):
+            raise ValueError("`preferred` names the output with the higher loss")

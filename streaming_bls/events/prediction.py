@@ -1,0 +1,72 @@
+"""The public request and its answer."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from streaming_bls.limits import MAX_ID_LENGTH
+
+Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+
+
+class Candidate(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """One output of a generator, for the task `rerank`."""
+
+    id: Id
+    features: dict[str, float]
+    text: str | None = None
+
+
+class Shown(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """The output of another system, which the user saw in place of the loop's own."""
+
+    labels: list[str] | None = None
+    heads: list[int] | None = None
+
+
+class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """One input to predict: `tokens`, `text` or `candidates`."""
+
+    id: Id | None = None
+    tokens: list[str] | None = None
+    columns: list[list[str]] | None = None
+    text: str | None = None
+    offset_unit: Literal["codepoint", "utf16"] | None = None
+    candidates: list[Candidate] | None = None
+    learn: bool | None = None
+    shown: Shown | None = None
+    subject: Id | None = None
+
+
+class Span(Struct, omit_defaults=True, gc=False):
+    """A chunk or an entity. Ends are exclusive; `start` and `end` come with a `text` request."""
+
+    label: str
+    token_start: int
+    token_end: int
+    confidence: float
+    start: int | None = None
+    end: int | None = None
+
+
+class Answer(Struct, omit_defaults=True, gc=False):
+    """One output. Its task decides which fields are present; `labels` of a tree are relations."""
+
+    id: str
+    labels: list[str] | None = None
+    heads: list[int] | None = None
+    confidence: list[float] | None = None
+    spans: list[Span] | None = None
+    chosen: str | None = None
+    ranking: list[str] | None = None
+    translation: str | None = None
+
+
+class Prediction(Answer, kw_only=True, omit_defaults=True):
+    """The answer to a request. Under `pr` it repeats the first output of `pair`."""
+
+    policy_version: int
+    logged: bool
+    tokens: list[str] | None = None
+    offsets: list[tuple[int, int]] | None = None
+    pair: list[Answer] | None = None

@@ -1,0 +1,1 @@
+"""How a search learner picks the action at the step where it deviates."""

@@ -1,0 +1,101 @@
+"""What every learner offers to the model, the loop and the simulator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision, Input, Judged, Output
+from streaming_bls.events.example import Example
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Request
+from streaming_bls.settings.learning import ExplorerName, FeedbackKind, TaskName
+from streaming_bls.spec import Spec
+from streaming_bls.tasks import build_task
+from streaming_bls.weights.random import Random
+from streaming_bls.weights.state import State
+
+
+class Progress(NamedTuple):
+    """Sums over one call of `learn`, for the dashboards."""
+
+    tokens: int = 0
+    updates: int = 0  # Steps of the optimiser.
+    squared_norm: float = 0.0  # Of those steps' gradients.
+    estimates: int = 0  # Cost estimates, from the learners that make them.
+    estimate_sum: float = 0.0
+    estimate_squares: float = 0.0
+
+
+class Learner(ABC):
+    """A policy and the way that it learns. Build one with `build_learner`.
+
+    Predicting only reads `state`. Learning keeps all that it knows there, its random generator
+    included, so the weights depend on the events and their order, not on how they are batched.
+    """
+
+    tasks: ClassVar[tuple[TaskName, ...]]
+    explorers: ClassVar[tuple[ExplorerName, ...]] = ()  # The first is the default.
+    feedback_kinds: ClassVar[tuple[FeedbackKind, ...]]  # The first is the simulator's default.
+    family: ClassVar[str]  # Learners of one family can take over each other's weights.
+
+    def __init__(self, spec: Spec, state: State) -> None:
+        self.spec = spec
+        self.state = state
+        self.task = build_task(spec)
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        """The value of every setting that this learner reads, for the task of `spec`."""
+
+    @abstractmethod
+    def fit(self, examples: Sequence[Example]) -> None:
+        """Train the reference policy with full supervision."""
+
+    @abstractmethod
+    def exploit(self, inputs: Sequence[Input]) -> list[Output]:
+        """The policy's best output for each input."""
+
+    @abstractmethod
+    def explore(
+        self, inputs: Sequence[Input], random: Random
+    ) -> list[tuple[Output, Output | None]]:
+        """For each input, the output to show in order to learn, and the second of a pair."""
+
+    @abstractmethod
+    def learn(self, events: Sequence[Judged]) -> Progress:
+        """Learn from events that passed `check_feedback`, in order. `spec` may gain labels."""
+
+    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
+        """Raise `EventError` if feedback cannot be learned. This reads no weights."""
+        if decision.second is None and (feedback.preferred or feedback.losses):
+            raise EventError("invalid_feedback", "the prediction had no `pair` to compare")
+        self.task.check_feedback(decision, feedback)
+
+    def adopt(self, spec: Spec) -> None:
+        """Take the spec that came with a delta, which may have gained labels."""
+        if spec != self.spec:
+            self.spec, self.task = spec, build_task(spec)
+
+    def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
+        """Validate a request, giving a decision that `decide` completes."""
+        given = self.task.read_request(request)
+        decision = Decision(decision_id, policy_version, given, Output(), subject=request.subject)
+        if request.shown is not None:
+            decision.output, decision.own = self.task.read_shown(given, request.shown), Output()
+        return decision
+
+    def decide(self, decisions: Sequence[Decision], random: Random | None) -> None:
+        """Give each decision its output. Without `random`, and in shadow mode, nothing explores."""
+        if random is not None and (live := [each for each in decisions if each.own is None]):
+            explored = self.explore([each.input for each in live], random)
+            for decision, (output, second) in zip(live, explored, strict=True):
+                decision.output, decision.second = output, second
+        if calm := [each for each in decisions if random is None or each.own is not None]:
+            best = self.exploit([each.input for each in calm])
+            for decision, output in zip(calm, best, strict=True):
+                if decision.own is None:
+                    decision.output = output
+                else:
+                    decision.own = output

@@ -1,0 +1,1 @@
+"""How weights score outputs."""

@@ -1,0 +1,1 @@
+"""Every setting, declared once: flags, variables and files are derived from these types."""

@@ -1,0 +1,1 @@
+"""Models and snapshots on disk."""

@@ -1,0 +1,60 @@
+"""What the loop needs from a task: reading requests, writing answers and judging feedback."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
+from streaming_bls.spec import Spec
+
+
+class Task(ABC):
+    """A task holds no weights. Whatever it refuses, it refuses with an `EventError`."""
+
+    metric: ClassVar[str]
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec = spec
+
+    def label_set(self, found: set[str]) -> tuple[str, ...]:
+        """The labels of a model that is to predict those `found`."""
+        return tuple(sorted(found))
+
+    @abstractmethod
+    def read_request(self, request: Request) -> Input:
+        """Validate a request, and tokenise its text."""
+
+    def read_shown(self, given: Input, shown: Shown) -> Output:
+        """Validate another system's output for an input."""
+        raise EventError("invalid_request", f"the task {self.spec.task} does not take `shown`")
+
+    @abstractmethod
+    def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
+        """Set the fields of `answer` that this task has."""
+
+    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
+        """Refuse feedback that does not fit its decision."""
+        if feedback.judges_tokens:
+            raise EventError("invalid_feedback", f"the task {self.spec.task} has no tokens to mark")
+
+    def observed_loss(self, decision: Decision, feedback: Feedback) -> float | None:
+        """The loss of the (first) output shown, from 0 to 1, if checked feedback reveals it."""
+        return feedback.losses["a"] if feedback.losses else feedback.loss
+
+    def respond(self, decision: Decision, *, logged: bool) -> Prediction:
+        given = decision.input
+        prediction = Prediction(
+            decision.id,
+            policy_version=decision.policy_version,
+            logged=logged,
+            tokens=None if given.candidates is not None else given.tokens,
+            offsets=given.offsets,
+        )
+        self.fill_answer(prediction, given, decision.own or decision.output)
+        if decision.second is not None:
+            prediction.pair = [Answer("a"), Answer("b")]
+            self.fill_answer(prediction.pair[0], given, decision.output)
+            self.fill_answer(prediction.pair[1], given, decision.second)
+        return prediction

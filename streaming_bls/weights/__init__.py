@@ -1,0 +1,1 @@
+"""Hashed weight rows, and the arithmetic on them."""
