@@ -1,0 +1,65 @@
+"""Splitting raw text into tokens much as the Universal Dependencies treebanks do.
+
+A model stores the version that it was made with, so a change to any rule needs a new version.
+"""
+
+from itertools import accumulate
+from typing import Literal
+
+import regex
+
+TOKENISER_VERSION = 1
+
+# Written without spaces, so each character is a token: a span can then start and end anywhere.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Line_Break=Complex_Context}ー]"
+_START = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+_INVISIBLE = r"[\s\p{Cc}\p{Cf}]"
+# Soft hyphens and joiners sit inside words; a zero-width space ends one.
+_LETTER = rf"(?:[{_START}\p{{M}}]|[\xad\u200c\u200d\u2060](?={_START}))"
+_END = rf"(?!{_LETTER})"
+_APOSTROPHE = "['’]"
+_ENGLISH_CLITIC = rf"(?i:n{_APOSTROPHE}t|{_APOSTROPHE}(?:s|m|d|ll|re|ve)){_END}"
+_ELIDED = (
+    "[cdjlmnst]|qu|jusqu|lorsqu|puisqu|quoiqu|un|all|dall|dell|nell|sull|quell|quest|anch|dov|com"
+)
+_ABBREVIATION = "Mrs?|Ms|Dr|Prof|St|Jr|Sr|Inc|Corp|Ltd|Co|Mt|Gen|Gov|Sen|Rep|Mme|Mlle|vs|etc"
+_URL_PART = r"""[^\s\p{Cc}<>"“”«»()\[\]\u3000-\u303f\uff00-\uff65]"""
+
+# Every repeat that can fail is bounded, so time stays linear in the length of any text.
+_RULES = (
+    # A URL keeps its balanced brackets, and leaves the sentence its punctuation.
+    rf"(?i:https?://|ftp://|www\.)(?:{_URL_PART}|\({_URL_PART}{{0,200}}\))+(?<![.,;:!?'’])",
+    r"[A-Za-z0-9][A-Za-z0-9._%+-]{0,63}+@[A-Za-z0-9-]{1,63}+(?:\.[A-Za-z0-9-]{1,63}){1,8}",
+    rf"(?<!{_LETTER})[@#](?={_START}|_)(?:{_LETTER}|_)+",
+    rf"(?<!\d)(?:[:;=][-'^]?(?:[()]+|[DPpO/|*]{_END})|<3+{_END}|\^_*\^|-_+-)",
+    rf"(?:\p{{Lu}}\.){{2,8}}|(?:e\.g|i\.e|a\.m|p\.m|{_ABBREVIATION})\.(?!\.)",
+    r"\d+(?:[.,:/٫٬]\d+)+",
+    rf"(?<={_LETTER}){_ENGLISH_CLITIC}",
+    rf"(?!{_START}{{1,6}}{_ENGLISH_CLITIC})(?i:{_ELIDED}){_APOSTROPHE}(?=\p{{L}})",
+    rf"(?i:can(?=not{_END})|(?:gon|wan)(?=na{_END})|got(?=ta{_END}))",
+    # A word, with apostrophes and the like inside it, up to any clitic.
+    rf"(?={_START})(?!\d\ufe0f?\u20e3){_LETTER}"
+    rf"(?:(?!{_ENGLISH_CLITIC})(?:{_LETTER}|['’_·׳״](?={_START})|(?<=\p{{Lu}})&(?=\p{{Lu}})))*",
+    r"[.!?]{2,}|-{2,}|\*{2,}|={2,}|_{2,}|``|''",
+    # Anything else that can be seen: one character, with its accents or as a whole emoji.
+    rf"(?!{_INVISIBLE})\X",
+)
+# Most tokens are plain words before a space, and need none of the rules.
+_PLAIN = r"(?!(?i:cannot|gonna|wanna|gotta) )[A-Za-z]++(?= )"
+_TOKEN = regex.compile(rf"(?=\S)(?:{'|'.join((_PLAIN, *_RULES))})", regex.VERSION1)
+
+
+def tokenise(
+    text: str, offset_unit: Literal["codepoint", "utf16"] | None = "codepoint"
+) -> tuple[list[str], list[tuple[int, int]]]:
+    """The tokens of `text`, unaltered, and where each starts and ends in it.
+
+    >>> tokenise("Don't go.")
+    (['Do', "n't", 'go', '.'], [(0, 2), (2, 5), (6, 8), (8, 9)])
+    """
+    offsets = [match.span() for match in _TOKEN.finditer(text)]
+    tokens = [text[start:end] for start, end in offsets]
+    if offset_unit == "utf16" and text and max(text) > "\uffff":
+        units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
+        offsets = [(units[start], units[end]) for start, end in offsets]
+    return tokens, offsets

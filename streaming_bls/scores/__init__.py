@@ -1,0 +1,5 @@
+"""How good an output is: accuracy, span F1, attachment scores and BLEU."""
+
+from streaming_bls.scores.metrics import Counts, Metric, Tally, metric_for
+
+__all__ = ["Counts", "Metric", "Tally", "metric_for"]

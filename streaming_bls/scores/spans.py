@@ -1,0 +1,34 @@
+"""Typed spans, and the IOB2 labels that spell them."""
+
+from collections.abc import Iterable, Sequence
+
+TypedSpan = tuple[str, int, int]
+
+
+def spans_of(labels: Sequence[str]) -> list[TypedSpan]:
+    """The (type, start, end) of each span, ends exclusive.
+
+    An `I-` label that continues nothing opens a span, as it does for conlleval and seqeval.
+
+    >>> spans_of(["B-NP", "I-NP", "O", "I-VP"])
+    [('NP', 0, 2), ('VP', 3, 4)]
+    """
+    spans = []
+    inside, start = None, 0
+    for position, label in enumerate(labels):
+        if label == inside:
+            continue
+        if inside is not None:
+            spans.append((inside[2:], start, position))
+        inside, start = None if label == "O" else "I" + label[1:], position
+    if inside is not None:
+        spans.append((inside[2:], start, len(labels)))
+    return spans
+
+
+def labels_of(spans: Iterable[TypedSpan], length: int) -> list[str]:
+    """The IOB2 labels of spans that do not overlap."""
+    labels = ["O"] * length
+    for kind, start, end in spans:
+        labels[start:end] = [f"B-{kind}"] + [f"I-{kind}"] * (end - start - 1)
+    return labels
