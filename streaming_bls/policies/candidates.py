@@ -1,0 +1,38 @@
+"""An n-best list as a log-linear structure: each candidate is a part, and an output is one."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.policies.sparse import SparseFeatures, score_sparse, sum_sparse
+from streaming_bls.policies.structure import Parts, PerPart, Rows
+from streaming_bls.weights.random import Random, draw
+
+
+class Candidates(NamedTuple):
+    """Its chart is each candidate's probability."""
+
+    rows: NDArray[np.int32]
+    features: SparseFeatures
+
+    def score_parts(self, weights: Rows) -> PerPart:
+        return score_sparse(self.features, self.rows, weights)
+
+    def sum_features(self, amounts: PerPart, width: int) -> Rows:
+        return sum_sparse(self.features, self.rows, amounts)
+
+    def inside(self, scores: PerPart) -> tuple[float, PerPart]:
+        highest = scores.max()
+        masses = np.exp(scores - highest)
+        total = masses.sum()
+        return highest + np.log(total), masses / total
+
+    def sample(self, chart: PerPart, random: Random) -> Parts:
+        return np.full(1, draw(chart, random), np.int32)
+
+    def expect(self, chart: PerPart) -> PerPart:
+        return chart.copy()
+
+    def decode(self, scores: PerPart) -> Parts:
+        return np.full(1, scores.argmax(), np.int32)

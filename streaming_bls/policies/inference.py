@@ -1,0 +1,56 @@
+"""The distribution that weights give a structure, for kernels and for Python alike."""
+
+from typing import Any, NamedTuple
+
+from streaming_bls.compiled import kernel
+from streaming_bls.policies.structure import Parts, PerPart, Rows, Structure
+from streaming_bls.weights.random import Random
+
+
+class Distribution(NamedTuple):
+    scores: PerPart
+    log_z: float
+    chart: Any
+
+
+@kernel
+def part_scores(structure: Structure, weights: Rows, scale: float) -> PerPart:
+    """The scores under `scale` times `weights`."""
+    scores = structure.score_parts(weights)
+    for part in range(len(scores)):
+        scores[part] *= scale
+    return scores
+
+
+@kernel
+def distribution_of(structure: Structure, scores: PerPart) -> Distribution:
+    log_z, chart = structure.inside(scores)
+    return Distribution(scores, log_z, chart)
+
+
+@kernel
+def log_probability(distribution: Distribution, parts: Parts) -> float:
+    score = 0.0
+    for part in parts:
+        score += distribution.scores[part]
+    return min(score - distribution.log_z, 0.0)
+
+
+@kernel
+def sample_parts(structure: Structure, distribution: Distribution, random: Random) -> Parts:
+    return structure.sample(distribution.chart, random)
+
+
+@kernel
+def expected_parts(structure: Structure, distribution: Distribution) -> PerPart:
+    return structure.expect(distribution.chart)
+
+
+@kernel
+def best_parts(structure: Structure, scores: PerPart) -> Parts:
+    return structure.decode(scores)
+
+
+@kernel
+def features_of(structure: Structure, amounts: PerPart, width: int) -> Rows:
+    return structure.sum_features(amounts, width)
