@@ -1,0 +1,1 @@
+"""All of Ray: actors as thin shells round the loop's plain classes."""

@@ -1,0 +1,129 @@
+"""Starting an embedded Ray that stays on this machine, or joining a cluster.
+
+Ray reads its environment on import, so import it, and the actors, inside `ray_session`.
+"""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from streaming_bls.errors import SettingsError
+
+_OBJECT_STORE_BYTES = 2**30
+# Ray puts Unix sockets under its directory, and their paths hold about 100 bytes.
+_LONGEST_TEMPORARY_ROOT = 20
+# Ray keeps the first token that a process sees, so all of its embedded sessions share one.
+_TOKEN = secrets.token_hex(32)
+_NO_REPORTS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+
+
+@contextmanager
+def ray_session(address: str | None = None) -> Iterator[None]:
+    """Be connected to the cluster at `address`, or to an embedded one. Sessions nest."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        yield
+        return
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_NO_REPORTS))
+        with _own_sigterm_handler():
+            if address is None:
+                _start_embedded(stack)
+            else:
+                _join(stack, address)
+        yield
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """The variables under which Ray's own processes use loopback and contact no other host.
+
+    No variable stops Ray from asking the cloud metadata addresses where it runs, but a cluster
+    configuration in its home directory does, so this writes an empty one into `home`.
+    """
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    return _NO_REPORTS | {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
+    }
+
+
+def _start_embedded(stack: ExitStack) -> None:
+    root = tempfile.gettempdir()
+    scratch = tempfile.TemporaryDirectory(
+        prefix="bls-",
+        dir=root if len(root) <= _LONGEST_TEMPORARY_ROOT else "/tmp",
+        ignore_cleanup_errors=True,
+    )
+    directory = stack.enter_context(scratch)
+    # The actors keep the user's home, where credentials and compiled kernels are.
+    actor_environment = {"HOME": str(Path.home()), "OPENBLAS_NUM_THREADS": "1"}
+    with _environment(private_environment(Path(directory))):
+        import ray
+        from ray._private import ray_constants
+
+        # The program may have imported Ray before the variable that sets this was in place.
+        ray_constants.ENABLE_RAY_CLUSTER = False
+        stack.callback(ray.shutdown)
+        ray.init(
+            "local",
+            num_gpus=0,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            runtime_env={"env_vars": actor_environment},
+            _temp_dir=directory,
+            _system_config={
+                "enable_worker_prestart": False,
+                "prestart_worker_first_driver": False,
+                "enable_metrics_collection": False,
+                "task_events_report_interval_ms": 0,
+            },
+        )
+
+
+def _join(stack: ExitStack, address: str) -> None:
+    import ray
+
+    stack.callback(ray.shutdown)
+    try:
+        ray.init(address, logging_level=logging.ERROR)
+    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+        raise SettingsError(f"cannot join the Ray cluster at {address}: {error}") from error
+
+
+@contextmanager
+def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in changes}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _own_sigterm_handler() -> Iterator[None]:
+    """`ray.init` replaces the program's handler; put it back."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if callable(handler) and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
