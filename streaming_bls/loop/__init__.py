@@ -1,0 +1,1 @@
+"""The parts of a running loop, as plain classes that actors wrap."""

@@ -1,0 +1,78 @@
+"""Settings of a loop's event log, join and snapshots. Times are in seconds."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from streaming_bls.errors import SettingsError
+from streaming_bls.settings.fields import NonNegative, Positive, PositiveCount, about
+
+LoopName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,99}\Z")]
+SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+
+
+class LogSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What the ingestor, the parameter server and the log itself need."""
+
+    name: Annotated[LoopName, about("The loop's name, which begins its topics' names.")] = (
+        "streaming-bls"
+    )
+
+    kafka: Annotated[
+        str | None, about("Kafka brokers, as HOST:PORT with commas between. Default: SQLite.")
+    ] = None
+    kafka_tls: Annotated[bool, about("Reach Kafka over TLS.")] = False
+    kafka_ca_file: Annotated[
+        str | None, about("Certificates that vouch for the brokers (PEM). Implies TLS.")
+    ] = None
+    kafka_cert_file: Annotated[
+        str | None, about("The loop's own certificate, for mutual TLS (PEM). Implies TLS.")
+    ] = None
+    kafka_key_file: Annotated[str | None, about("The key of that certificate (PEM).")] = None
+    kafka_sasl: Annotated[SaslMechanism | None, about("The SASL mechanism.")] = None
+    kafka_username: Annotated[str | None, about("The SASL user.")] = None
+    kafka_password: Annotated[
+        str | None, about("The SASL password. Prefer the variable to the flag.")
+    ] = None
+    kafka_partitions: Annotated[PositiveCount, about("Partitions of a new feedback topic.")] = 4
+
+    window: Annotated[Positive, about("Seconds for which a decision takes feedback.")] = 86_400.0
+    grace: Annotated[NonNegative, about("Seconds that feedback waits for its decision.")] = 10.0
+    settle: Annotated[
+        NonNegative, about("Seconds to wait for a higher `revision` of the first feedback.")
+    ] = 0.0
+    accept_silence: Annotated[
+        bool, about("Learn an output as right if its window closes with no feedback.")
+    ] = False
+    retention: Annotated[
+        NonNegative, about("Seconds of log to keep. What recovery needs is kept regardless.")
+    ] = 7 * 86_400.0
+    batch_interval: Annotated[
+        NonNegative, about("Least seconds between batches of feedback. Longer costs less CPU.")
+    ] = 0.04
+    learn_rate_limit: Annotated[
+        Positive | None, about("Most feedback events learned a second.")
+    ] = None
+
+    snapshots: Annotated[
+        str | None, about("Directory or s3:// address for snapshots. Default: STATE/snapshots.")
+    ] = None
+    snapshot_interval: Annotated[Positive, about("Seconds between snapshots.")] = 60.0
+    snapshot_events: Annotated[
+        PositiveCount, about("Events that bring a snapshot forward, which bounds recovery.")
+    ] = 100_000
+    keep_snapshots: Annotated[
+        Annotated[int, Meta(ge=2, le=100_000)], about("Snapshots to keep, beside pinned ones.")
+    ] = 10
+
+    def __post_init__(self) -> None:
+        sasl = (self.kafka_sasl, self.kafka_username, self.kafka_password)
+        if any(sasl) and not all(sasl):
+            raise SettingsError("SASL needs all of kafka_sasl, kafka_username and kafka_password")
+        if self.kafka_key_file and not self.kafka_cert_file:
+            raise SettingsError("kafka_key_file needs kafka_cert_file")
+
+    def __repr__(self) -> str:
+        shown = asdict(self) | {"kafka_password": self.kafka_password and "..."}
+        return f"{type(self).__name__}({shown})"
