@@ -21,7 +21,7 @@ class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     ] = None
     api_key: Annotated[str | None, about("The key that applications must send.")] = None
     admin_key: Annotated[str | None, about("The key that lets a caller change the model.")] = None
-    no_api_key: Annotated[bool, about("Listen beyond loopback with no API key.")] = False
+    allow_anonymous: Annotated[bool, about("Listen beyond loopback with no API key.")] = False
     allowed_hosts: Annotated[
         tuple[str, ...], about("Host names that a loop with no API key answers to; `*` for any.")
     ] = ()

@@ -1,0 +1,57 @@
+"""The public replies that are not predictions."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Role = Literal["parameter_server", "ingestor", "prediction_server"]
+
+
+class Problem(Struct, gc=False):
+    """`code` is stable; the message is for people."""
+
+    code: str
+    message: str
+
+
+class Refusal(Struct, gc=False):
+    """The answer to a request, or to one item of an array, that was not carried out."""
+
+    error: Problem
+
+
+class Accepted(Struct, gc=False):
+    """Feedback is in the log. Whether it fits its prediction is judged there."""
+
+    id: str
+    accepted: bool
+
+
+class ServedPolicy(Struct):
+    """One server's policy, and the number of feedback events, learned or not, that it reflects."""
+
+    policy_version: int
+    received: int
+
+
+class ActorStatus(Struct, omit_defaults=True):
+    name: str
+    role: Role
+    pid: int
+    node: str
+    address: str
+    restarts: int
+    cpu_seconds: float
+    memory_bytes: int
+    policy_version: int | None = None
+
+
+class Status(Struct):
+    """`actors` are those that answered just now, and `down` names the others."""
+
+    name: str
+    policy_version: int
+    paused: bool
+    feedback: dict[str, int]
+    actors: list[ActorStatus]
+    down: list[str]
