@@ -8,14 +8,20 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, get_type_hints
 
 import click
 import msgspec
 from click.core import ParameterSource
 
-from streaming_bls.errors import SettingsError
-from streaming_bls.settings.sources import VARIABLE_PREFIX, Setting, checked, resolve, settings_of
+from streaming_bls.settings.sources import (
+    VARIABLE_PREFIX,
+    Setting,
+    build,
+    checked,
+    resolve,
+    settings_of,
+)
 
 # The type of a positional argument that is read like --config.
 SettingsFile = Annotated[str | None, "settings file"]
@@ -52,6 +58,15 @@ class Command(click.Command):
         parameters = [*map(_argument, self.arguments), *map(_option, self.settings), config]
         super().__init__(name, params=parameters, help=inspect.getdoc(function))
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List each Struct's options under its parameter's name."""
+        records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        sections = {key: struct.__struct_fields__ for key, struct in self.structs.items()}
+        for title, names in (*sections.items(), ("options", tuple(records))):
+            if rows := [record for name in names if (record := records.pop(name, None))]:
+                with formatter.section(title.replace("_", " ").capitalize()):
+                    formatter.write_dl(rows)
+
     def invoke(self, ctx: click.Context) -> None:
         typed = {
             name: value
@@ -66,7 +81,7 @@ class Command(click.Command):
         files = [given.get(each.name) for each in self.arguments if each.annotation == SettingsFile]
         paths = [Path(file) for file in (*files, ctx.params["config"]) if file]
         values = resolve(self.settings, typed, os.environ, paths)
-        given |= {name: _build(struct, values) for name, struct in self.structs.items()}
+        given |= {name: build(struct, values) for name, struct in self.structs.items()}
         given |= {each.name: values[each.name] for each in self.keywords if each.name in values}
         self.function(**given)
 
@@ -84,9 +99,8 @@ class Subcommands(click.Group):
 
 
 def _argument(setting: Setting) -> click.Argument:
-    return click.Argument(
-        [setting.name], required=setting.required, nargs=-1 if setting.is_list else 1
-    )
+    count = -1 if setting.is_list else 1
+    return click.Argument([setting.name], required=setting.required, nargs=count)
 
 
 def _option(setting: Setting) -> click.Option:
@@ -95,17 +109,10 @@ def _option(setting: Setting) -> click.Option:
         notes.append(f"One of: {', '.join(setting.choices)}.")
     if setting.required:
         notes.append("[required]")
-    elif setting.default not in (None, "", (), []) and setting.default is not False:
+    elif setting.default:
         notes.append(f"[default: {setting.default}]")
     text = " ".join(notes)
     if setting.is_switch:
         return click.Option([f"{setting.flag}/--no-{setting.flag[2:]}"], default=None, help=text)
-    metavar = "N" if setting.is_number else "FILE" if setting.is_input_file else "TEXT"
+    metavar = "N" if setting.is_number else "FILE" if setting.is_file else "TEXT"
     return click.Option([setting.flag], multiple=setting.is_list, metavar=metavar, help=text)
-
-
-def _build(struct: type[msgspec.Struct], values: Mapping[str, Any]) -> msgspec.Struct:
-    try:
-        return struct(**{name: values[name] for name in struct.__struct_fields__ if name in values})
-    except ValueError as error:
-        raise SettingsError(str(error)) from error

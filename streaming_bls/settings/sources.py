@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.settings.file import Entry, read_settings_file
+
+Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 VARIABLE_PREFIX = "STREAMING_BLS_"
 # Marks the name of a file that is read. A settings file may name one that lies beside it.
@@ -66,6 +68,12 @@ class Setting:
     def is_input_file(self) -> bool:
         return any("input_file" in (notes.extra or {}) for notes in self._parts(inspect.Metadata))
 
+    @property
+    def is_file(self) -> bool:
+        return self.is_input_file or any(
+            part.cls is Path for part in self._parts(inspect.CustomType)
+        )
+
     def convert(self, value: Any) -> Any:
         """The value of the declared type, or a ValueError that says what was expected."""
         if self.is_list:
@@ -83,7 +91,8 @@ class Setting:
             raise ValueError(f"is not valid: {cause[:1].lower()}{cause[1:]}") from error
 
     def _split(self, item: Any) -> list[Any]:
-        if not isinstance(item, str) or (self.is_input_file and Path(item).exists()):
+        # A comma in a file's name joins a source to its references.
+        if not isinstance(item, str) or self.is_input_file:
             return [item]
         return [part.strip() for part in item.split(",") if part.strip()]
 
@@ -132,6 +141,14 @@ def resolve(
             choices = f" ({', '.join(setting.choices)})" if setting.choices else ""
             raise SettingsError(f"{setting.flag} is required{choices}")
     return values
+
+
+def build(struct: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """A Struct of those `values` that are its fields."""
+    try:
+        return struct(**{name: values[name] for name in struct.__struct_fields__ if name in values})
+    except ValueError as error:
+        raise SettingsError(str(error)) from error
 
 
 def checked(setting: Setting, value: Any, source: str) -> Any:

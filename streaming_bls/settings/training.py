@@ -1,0 +1,28 @@
+"""Settings that say what a new model is to predict."""
+
+from typing import Annotated, Literal
+
+from msgspec import Struct
+
+from streaming_bls.settings.fields import about
+from streaming_bls.settings.learning import TaskName
+from streaming_bls.settings.sources import INPUT_FILE
+
+File = Annotated[str, INPUT_FILE]
+
+
+class TrainingSettings(Struct, frozen=True, kw_only=True):
+    task: Annotated[TaskName | None, about("What the model predicts.")] = None
+    labels: Annotated[File | None, about("More labels to declare, one a line.")] = None
+    label: Annotated[
+        Literal["upos", "xpos"] | None,
+        about("The column that `tag` predicts in CoNLL-U; upos unless set."),
+    ] = None
+    keep_types: Annotated[
+        tuple[str, ...] | None, about("Span types that `chunk` keeps, such as NP; all unless set.")
+    ] = None
+    grammar: Annotated[File | None, about("The Hiero grammar of `translate`.")] = None
+    language_model: Annotated[File | None, about("The ARPA language model of `translate`.")] = None
+    initial_weights: Annotated[
+        File | None, about("Weights that `translate` starts from, `name value` a line.")
+    ] = None

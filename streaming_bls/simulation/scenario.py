@@ -1,0 +1,89 @@
+"""Reading a simulation's files, and making the policy that it starts from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+from streaming_bls.errors import SettingsError
+from streaming_bls.events.example import Example
+from streaming_bls.learners import with_settings
+from streaming_bls.learners.base import Learner
+from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.settings.simulation import ScenarioSettings, SimulationSettings
+from streaming_bls.simulation.local import feedback_kinds, simulate
+from streaming_bls.simulation.report import Report
+from streaming_bls.spec import Spec
+from streaming_bls.storage.model_file import read_model
+from streaming_bls.training import new_spec, read_corpora, read_for, train
+
+_ONLY_FOR_TRAINING = ("labels", "grammar", "language_model", "initial_weights")
+
+
+@dataclass
+class Scenario:
+    """Without `learner`, the policy is that of a running loop."""
+
+    spec: Spec
+    parts: list[list[Example]]  # The examples of each stream file.
+    learner: Learner | None = None
+    dev: list[Example] = field(default_factory=list)
+    shadow: Learner | None = None
+
+    @property
+    def stream(self) -> list[Example]:
+        return list(chain.from_iterable(self.parts))
+
+    def simulate(self, settings: SimulationSettings, **options: Any) -> Report:
+        """Run on the local engine, with the `options` of `simulate`."""
+        assert self.learner is not None
+        return simulate(
+            self.learner, self.stream, settings, dev=self.dev, shadow=self.shadow, **options
+        )
+
+
+def prepare_scenario(
+    files: ScenarioSettings,
+    learning: LearningSettings,
+    simulation: SimulationSettings,
+    note: Callable[[str], None] = lambda message: None,
+) -> Scenario:
+    """Check the settings, read every file, and only then train the reference policy."""
+    if files.model is not None:
+        learner = with_settings(read_model(files.model).learner, learning)
+        return replace(scenario_for(learner.spec, files, simulation), learner=learner)
+    spec = new_spec(files, learning)
+    feedback_kinds(spec, simulation)
+    shadow = _read_shadow(files)
+    corpora = read_corpora([*files.reference, *files.stream, *filter(None, [files.dev])], spec)
+    dev = corpora.pop() if files.dev else []
+    parts = [part[: files.stream_sentences] for part in corpora[len(files.reference) :]]
+    reference = [*chain.from_iterable(corpora[: len(files.reference)])][: files.reference_sentences]
+    declared = parts if files.declare_labels else []
+    labels = {label for part in declared for example in part for label in example.labels or ()}
+    if reference:
+        note(f"Training the reference policy on {len(reference):,} sentences.")
+    learner = train(spec, files, reference, labels, len(parts[0][0].input.columns))
+    return Scenario(learner.spec, parts, learner, dev, shadow)
+
+
+def scenario_for(spec: Spec, files: ScenarioSettings, simulation: SimulationSettings) -> Scenario:
+    """The data for a model that is trained already."""
+    _check_agreement(spec, files)
+    feedback_kinds(spec, simulation)
+    parts = [read_for(spec, file)[: files.stream_sentences] for file in files.stream]
+    dev = read_for(spec, files.dev) if files.dev else []
+    return Scenario(spec, parts, dev=dev, shadow=_read_shadow(files))
+
+
+def _read_shadow(files: ScenarioSettings) -> Learner | None:
+    return read_model(files.shadow).learner if files.shadow else None
+
+
+def _check_agreement(spec: Spec, files: ScenarioSettings) -> None:
+    """A trained model replaces a scenario's reference, but must predict the same thing."""
+    fixed = {"task": spec.task, "label": spec.label_column, "keep_types": spec.keep_types}
+    for name in (*fixed, *_ONLY_FOR_TRAINING):
+        if getattr(files, name) not in (None, fixed.get(name)):
+            flag, held = name.replace("_", "-"), f" ({fixed[name]})" if fixed.get(name) else ""
+            raise SettingsError(f"--{flag} was fixed when the model was trained{held}")

@@ -1,0 +1,148 @@
+"""One simulator: an application that asks a loop for predictions, and that application's user."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+
+import msgspec
+
+from streaming_bls.client import Client
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Output
+from streaming_bls.events.example import Example
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Prediction, Request, Shown
+from streaming_bls.settings.learning import TaskName
+from streaming_bls.settings.simulation import SimulationSettings, UserKind
+from streaming_bls.simulation.scoresheet import Scoresheet
+from streaming_bls.simulation.user import Seen, SimulatedUser
+
+Producer = Callable[[list[Feedback]], None]
+
+# Replicas share a port and each connection stays with one, so a simulator reconnects now and then.
+_BATCHES_PER_CONNECTION = 16
+
+
+@dataclass(frozen=True)
+class Script:
+    """All that a simulator needs to know."""
+
+    url: str
+    api_key: str | None = field(repr=False)
+    task: TaskName
+    stream: Sequence[Example]
+    others: Sequence[Shown]  # In shadow mode, another system's output for each example.
+    kinds: Sequence[UserKind]
+    settings: SimulationSettings
+    seed: int
+    keeps_responses: bool
+    answers_at_once: bool
+
+
+@dataclass
+class Played:
+    """What came of one batch of sentences."""
+
+    start: int
+    shown: Scoresheet
+    own: Scoresheet | None
+    responses: bytes
+    events: int
+    unlogged: int
+    unsent: list[Feedback]
+    seconds_since_sending: float
+
+
+class Simulator:
+    """`produce` takes feedback straight to the event log. Without it, feedback goes over HTTP."""
+
+    def __init__(self, script: Script, number: int, produce: Producer | None = None) -> None:
+        self._script = script
+        self._client = Client(script.url, script.api_key, retries=8)
+        self._user = SimulatedUser(
+            script.task, script.kinds, script.settings, script.seed + (number << 64)
+        )
+        self._produce = produce or self._post
+        self._batches = count(1)
+
+    def play(self, start: int, indices: list[int]) -> Played:
+        """Show and judge the examples at `indices`, whose place in the run begins at `start`."""
+        script = self._script
+        examples = [script.stream[index] for index in indices]
+        others = [script.others[index] for index in indices] if script.others else []
+        requests = [_request(example) for example in examples]
+        for request, other in zip(requests, others, strict=False):
+            request.shown = other
+        predictions = self._predict(requests)
+        seen: Sequence[Seen] = [Output(each.labels, each.heads) for each in others] or predictions
+        events = self._judge(examples, seen, predictions)
+        sending = time.monotonic()
+        if script.answers_at_once:
+            self.send(events)
+        return Played(
+            start,
+            shown=self._score(start, examples, seen),
+            own=self._score(start, examples, predictions) if others else None,
+            responses=_lines(predictions) if script.keeps_responses else b"",
+            events=len(events),
+            unlogged=sum(not prediction.logged for prediction in predictions),
+            unsent=[] if script.answers_at_once else events,
+            seconds_since_sending=time.monotonic() - sending,
+        )
+
+    def send(self, events: list[Feedback]) -> None:
+        if events:
+            self._produce(events)
+
+    def score_served_policy(self, indices: Sequence[int]) -> Scoresheet:
+        """Score the policy as it is, with nothing explored and nothing logged."""
+        examples = [self._script.stream[index] for index in indices]
+        predictions = self._predict([_request(example, learn=False) for example in examples])
+        return self._score(indices[0], examples, predictions)
+
+    def cpu_seconds(self) -> float:
+        return time.process_time()
+
+    def _predict(self, requests: list[Request]) -> list[Prediction]:
+        if next(self._batches) % _BATCHES_PER_CONNECTION == 0:
+            self._client.close()
+        predictions = []
+        for answer in self._client.predict(requests):
+            if isinstance(answer, EventError):
+                raise EventError(answer.code, f"the loop refuses a streamed sentence: {answer}")
+            predictions.append(answer)
+        return predictions
+
+    def _judge(
+        self, examples: list[Example], seen: Sequence[Seen], predictions: list[Prediction]
+    ) -> list[Feedback]:
+        events = (
+            self._user.judge(
+                each.id, example, shown, each.pair[1] if each.pair else None, each.confidence
+            )
+            for example, shown, each in zip(examples, seen, predictions, strict=True)
+            if each.logged
+        )
+        return [event for event in events if event is not None]
+
+    def _post(self, events: list[Feedback]) -> None:
+        for reply in self._client.feedback(events):
+            if isinstance(reply, EventError):
+                raise reply
+
+    def _score(self, start: int, examples: list[Example], outputs: Sequence[Seen]) -> Scoresheet:
+        sheet = Scoresheet(self._script.task)
+        sheet.add(range(start, start + len(examples)), examples, outputs)
+        return sheet
+
+
+def _request(example: Example, learn: bool | None = None) -> Request:
+    given = example.input
+    if given.candidates is not None:
+        return Request(candidates=given.candidates, learn=learn)
+    return Request(tokens=given.tokens, columns=given.columns or None, learn=learn)
+
+
+def _lines(predictions: list[Prediction]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(predictions)

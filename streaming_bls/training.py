@@ -1,0 +1,92 @@
+"""From settings and files to a reference policy."""
+
+from collections.abc import Iterable, Sequence
+from typing import get_args
+
+from msgspec.structs import replace
+
+from streaming_bls.corpora import read_examples, read_labels
+from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.events.example import Example
+from streaming_bls.learners import complete_spec
+from streaming_bls.learners.base import Learner
+from streaming_bls.learners.reference import train_reference
+from streaming_bls.settings.learning import LearningSettings, TaskName
+from streaming_bls.settings.training import TrainingSettings
+from streaming_bls.spec import Spec
+from streaming_bls.weights.state import Tensors
+
+_TASKS_OF_SETTINGS = {
+    "labels": ("tag", "chunk", "parse"),
+    "label": ("tag",),
+    "keep_types": ("chunk",),
+    "grammar": ("translate",),
+    "language_model": ("translate",),
+    "initial_weights": ("translate",),
+}
+
+
+def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
+    """The spec of a model yet to be trained. This refuses what cannot work, and reads no file."""
+    if training.task is None:
+        raise SettingsError(f"--task is required ({', '.join(get_args(TaskName))})")
+    for name, tasks in _TASKS_OF_SETTINGS.items():
+        if getattr(training, name) is not None and training.task not in tasks:
+            flag = name.replace("_", "-")
+            raise SettingsError(f"--{flag} is for {', '.join(tasks)}, not for {training.task}")
+    if training.task == "translate" and training.grammar is None:
+        raise SettingsError("translate needs --grammar; `streaming-bls grammar` builds one")
+    spec = Spec(
+        task=training.task,
+        settings=learning,
+        label_column=training.label or "upos",
+        keep_types=training.keep_types or None,
+    )
+    # The defaults may depend on the labels, so the spec keeps only what was given.
+    complete_spec(spec)
+    return spec
+
+
+def read_corpora(files: Sequence[str], spec: Spec) -> list[list[Example]]:
+    """Each file's examples, for a model yet to be trained. They must have the same columns."""
+    corpora = [read_examples(file, spec) for file in files]
+    for file, examples in zip(files[1:], corpora[1:], strict=True):
+        _check_columns(file, examples, len(corpora[0][0].input.columns), files[0])
+    return corpora
+
+
+def read_for(spec: Spec, file: str) -> list[Example]:
+    """The examples of a file that must fit a trained model."""
+    examples = read_examples(file, spec)
+    _check_columns(file, examples, spec.columns, "the model")
+    return examples
+
+
+def train(
+    spec: Spec,
+    training: TrainingSettings,
+    examples: Sequence[Example],
+    labels: Iterable[str] = (),
+    columns: int = 0,
+) -> Learner:
+    """Train on `examples`. If there are none, the model is blank and has `columns` inputs."""
+    declared = read_labels(training.labels) if training.labels else []
+    return train_reference(
+        replace(spec, columns=columns), examples, [*labels, *declared], _resources(training)
+    )
+
+
+def _resources(training: TrainingSettings) -> Tensors | None:
+    if training.grammar is None:
+        return None
+    from streaming_bls.translation.resources import read_resources
+
+    return read_resources(training.grammar, training.language_model, training.initial_weights)
+
+
+def _check_columns(file: str, examples: Sequence[Example], expected: int, other: str) -> None:
+    if (found := len(examples[0].input.columns)) != expected:
+        raise FileError(
+            file,
+            f"has {found} input columns between token and label, but {other} has {expected}",
+        )
