@@ -1,0 +1,118 @@
+"""The public data sets that a FILE may name. `SHA256SUMS` has the digest of each file's content."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """`paths` lie under the data folder. Parallel text has two: French, then English."""
+
+    description: str
+    credit: str
+    paths: tuple[str, ...]
+
+
+_SPLITS = ("train", "dev", "test")
+_MULTI30K = {"train": "train", "val": "val", "test": "test_2016_flickr"}
+_CASES = ("empty-nodes", "maximal-empty-node", "tanl", "whitespace")
+_RITTER = "Ritter et al. 2011"
+_WNUT = "Derczynski et al. 2017, CC BY 4.0"
+_CDEC = "cdec, Apache 2.0"
+
+DATASETS = {
+    **{
+        f"conll2000/{split}": DataSet(
+            "Chunks and Penn tags in newswire",
+            "Tjong Kim Sang and Buchholz 2000; WSJ text",
+            (f"conll2000/{split}.txt",),
+        )
+        for split in ("train", "test")
+    },
+    **{
+        f"ewt/{split}": DataSet(
+            "Tags and trees in English web text",
+            "Silveira et al. 2014, CC BY-SA 4.0",
+            (f"ewt/en_ewt-ud-{split}.conllu",),
+        )
+        for split in _SPLITS
+    },
+    **{
+        f"tweebank/{split}": DataSet(
+            "Tags and trees in tweets",
+            "Liu et al. 2018, CC BY-NC-SA 4.0",
+            (f"tweebank/en-ud-tweet-{split}.conllu",),
+        )
+        for split in _SPLITS
+    },
+    "ritter/pos": DataSet("Penn tags in tweets", _RITTER, ("ritter/pos_fixed.txt",)),
+    "ritter/chunk": DataSet("Chunks in tweets", _RITTER, ("ritter/chunk.txt",)),
+    "wnut17/train": DataSet("Rare entities in tweets", _WNUT, ("wnut17/wnut17train.conll",)),
+    "wnut17/dev": DataSet("Rare entities in comments", _WNUT, ("wnut17/emerging.dev.conll",)),
+    "comtrans": DataSet(
+        "Word-aligned Europarl, French to English",
+        "Reinhard Rapp",
+        ("comtrans/alignment-en-fr.txt.gz",),
+    ),
+    "ntrex": DataSet(
+        "News, French to English, untokenised",
+        "Federmann et al. 2022, CC BY-SA 4.0",
+        ("ntrex/newstest2019-ref.fra.txt", "ntrex/newstest2019-src.eng.txt"),
+    ),
+    **{
+        f"multi30k/{split}": DataSet(
+            "Image captions, French to English",
+            "Elliott et al. 2016, 2017",
+            (f"multi30k/{stem}.lc.norm.tok.fr", f"multi30k/{stem}.lc.norm.tok.en"),
+        )
+        for split, stem in _MULTI30K.items()
+    },
+    "hiero/grammar": DataSet("A Hiero test grammar", _CDEC, ("hiero/australia.scfg.gz",)),
+    "hiero/weights": DataSet("That grammar's weights", _CDEC, ("hiero/weights",)),
+    "hiero/input": DataSet("A sentence for that grammar", _CDEC, ("hiero/input.txt",)),
+    "hiero/nbest": DataSet("An n-best list", "Moses' sample models", ("hiero/moses-nbest.txt",)),
+    **{
+        f"conllu-cases/{case}": DataSet(
+            "An edge case of CoNLL-U",
+            "Universal Dependencies, GPL 2",
+            (f"conllu-cases/{case}.conllu",),
+        )
+        for case in _CASES
+    },
+}
+
+# Where on GitHub a file, or else its folder, is published: owner, repository, revision, path.
+_ORIGINS = {
+    "conll2000": "nltk/nltk_data/gh-pages/packages/corpora/conll2000.zip",
+    "comtrans": "nltk/nltk_data/gh-pages/packages/corpora/comtrans.zip",
+    "ewt": "UniversalDependencies/UD_English-EWT/15d613d8447b3478787d4c278730a1e48a945efb/",
+    "tweebank": "Oneplus/Tweebank/2bdd029fb16321c715c00480b7df58df22901e18/",
+    "ritter/pos_fixed.txt": (
+        "brendano/ark-tweet-nlp/72755ccd1b29ba8e1dbbb49efe57ba9723c0013b/data/ritter/"
+    ),
+    "ritter/chunk.txt": (
+        "aritter/twitter_nlp/65f3d77134c40d920db8d431c5c6faef1c051c94/data/annotated/"
+    ),
+    "wnut17": "leondz/emerging_entities_17/e52a2d2a71ac1a051ca2d532eef28653c5c02603/",
+    "ntrex": "MicrosoftTranslator/NTREX/8561f6a622db9edad1217683e5c83daefd8bb2bf/NTREX-128/",
+    "multi30k": "multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1/tok/",
+    **dict.fromkeys(
+        ("hiero/australia.scfg.gz", "hiero/weights", "hiero/input.txt"),
+        "redpony/cdec/master/tests/system_tests/australia/",
+    ),
+}
+
+
+def origin_of(path: str) -> str | None:
+    """The place of a known file, or of the zip archive that holds it, if it has a stable one."""
+    folder, name = path.split("/")
+    origin = _ORIGINS.get(path) or _ORIGINS.get(folder)
+    return origin + name if origin and origin.endswith("/") else origin
+
+
+@cache
+def digests() -> dict[str, str]:
+    """The SHA-256 of each known file's uncompressed content, by its path."""
+    lines = files(__package__).joinpath("SHA256SUMS").read_text("ascii").splitlines()
+    return {path: digest for digest, path in map(str.split, lines)}

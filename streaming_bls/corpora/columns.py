@@ -1,0 +1,157 @@
+"""Column files: a token a line with its inputs and label, and a blank line after a sentence."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from streaming_bls.corpora import grid
+from streaming_bls.corpora.document import Document, Source, joined
+from streaming_bls.corpora.grid import Layout, Row
+from streaming_bls.events.decision import Output
+
+# Other white space, such as U+00A0 and U+2028, belongs to the token.
+_BLANKS = " \t"
+_FIELD = re.compile(r"[^ \t]+")
+_METADATA = re.compile(r"#+ ?[\w.-]+(?: \w+)? ?[=:] |# new(?:doc|par)\b")
+_COMMENT = re.compile(r"#+(?:\s|$)|#\w+=")
+_IN_QUOTES = re.compile(r'"(?:[^"]|"")+"')
+
+
+def read_columns(source: Source) -> Document:
+    sentences, tabbed = _split(source)
+    layout = layout_by_position(source, sentences)
+
+    def render(outputs: Sequence[Output]) -> str:
+        lines = [line.strip(_BLANKS) for line in source.lines]
+        spaced = any(" " in label for output in outputs for label in output.labels or ())
+        separator = "\t" if tabbed or spaced else " "
+        for rows, output in zip(sentences, outputs, strict=True):
+            for line, fields in grid.answered(rows, layout, output):
+                lines[line - 1] = separator.join(fields)
+        return joined(lines)
+
+    examples = [grid.example_of(source, rows, layout) for rows in sentences]
+    return Document(examples, grid.lines_of(sentences), render)
+
+
+def layout_by_position(source: Source, sentences: list[list[Row]]) -> Layout:
+    """The token is first and the answer last: a label, or a head and perhaps its relation."""
+    line, fields = sentences[0][0]
+    width, parsing = len(fields), source.spec.task == "parse"
+    token = int(width > 1 + source.labelled and _is_numbered(sentences))
+    if source.labelled:
+        heads_last = all(grid.is_number(row.fields[-1]) for row in sentences[0])
+        answer = width - (2 if parsing and not heads_last else 1)
+        if answer <= token:
+            needed = "head" if parsing else "label"
+            raise source.error(f"expected a token and its {needed}, between tabs or spaces", line)
+    else:
+        answer = token + 1 + source.spec.columns
+        if not answer <= width <= answer + 1 + parsing:
+            cause = (
+                f"the model takes a token and {source.spec.columns} input column(s), perhaps with "
+                f"a label after them, and this line has {width} field(s)"
+            )
+            raise source.error(cause, line)
+    inputs = tuple(range(token + 1, answer))
+    if not parsing:
+        return Layout(token, inputs, answer)
+    return Layout(token, inputs, None if width == answer + 1 else answer + 1, answer)
+
+
+def _is_numbered(sentences: list[list[Row]]) -> bool:
+    """Whether the first field only counts the tokens of each sentence."""
+    first = sentences[0][0].fields[0]
+    return (
+        first in ("0", "1")
+        and max(map(len, sentences)) > 1
+        and all(
+            row.fields[0] == str(position)
+            for rows in sentences
+            for position, row in enumerate(rows, int(first))
+        )
+    )
+
+
+def _split(source: Source) -> tuple[list[list[Row]], bool]:
+    """The rows of each sentence, all of one width, and whether tabs part their fields."""
+    blocks = _blocks(source.lines)
+    lines = [line for block in blocks for _, line in block]
+    lines = [line for line in lines if not _COMMENT.match(line)] or lines
+    if not lines:
+        raise source.error("the file holds no sentences")
+    tabbed = 2 * sum("\t" in line.strip(_BLANKS) for line in lines) > len(lines)
+    width = Counter(len(_FIELD.findall(line)) for line in lines).most_common(1)[0][0]
+    if tabbed:
+        widths = Counter(len(_between_tabs(line)) for line in lines)
+        # Where all lines of a file hold a space, and so are uniform either way, spaces part too.
+        if len(lines) < 3 or any(len(_FIELD.findall(line)) != width for line in lines):
+            width = widths.most_common(1)[0][0]
+    sentences = [_rows(source, block, width, tabbed) for block in blocks]
+    sentences = [rows for rows in sentences if rows]
+    if tabbed and any('"' in line for line in lines):
+        _unquote(sentences)
+    return sentences, tabbed or width == 1
+
+
+def _blocks(lines: list[str]) -> list[list[tuple[int, str]]]:
+    blocks: list[list[tuple[int, str]]] = [[]]
+    for number, line in enumerate(lines, 1):
+        if not line.strip() or line.lstrip().startswith("-DOCSTART-"):
+            blocks.append([])
+        elif blocks[-1] or not _METADATA.match(line) or _is_tabbed_row(line):
+            blocks[-1].append((number, line))
+    return [block for block in blocks if block]
+
+
+def _is_tabbed_row(line: str) -> bool:
+    return "\t" in line.strip(_BLANKS)
+
+
+def _rows(source: Source, block: list[tuple[int, str]], width: int, tabbed: bool) -> list[Row]:
+    rows: list[Row] = []
+    for number, line in block:
+        fields = _FIELD.findall(line)
+        if len(fields) != width:
+            fields = _fields_with_spaces(line, width) or fields
+        if len(fields) == width:
+            rows.append(Row(number, fields))
+        elif rows or not _COMMENT.match(line) or _is_tabbed_row(line):
+            cause = f"this line has {len(fields)} field(s), and the file's others have {width}"
+            if len(fields) > width and not tabbed:
+                cause += "; if a token holds a space, put tabs between the fields"
+            raise source.error(cause, number)
+    return rows
+
+
+def _fields_with_spaces(line: str, width: int) -> list[str] | None:
+    """The fields of a line whose token holds a space, or is one."""
+    if width == 1 and _COMMENT.match(line):
+        return None
+    if len(fields := _between_tabs(line)) == width:
+        return fields
+    token = line.partition("\t")[0]
+    if token and not token.strip(" ") and len(fields) == width - 1:
+        return [token, *fields]
+    return None
+
+
+def _between_tabs(line: str) -> list[str]:
+    return [stripped for field in line.split("\t") if (stripped := field.strip(" "))]
+
+
+def _unquote(sentences: list[list[Row]]) -> None:
+    """Undo a spreadsheet's quoting, if every quotation mark in the file is part of it."""
+    places = [
+        (row.fields, at)
+        for rows in sentences
+        for row in rows
+        for at, field in enumerate(row.fields)
+        if '"' in field
+    ]
+    found = [fields[at] for fields, at in places]
+    everywhere = len(found) >= sum(map(len, sentences)) > 1
+    needed = all(re.search('[", ]', field[1:-1]) for field in found)
+    if (everywhere or needed) and all(map(_IN_QUOTES.fullmatch, found)):
+        for fields, at in places:
+            fields[at] = fields[at][1:-1].replace('""', '"')

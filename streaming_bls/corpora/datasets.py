@@ -1,0 +1,99 @@
+"""Finding the file that a FILE names, and downloading a known one that is absent."""
+
+import difflib
+import gzip
+import hashlib
+import os
+import sys
+import tempfile
+import zipfile
+from pathlib import Path
+
+from streaming_bls.corpora.catalogue import DATASETS, digests, origin_of
+from streaming_bls.corpora.text import read_bytes
+from streaming_bls.errors import FileError
+
+__all__ = ["DATASETS", "data_folder", "is_present", "locate", "locate_all"]
+
+_GITHUB = "https://raw.githubusercontent.com"
+_TIMEOUT_S = 60
+
+
+def data_folder() -> Path:
+    if folder := os.environ.get("STREAMING_BLS_DATA"):
+        return Path(folder).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "streaming-bls", "data")
+
+
+def is_present(name: str) -> bool:
+    """Whether a data set can be read without a download."""
+    return all(_is_file(data_folder() / path) for path in DATASETS[name].paths)
+
+
+def locate(file: str | Path) -> Path:
+    """The one file that a path or a name stands for."""
+    paths = locate_all(file)
+    if len(paths) > 1:
+        raise FileError(file, f"this names {len(paths)} parallel files, and one file is needed")
+    return paths[0]
+
+
+def locate_all(file: str | Path) -> list[Path]:
+    """The files of a path, a data set's name, or several of them joined by commas."""
+    name = str(file)
+    for path in (Path(os.path.expanduser(name)), data_folder() / name):  # noqa: PTH111
+        if _is_file(path):
+            return [path]
+    if name in DATASETS:
+        return [_fetch(path) for path in DATASETS[name].paths]
+    if name in digests():
+        return [_fetch(name)]
+    if "," in name.strip(","):
+        return [path for part in name.split(",") for path in locate_all(part.strip())]
+    if name and os.path.isdir(name):  # noqa: PTH112
+        raise FileError(file, "this is a folder; name a file in it")
+    close = [known for known in DATASETS if known.startswith(f"{name}/")]
+    close = close or difflib.get_close_matches(name, DATASETS, 1, 0.75)
+    hint = f"did you mean {' or '.join(close)}?" if close else "`streaming-bls data` lists those"
+    raise FileError(file, f"no such file, and no data set has this name; {hint}")
+
+
+def _is_file(path: Path) -> bool:
+    """Pipes count too. Unlike pathlib, os.path raises nothing for a name that is too long."""
+    return os.path.exists(path) and not os.path.isdir(path)  # noqa: PTH110, PTH112
+
+
+def _fetch(name: str) -> Path:
+    target = data_folder() / name
+    if _is_file(target):
+        return target
+    origin = origin_of(name)
+    if origin is None:
+        raise FileError(name, f"this file has no stable address; put a copy at {target}")
+    url = f"{(os.environ.get('STREAMING_BLS_DATA_MIRROR') or _GITHUB).rstrip('/')}/{origin}"
+    print(f"Downloading {name} to {data_folder()}", file=sys.stderr)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        # The file gets its name only when it is whole and checked.
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            content = _download(url, name, Path(scratch, "download"))
+            if hashlib.sha256(content).hexdigest() != digests()[name]:
+                raise FileError(name, f"what {url} sent has the wrong SHA-256, and was not kept")
+            checked = Path(scratch, "checked")
+            checked.write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
+            checked.replace(target)
+    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        cause = f"cannot download {url} ({error}); put a copy at {target}"
+        raise FileError(name, cause) from error
+    return target
+
+
+def _download(url: str, name: str, scratch: Path) -> bytes:
+    """The uncompressed content of the file `name`."""
+    import pooch  # Slow to import, and seldom needed.
+
+    pooch.HTTPDownloader(timeout=_TIMEOUT_S)(url, str(scratch), None)
+    if not url.endswith(".zip"):
+        return read_bytes(scratch)
+    with zipfile.ZipFile(scratch) as archive:
+        return archive.read(name.removesuffix(".gz"))

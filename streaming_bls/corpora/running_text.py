@@ -1,0 +1,76 @@
+"""A sentence a line: raw text to predict, or tagged text such as `He/PRP runs/VBZ`."""
+
+import re
+from collections.abc import Sequence
+
+from streaming_bls.corpora.document import Document, Source, joined, quoted
+from streaming_bls.corpora.writing import as_columns, as_conllu
+from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.example import Example
+from streaming_bls.features.tokeniser import tokenise
+
+_PIECE = re.compile(r"[^ \t]+")
+_SAMPLE_LINES = 200
+
+
+def find_tag_mark(source: Source) -> str | None:
+    """The character that joins nearly every word to its tag, if there is one."""
+    pieces = [piece for line in source.lines[:_SAMPLE_LINES] for piece in _PIECE.findall(line)]
+    for mark in "/_|":
+        if len(pieces) > 1 and sum(mark in piece[1:-1] for piece in pieces) > 0.9 * len(pieces):
+            return mark
+    return None
+
+
+def read_tagged_text(source: Source, mark: str) -> Document:
+    examples, lines = [], []
+    for number, line in enumerate(source.lines, 1):
+        parts = [piece.rpartition(mark) for piece in _PIECE.findall(line)]
+        if bare := next((part for part in parts if not part[0]), None):
+            raise source.error(f"{quoted(''.join(bare))} is not a word{mark}TAG", number)
+        if parts:
+            labels = [part[2] for part in parts] if source.labelled else None
+            examples.append(Example(Input([part[0] for part in parts]), labels))
+            lines.append([number])
+
+    def render(outputs: Sequence[Output]) -> str:
+        return joined(
+            " ".join(map(mark.join, zip(example.input.tokens, output.labels or (), strict=True)))
+            for example, output in zip(examples, outputs, strict=True)
+        )
+
+    return Document(examples, lines, render)
+
+
+def looks_like_raw_text(source: Source) -> bool:
+    """Whether most lines have more words than a row of a column file has fields for this model."""
+    lines = [line for line in source.lines[:_SAMPLE_LINES] if line.strip() and line[0] != "#"]
+    widths = [len(_PIECE.findall(line)) for line in lines]
+    if source.labelled or any("\t" in line.strip() for line in lines):
+        return False
+    usual = max(set(widths), key=widths.count, default=0)
+    if len(lines) > 3 and widths.count(usual) > 0.9 * len(lines) and 1 < usual < 6:
+        return False
+    # Unspaced scripts make one word of a line, but the tokeniser makes many.
+    longer = sum(
+        width > 2 + source.spec.columns or (width == 1 and len(tokenise(line)[0]) > 5)
+        for line, width in zip(lines, widths, strict=True)
+    )
+    return 2 * longer > len(lines)
+
+
+def read_raw_text(source: Source) -> Document:
+    """Raw text has no place for answers, so they are written as columns, or trees as CoNLL-U."""
+    found = [(number, tokenise(line)) for number, line in enumerate(source.lines, 1)]
+    found = [(number, split) for number, split in found if split[0]]
+    examples = [Example(Input(tokens, offsets=offsets)) for _, (tokens, offsets) in found]
+
+    def render(outputs: Sequence[Output]) -> str:
+        answers = [
+            Example(example.input, output.labels, output.heads)
+            for example, output in zip(examples, outputs, strict=True)
+        ]
+        write = as_conllu if source.spec.task == "parse" else as_columns
+        return write(answers, source.spec)
+
+    return Document(examples, [[number] for number, _ in found], render)

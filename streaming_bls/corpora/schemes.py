@@ -1,0 +1,84 @@
+"""From IOB1, IOB2, IOE, BIOES, BILOU, BMES or bare types, in either letter case, to IOB2."""
+
+import re
+
+from streaming_bls.corpora.document import Document, Source, quoted
+
+_PREFIXED = re.compile(r"([BIESLUMW])(?:[-_](.+))?", re.IGNORECASE)
+_SUFFIXED = re.compile(r"(.+)[-_]([BIESLU])", re.IGNORECASE)
+_OPENS, _CLOSES = "BSUW", "ELSUW"
+_UNTYPED = "CHUNK"
+_OUTSIDE = ("O", "")
+
+
+def convert_to_iob2(source: Source, document: Document) -> None:
+    """Rewrite the labels of every example, and drop the types that the spec does not keep."""
+    meanings = _meanings(source, document)
+    for example in document.examples:
+        labels, open_type = [], ""
+        for label in example.labels or ():
+            position, kind = meanings[label]
+            begins = position in _OPENS or kind != open_type
+            labels.append(f"{'B' if begins else 'I'}-{kind}" if kind else "O")
+            open_type = "" if position in _CLOSES else kind
+        example.labels = labels
+
+
+def _meanings(source: Source, document: Document) -> dict[str, tuple[str, str]]:
+    """Each label's position in a span, and its type."""
+    found = dict.fromkeys(label for example in document.examples for label in example.labels or ())
+    parts = {label: _parts(label) for label in found}
+    bare = [label for label, part in parts.items() if part is None]
+    if bare and set(parts.values()) == {None, _OUTSIDE}:  # Types alone, as Stanford NER has them.
+        parts.update((label, ("I", label)) for label in bare)
+    elif bare:
+        cause = (
+            f"{quoted(bare[0])} is not a span label such as B-NP, I-NP or O; "
+            "plain tags are for the task tag"
+        )
+        raise source.error(cause, _first_line(document, bare[0]))
+    read = {label: part for label, part in parts.items() if part is not None}
+    spelled = _spellings(source, list(read.values()))
+    kept = _kept(source, {spelled[kind.casefold()] for _, kind in read.values() if kind})
+    return {
+        label: (position.upper(), name) if (name := spelled[kind.casefold()]) in kept else _OUTSIDE
+        for label, (position, kind) in read.items()
+    }
+
+
+def _parts(label: str) -> tuple[str, str] | None:
+    if label in ("O", "o"):
+        return _OUTSIDE
+    if match := _PREFIXED.fullmatch(label):
+        return match[1], match[2] or _UNTYPED
+    if match := _SUFFIXED.fullmatch(label):
+        return match[2], match[1]
+    return None
+
+
+def _spellings(source: Source, parts: list[tuple[str, str]]) -> dict[str, str]:
+    """One spelling for each type: the model's, else the file's, with `b-np` read as `B-NP`."""
+    known = [label[2:] for label in source.spec.labels if label[1:2] == "-"]
+    known += [kind for position, kind in parts if position.isupper()]
+    known += [kind.upper() if kind.islower() else kind for _, kind in parts]
+    spelled = {kind.casefold(): kind for kind in reversed(known)}
+    return {kind.casefold(): spelled.get(kind.casefold(), kind) for _, kind in parts}
+
+
+def _kept(source: Source, kinds: set[str]) -> set[str]:
+    if source.spec.keep_types is None:
+        return kinds
+    wanted = {kind.casefold() for kind in source.spec.keep_types}
+    kept = {kind for kind in kinds if kind.casefold() in wanted}
+    if kinds and not kept and not source.spec.labels:
+        asked, there = ", ".join(source.spec.keep_types), ", ".join(sorted(kinds)[:20])
+        raise source.error(f"no span has a type to keep ({asked}); the file has {there}")
+    return kept
+
+
+def _first_line(document: Document, label: str) -> int:
+    return next(
+        document.line_of(sentence, example.labels.index(label))
+        for sentence, example in enumerate(document.examples)
+        if example.labels and label in example.labels
+    )

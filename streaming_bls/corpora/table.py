@@ -1,0 +1,262 @@
+"""Tables as spreadsheets save them: a token a row, or a sentence a row."""
+
+import ast
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from streaming_bls.corpora import grid, header
+from streaming_bls.corpora.columns import layout_by_position
+from streaming_bls.corpora.document import Document, Source, quoted
+from streaming_bls.corpora.grid import Layout, Row
+from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.example import Example
+from streaming_bls.features.tokeniser import tokenise
+
+_DELIMITERS = "\t,;|"
+_TITLE_LINES = 10  # How far down a header is looked for.
+_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    header_line: int = 0  # 0 if there is no header.
+    quoting: bool = True
+
+
+def find_dialect(source: Source) -> Dialect | None:
+    """How a file is a table, if it has a header that names its columns, or is called CSV."""
+    for number, line in enumerate(source.lines[:_TITLE_LINES], 1):
+        for delimiter in _DELIMITERS + " ":
+            names = [header.plain(cell) for cell in line.split(delimiter) if cell.strip()]
+            if _is_header(source, names, number, delimiter):
+                return Dialect(delimiter, number, _uses_quoting(source.lines, delimiter))
+    if ".csv" not in source.path.name.lower():
+        return None
+    lines = [line for line in source.lines[:100] if line.strip()]
+    for delimiter in _DELIMITERS[1:]:
+        if 2 * sum(delimiter in line for line in lines) > len(lines):
+            return Dialect(delimiter)
+    return None
+
+
+def _is_header(source: Source, names: list[str], number: int, delimiter: str) -> bool:
+    known = {name for name in names if header.is_known(name)}
+    if not known & {*header.TOKEN, *header.SENTENCE}:
+        return False
+    if ".csv" in source.path.name.lower() and delimiter != " ":
+        return len(known) > 1 or (number == 1 and not source.labelled)
+    # Elsewhere `word POS` may be a word and its tag, unless nothing like it stands above.
+    above = [line.split(delimiter) for line in source.lines[: number - 1]]
+    if any(sum(bool(cell.strip()) for cell in cells) == len(names) for cells in above):
+        return False
+    return len(known) > 1 and (delimiter != " " or (number == 1 and len(known) == len(names)))
+
+
+def _uses_quoting(lines: list[str], delimiter: str) -> bool:
+    """Between tabs or spaces, a quotation mark is often just a token."""
+    if delimiter not in "\t ":
+        return True
+    cells = (cell for line in lines if '"' in line for cell in line.split(delimiter))
+    return all(re.fullmatch(r'"([^"]|"")*"', cell) for cell in cells if cell.startswith('"'))
+
+
+def read_table(source: Source, dialect: Dialect) -> Document:
+    rows = list(_rows(source, dialect))
+    titles = rows.pop(0).fields if dialect.header_line else []
+    names = [header.plain(title) for title in titles]
+    rows = [row for row in rows if row.fields != titles or not titles]  # Joined files repeat it.
+    if not any(row.fields for row in rows):
+        raise source.error("the file holds no sentences")
+    _even_out(source, rows, len(names))
+    if not names:
+        sentences = _sentences(rows, None)
+        layout = layout_by_position(source, sentences)
+        return _token_rows(source, dialect, titles, rows, sentences, layout)
+    layout, key = _layout_by_name(source, names, dialect.header_line)
+    filled = [row for row in rows if row.fields]
+    if key is None and _holds_sentences(names, filled, layout):
+        return _sentence_rows(source, dialect, titles, filled, layout)
+    if key is None and len(filled) == len(rows) and len(rows) > 200:
+        cause = "nothing parts the sentences; add a column called `sentence`, or empty rows"
+        raise source.error(cause, dialect.header_line)
+    return _token_rows(source, dialect, titles, rows, _sentences(rows, key), layout)
+
+
+def _rows(source: Source, dialect: Dialect) -> Iterator[Row]:
+    """The rows from the header on, without the empty cells at their ends."""
+    skipped = max(dialect.header_line - 1, int(source.lines[0].lower().startswith("sep=")))
+    reader = csv.reader(
+        (f"{line.rstrip(' ')}\n" for line in source.lines[skipped:]),
+        delimiter=dialect.delimiter,
+        quoting=csv.QUOTE_MINIMAL if dialect.quoting else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
+    line = skipped + 1
+    try:
+        for cells in reader:
+            fields = [cell.strip(" \t") for cell in cells]
+            while fields and not fields[-1]:
+                fields.pop()
+            yield Row(line, [] if "-DOCSTART-" in fields else fields)
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        cause = f'a quoted cell does not end properly ({error}); a lone " is written """"'
+        raise source.error(cause, line) from error
+
+
+def _even_out(source: Source, rows: list[Row], named: int) -> None:
+    width = named or next(len(row.fields) for row in rows if row.fields)
+    for line, fields in rows:
+        if len(fields) > width:
+            cause = f"this row has {len(fields)} cells, not {width}; a delimiter needs quotes"
+            raise source.error(cause, line)
+        if broken := next(filter(_SPREADSHEET_ERROR.fullmatch, fields), None):
+            cause = f"a spreadsheet took a cell for a formula and left {broken}; format it as text"
+            raise source.error(cause, line)
+        if fields:
+            fields += [""] * (width - len(fields))
+
+
+def _layout_by_name(source: Source, names: list[str], line: int) -> tuple[Layout, int | None]:
+    """The layout, and the column that says which sentence a row belongs to."""
+    token, key = header.find(names, header.TOKEN), header.find(names, header.SENTENCE)
+    if token is None:
+        token, key = header.find(names, ("sentence", *header.SENTENCE)) or 0, None
+    label, head = header.find(names, header.label_names(source.spec)), None
+    if source.spec.task == "parse":
+        head = header.find(names, header.HEAD)
+    if source.labelled and (head if source.spec.task == "parse" else label) is None:
+        wanted = "head" if source.spec.task == "parse" else "label"
+        raise source.error(f"the header names no column of {wanted}s; call it `{wanted}`", line)
+    for at in (token, key, label, head):
+        if at is not None and names.count(names[at]) > 1:
+            raise source.error(f"the header has two columns called {quoted(names[at])}", line)
+    inputs = [at for at, name in enumerate(names) if name in header.INPUT and at != label]
+    if source.spec.task == "tag":  # One kind of tag would give the other away.
+        inputs = [at for at in inputs if not {names[at], names[label or 0]} <= {"upos", "xpos"}]
+    if source.spec.task == "parse" and (tags := header.find(names, header.INPUT)) is not None:
+        inputs = [tags]
+    if not source.labelled:
+        if source.spec.task == "parse" and head is None:
+            head = len(names)
+        label = max(len(names), (head or 0) + 1) if label is None else label
+    return Layout(token, () if source.model_columns == 0 else tuple(inputs), label, head), key
+
+
+def _holds_sentences(names: list[str], rows: list[Row], layout: Layout) -> bool:
+    if names[layout.token] in header.SENTENCE:
+        return True
+    several = sum(len(_items(row.fields[layout.token])) > 1 for row in rows)
+    return 2 * several > len(rows)
+
+
+def _sentences(rows: list[Row], key: int | None) -> list[list[Row]]:
+    """A sentence's name may stand on its first row only, as merged cells are saved."""
+    if key is None:
+        return [list(run) for filled, run in groupby(rows, lambda row: bool(row.fields)) if filled]
+    sentences: list[list[Row]] = []
+    current = None
+    for row in rows:
+        if not row.fields:
+            continue
+        if not sentences or row.fields[key] not in ("", current):
+            sentences.append([])
+            current = row.fields[key]
+        sentences[-1].append(row)
+    return sentences
+
+
+def _token_rows(
+    source: Source,
+    dialect: Dialect,
+    titles: list[str],
+    rows: list[Row],
+    sentences: list[list[Row]],
+    layout: Layout,
+) -> Document:
+    def render(outputs: Sequence[Output]) -> str:
+        written = {row.line: row.fields for row in rows}
+        for sentence, output in zip(sentences, outputs, strict=True):
+            written.update(grid.answered(sentence, layout, output))
+        return _table(dialect, titles, layout, list(written.values()))
+
+    examples = [grid.example_of(source, sentence, layout) for sentence in sentences]
+    return Document(examples, grid.lines_of(sentences), render)
+
+
+def _sentence_rows(
+    source: Source, dialect: Dialect, titles: list[str], rows: list[Row], layout: Layout
+) -> Document:
+    def render(outputs: Sequence[Output]) -> str:
+        written = []
+        for row, example, output in zip(rows, examples, outputs, strict=True):
+            fields = row.fields + [""] * (max(layout.label or 0, layout.head or 0) + 1)
+            fields[layout.token] = _cell(example.input.tokens)
+            if layout.label is not None:
+                fields[layout.label] = _cell(grid.labels_or_relations(output))
+            if layout.head is not None:
+                fields[layout.head] = _cell([str(head) for head in output.heads or ()])
+            written.append(fields[: len(_titled(titles, layout))])
+        return _table(dialect, titles, layout, written)
+
+    examples = [_sentence_of(source, row, layout) for row in rows]
+    return Document(examples, [[row.line] for row in rows], render)
+
+
+def _sentence_of(source: Source, row: Row, layout: Layout) -> Example:
+    """Tokens are parted by spaces. A sentence that its labels show to be raw text is tokenised."""
+    text = row.fields[layout.token]
+    example = Example(Input(_items(text), [_items(row.fields[at]) for at in layout.inputs]))
+    known = [*example.input.columns]
+    if layout.label is not None and any(row.fields[layout.label : layout.label + 1]):
+        known.append(_items(row.fields[layout.label]))
+        example.labels = known[-1] if source.labelled else None
+    if source.labelled and layout.head is not None:
+        heads = _items(row.fields[layout.head])
+        example.heads = [grid.head_of(source, head, row.line) for head in heads]
+        known.append(heads)
+    if _as_list(text) is None and not (known and len(known[0]) == len(example.input.tokens)):
+        example.input.tokens = tokenise(text)[0]
+    return example
+
+
+def _items(cell: str) -> list[str]:
+    return _as_list(cell) or re.findall(r"[^ \t\n]+", cell)
+
+
+def _as_list(cell: str) -> list[str] | None:
+    """The items of `['a', 'b']`, which is how a data frame saves a list."""
+    if not re.fullmatch(r"""\[\s*['"\d].*\]""", cell, re.DOTALL):
+        return None
+    literals = re.findall(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^\s,\[\]]+""", cell)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return [str(ast.literal_eval(literal)) for literal in literals]
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return None
+
+
+def _cell(items: list[str]) -> str:
+    return " ".join(items) if _items(" ".join(items)) == items else repr(items)
+
+
+def _titled(titles: list[str], layout: Layout) -> list[str]:
+    added = {layout.head: "head", layout.label: "label" if layout.head is None else "relation"}
+    return titles + [name for at, name in added.items() if at is not None and at >= len(titles)]
+
+
+def _table(dialect: Dialect, titles: list[str], layout: Layout, rows: list[list[str]]) -> str:
+    if titles:
+        rows = [_titled(titles, layout), *rows]
+    if not dialect.quoting:
+        return "".join(f"{dialect.delimiter.join(fields)}\n" for fields in rows)
+    text = io.StringIO()
+    csv.writer(text, delimiter=dialect.delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue()

@@ -1,0 +1,84 @@
+"""Writing examples as a corpus that reads back the same."""
+
+import gzip
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from streaming_bls.corpora.document import joined, quoted
+from streaming_bls.corpora.grid import labels_or_relations
+from streaming_bls.errors import FileError
+from streaming_bls.events.example import Example
+from streaming_bls.spec import Spec
+
+_FITS_A_ROW = re.compile(r"(?![\s\ufeff]|-DOCSTART-|\".+\"$)[^\t\n\r\0]+(?<!\s)")
+
+
+def write_examples(path: str | Path, examples: Iterable[Example], spec: Spec) -> None:
+    """Write JSON Lines (`.jsonl`), CoNLL-U (`.conllu`) or else columns; `.gz` compresses."""
+    path, examples = Path(path), list(examples)
+    suffix = Path(path.name.removesuffix(".gz")).suffix
+    if suffix in (".jsonl", ".json"):
+        text = as_json_lines(examples)
+    elif spec.task in ("rerank", "translate") or (suffix, spec.task) == (".conllu", "chunk"):
+        raise FileError(path, f"this format cannot hold the task {spec.task}; use .jsonl")
+    else:
+        _require_plain_fields(path, examples)
+        conllu = suffix == ".conllu" or (spec.task == "parse" and spec.columns == 1)
+        text = (as_conllu if conllu else as_columns)(examples, spec)
+    try:
+        path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
+    except OSError as error:
+        raise FileError(path, f"cannot be written: {error.strerror}") from error
+
+
+def as_columns(examples: Sequence[Example], spec: Spec) -> str:
+    lines = []
+    for example in examples:
+        heads = [map(str, example.heads or ())] if spec.task == "parse" else []
+        fields = example.input.tokens, *example.input.columns, *heads, labels_or_relations(example)
+        lines += [*map("\t".join, zip(*fields, strict=True)), ""]
+    return joined(lines)
+
+
+def as_conllu(examples: Sequence[Example], spec: Spec) -> str:
+    lines = []
+    for example in examples:
+        tokens, columns = example.input.tokens, example.input.columns
+        fields = [["_"] * len(tokens)] * 10
+        fields[:2] = [str(number + 1) for number in range(len(tokens))], tokens
+        if spec.task == "parse":
+            fields[3] = columns[0] if columns else fields[3]
+            fields[6:8] = [str(head) for head in example.heads or ()], labels_or_relations(example)
+        else:
+            fields[3 if spec.label_column == "upos" else 4] = example.labels or []
+        lines += [*map("\t".join, zip(*fields, strict=True)), ""]
+    return joined(lines)
+
+
+def as_json_lines(examples: Sequence[Example]) -> str:
+    records = (
+        {
+            "tokens": example.input.tokens,
+            "columns": example.input.columns,
+            "candidates": example.input.candidates,
+            "labels": example.labels,
+            "heads": example.heads,
+            "references": example.references,
+        }
+        for example in examples
+    )
+    return joined(
+        msgspec.json.encode({key: value for key, value in record.items() if value}).decode()
+        for record in records
+    )
+
+
+def _require_plain_fields(path: Path, examples: Sequence[Example]) -> None:
+    for example in examples:
+        for column in (example.input.tokens, *example.input.columns, example.labels or ()):
+            for field in column:
+                if not _FITS_A_ROW.fullmatch(field):
+                    raise FileError(path, f"{quoted(field)} cannot stand in a column; use .jsonl")
