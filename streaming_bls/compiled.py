@@ -5,6 +5,7 @@ cached under a digest of its source and of all the package's modules that it imp
 """
 
 import hashlib
+import inspect
 import os
 import re
 import tempfile
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import overload_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +28,7 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Without numba's runtime a function cannot allocate, but passing arrays costs no reference counts.
 INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "_nrt": False}
+_METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -46,6 +49,24 @@ def inner(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Like `inner`, for a few lines in a hot loop."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **INNER_OPTIONS)(function)
+
+
+def compile_methods(*classes: type) -> None:
+    """Let compiled code call the methods of these NamedTuples, each compiled like `inlined`."""
+    for owner in classes:
+        for name, method in vars(owner).items():
+            if inspect.isfunction(method) and not name.startswith("_"):
+                _compile_method(owner, name, method)
+
+
+def _compile_method(owner: type, name: str, method: Callable[..., Any]) -> None:
+    def choose(self: Any, *arguments: Any) -> Callable[..., Any] | None:
+        return _METHODS[name].get(self.instance_class)
+
+    _METHODS.setdefault(name, {})[owner] = method
+    if len(_METHODS[name]) == 1:
+        options = {**INNER_OPTIONS, "forceinline": True}
+        overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)(choose)
 
 
 @cache

@@ -46,7 +46,7 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     complete: bool | None = None
     preferred: PairId | None = None
     losses: dict[PairId, Loss] | None = None
-    revision: Annotated[int, Meta(ge=0, lt=2**63)] | None = None
+    revision: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     meta: Any = None
 
     def __post_init__(self) -> None:

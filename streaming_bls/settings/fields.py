@@ -7,8 +7,8 @@ from msgspec import Meta
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0, le=1e12)]
 NonNegative = Annotated[float, Meta(ge=0, le=1e12)]
-Count = Annotated[int, Meta(ge=0, lt=2**63)]
-PositiveCount = Annotated[int, Meta(ge=1, lt=2**63)]
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+PositiveCount = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 
 
 def about(description: str) -> Meta:

@@ -1,0 +1,43 @@
+"""What feedback says about each token of a batch, as arrays for the kernels.
+
+A token's *value* is its label's index or, in a tree, its 1-based head.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNJUDGED, RIGHT, WRONG, CORRECTED = range(4)
+UNKNOWN_VALUE = -1  # A label that the model does not have.
+
+
+class Marks(NamedTuple):
+    """What users said. `named` is the correction if there is one, and otherwise the value shown."""
+
+    verdicts: NDArray[np.int8]
+    named: NDArray[np.int32]
+
+
+class Evidence(NamedTuple):
+    """How far to believe it: each weight is a log likelihood ratio that `named` is the truth.
+
+    An output's cost is the sum of the weights that it goes against. With weights of 1 that is its
+    number of wrong tokens.
+    """
+
+    named: NDArray[np.int32]
+    weights: NDArray[np.float32]
+    # For trees: the lists of confirmed dependents, which `prepare` links up.
+    last_child: NDArray[np.int32]
+    sibling: NDArray[np.int32]
+
+
+def new_evidence(named: NDArray[np.int32], weights: NDArray[np.float32]) -> Evidence:
+    return Evidence(named, weights, np.empty_like(named), np.empty_like(named))
+
+
+def at_face_value(marks: Marks) -> Evidence:
+    weights = np.zeros(4, np.float32)
+    weights[[RIGHT, WRONG, CORRECTED]] = 1, -1, 1
+    return new_evidence(marks.named, weights[marks.verdicts])

@@ -1,0 +1,48 @@
+"""AdaGrad on the rows of a table, with a floor under the step so that it never stops adapting."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined
+from streaming_bls.weights.lanes import LANES, load, minimum, splat, sqrt, store, total
+from streaming_bls.weights.rows import Row
+from streaming_bls.weights.table import Table, touch
+
+# A block of actions with less squared gradient than this is not worth its cache misses.
+_NEGLIGIBLE = 1e-5
+
+
+class AdaGrad(NamedTuple):
+    rate: float
+    damping: float  # Added to the sum of squares: it tempers a weight's first steps.
+    ceiling: float  # The sum of squares stops here.
+
+
+@inlined
+def descend(table: Table, rows: NDArray[np.uint32], gradient: Row, optimiser: AdaGrad) -> float:
+    """Step each row against the gradient, and return its squared norm.
+
+    No weight moves by more than the rate, however large the gradient is.
+    """
+    rate, damping = splat(optimiser.rate), splat(optimiser.damping)
+    ceiling = splat(optimiser.ceiling)
+    norm = 0.0
+    for start in range(0, len(gradient), LANES):
+        slope = load(gradient, start)
+        square = slope * slope
+        size = total(square)
+        if not _NEGLIGIBLE < size < np.inf:
+            continue
+        norm += size
+        step = rate * slope
+        for row in rows:
+            values, squares = table.values[row], table.squares[row]
+            seen = load(squares, start) + square
+            store(squares, start, minimum(seen, ceiling))
+            store(values, start, load(values, start) - step / sqrt(seen + damping))
+    if norm > 0:
+        for row in rows:
+            touch(table, row)
+    return norm * len(rows)

@@ -1,0 +1,94 @@
+"""Arithmetic on rows whose width is a multiple of `LANES`. A mask row holds ones and zeros."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined
+from streaming_bls.weights.lanes import (
+    LANES,
+    exp,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    splat,
+    store,
+    total,
+)
+
+Row = NDArray[np.float32]
+_EXCLUDED = 1e30
+
+
+@inlined
+def prefetch_rows(values: NDArray[np.float32], rows: NDArray[np.uint32]) -> None:
+    for row in rows:
+        for start in range(0, values.shape[1], 2 * LANES):
+            prefetch(values[row], start)
+
+
+@inlined
+def add_rows(values: NDArray[np.float32], rows: NDArray[np.uint32], base: Row, out: Row) -> None:
+    """out = base + the sum of the rows."""
+    start = 0
+    # Four independent sums hide the latency of an addition.
+    while start + 4 * LANES <= len(out):
+        first, second = load(base, start), load(base, start + LANES)
+        third, fourth = load(base, start + 2 * LANES), load(base, start + 3 * LANES)
+        for row in rows:
+            weights = values[row]
+            first = first + load(weights, start)
+            second = second + load(weights, start + LANES)
+            third = third + load(weights, start + 2 * LANES)
+            fourth = fourth + load(weights, start + 3 * LANES)
+        store(out, start, first)
+        store(out, start + LANES, second)
+        store(out, start + 2 * LANES, third)
+        store(out, start + 3 * LANES, fourth)
+        start += 4 * LANES
+    while start < len(out):
+        first = load(base, start)
+        for row in rows:
+            first = first + load(values[row], start)
+        store(out, start, first)
+        start += LANES
+
+
+@inlined
+def fill(row: Row, value: float) -> None:
+    for start in range(0, len(row), LANES):
+        store(row, start, splat(value))
+
+
+@inlined
+def best_action(scores: Row, mask: Row) -> int:
+    """The first allowed action with the highest score."""
+    top = _highest(scores, mask)
+    for action in range(len(scores)):
+        if scores[action] == top and mask[action]:
+            return action
+    return 0
+
+
+@inlined
+def softmax(scores: Row, mask: Row, sharpness: float, out: Row) -> None:
+    """Probabilities in proportion to exp(sharpness * score), over the allowed actions."""
+    top, zero = splat(_highest(scores, mask)), splat(0)
+    mass = zero
+    for start in range(0, len(out), LANES):
+        below = maximum(top - load(scores, start), zero)
+        weight = exp(below * splat(-sharpness)) * load(mask, start)
+        store(out, start, weight)
+        mass = mass + weight
+    scale = splat(1 / total(mass))
+    for start in range(0, len(out), LANES):
+        store(out, start, load(out, start) * scale)
+
+
+@inlined
+def _highest(scores: Row, mask: Row) -> float:
+    top = splat(-_EXCLUDED)
+    for start in range(0, len(scores), LANES):
+        penalty = (load(mask, start) - splat(1)) * splat(_EXCLUDED)
+        top = maximum(top, load(scores, start) + penalty)
+    return largest(top)
