@@ -49,16 +49,24 @@ def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
 
 def read_corpora(files: Sequence[str], spec: Spec) -> list[list[Example]]:
     """Each file's examples, for a model yet to be trained. They must have the same columns."""
-    corpora = [read_examples(file, spec) for file in files]
-    for file, examples in zip(files[1:], corpora[1:], strict=True):
-        _check_columns(file, examples, len(corpora[0][0].input.columns), files[0])
-    return corpora
+    if not files:
+        return []
+    first = read_examples(files[0], spec)
+    # The others are read as for a model of the first, so that span types take its spelling.
+    labels = tuple(sorted(labels_in(first)))
+    like_first = replace(spec, labels=labels, columns=len(first[0].input.columns))
+    return [first, *(read_for(like_first, file) for file in files[1:])]
+
+
+def labels_in(examples: Iterable[Example]) -> set[str]:
+    return {label for example in examples for label in example.labels or ()}
 
 
 def read_for(spec: Spec, file: str) -> list[Example]:
     """The examples of a file that must fit a trained model."""
     examples = read_examples(file, spec)
-    _check_columns(file, examples, spec.columns, "the model")
+    if (found := len(examples[0].input.columns)) != spec.columns:
+        raise FileError(file, f"has {found} input column(s), and the model takes {spec.columns}")
     return examples
 
 
@@ -82,11 +90,3 @@ def _resources(training: TrainingSettings) -> Tensors | None:
     from streaming_bls.translation.resources import read_resources
 
     return read_resources(training.grammar, training.language_model, training.initial_weights)
-
-
-def _check_columns(file: str, examples: Sequence[Example], expected: int, other: str) -> None:
-    if (found := len(examples[0].input.columns)) != expected:
-        raise FileError(
-            file,
-            f"has {found} input columns between token and label, but {other} has {expected}",
-        )

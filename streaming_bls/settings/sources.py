@@ -3,6 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,8 @@ VARIABLE_PREFIX = "STREAMING_BLS_"
 INPUT_FILE = msgspec.Meta(extra={"input_file": True})
 # Kubernetes sets STREAMING_BLS_PORT=tcp://10.0.0.1:8000 beside a Service named streaming-bls.
 _SERVICE_LINK = re.compile(r"(tcp|udp|sctp)://")
+# What "C:\temp\new" becomes between double quotes.
+_ESCAPED = re.compile(r"[\x00-\x1f]")
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -168,6 +171,8 @@ def _from_file(name: str, entry: Entry, known: Mapping[str, Setting]) -> Any:
             hint = "settings stand at the top of the file, in no [table]"
         raise FileError(path, f"unknown setting `{name}`; {hint}", line)
     setting = known[name]
+    if setting.is_file and any(_ESCAPED.search(str(item)) for item in _as_list(value)):
+        raise FileError(path, "put a path with backslashes in 'single quotes'", line)
     if setting.is_input_file:
         found = [_beside(path, item) for item in _as_list(value)]
         value = found if isinstance(value, list) else found[0]
@@ -178,8 +183,12 @@ def _from_file(name: str, entry: Entry, known: Mapping[str, Setting]) -> Any:
 
 
 def _beside(settings_file: Path, name: Any) -> Any:
-    if isinstance(name, str) and (settings_file.parent / name).is_file():
-        return str(settings_file.parent / name)
+    if isinstance(name, str):
+        for parts in ([name], name.split(",")):
+            paths = [settings_file.parent / part for part in parts]
+            with suppress(OSError):
+                if all(path.is_file() for path in paths):
+                    return ",".join(map(str, paths))
     return name
 
 
@@ -200,4 +209,7 @@ def _as_number(text: str) -> Any:
 def _as_path(kind: type, value: Any) -> Path:
     if not isinstance(value, str):
         raise TypeError("Expected a path")
-    return Path(value).expanduser()
+    try:
+        return Path(value).expanduser()
+    except RuntimeError:
+        return Path(value)

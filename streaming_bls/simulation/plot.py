@@ -18,7 +18,7 @@ _METRICS = {"accuracy": "Accuracy", "f1": "F1", "uas": "UAS", "bleu": "BLEU"}
 def check_plot(path: Path) -> None:
     """Refuse now what would fail after the simulation."""
     if find_spec("matplotlib") is None:
-        raise SettingsError("--plot needs matplotlib: pip install 'streaming-bls[plot]'")
+        raise SettingsError("--plot needs matplotlib: pip install matplotlib")
     if path.suffix.lower() not in _FORMATS:
         raise FileError(path, f"a plot's name ends in {', '.join(_FORMATS)}")
 

@@ -15,7 +15,7 @@ from streaming_bls.simulation.local import feedback_kinds, simulate
 from streaming_bls.simulation.report import Report
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model
-from streaming_bls.training import new_spec, read_corpora, read_for, train
+from streaming_bls.training import labels_in, new_spec, read_corpora, read_for, train
 
 _ONLY_FOR_TRAINING = ("labels", "grammar", "language_model", "initial_weights")
 
@@ -59,8 +59,7 @@ def prepare_scenario(
     dev = corpora.pop() if files.dev else []
     parts = [part[: files.stream_sentences] for part in corpora[len(files.reference) :]]
     reference = [*chain.from_iterable(corpora[: len(files.reference)])][: files.reference_sentences]
-    declared = parts if files.declare_labels else []
-    labels = {label for part in declared for example in part for label in example.labels or ()}
+    labels = labels_in(chain.from_iterable(parts)) if files.declare_labels else ()
     if reference:
         note(f"Training the reference policy on {len(reference):,} sentences.")
     learner = train(spec, files, reference, labels, len(parts[0][0].input.columns))

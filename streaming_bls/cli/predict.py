@@ -1,0 +1,39 @@
+"""`streaming-bls predict`."""
+
+import sys
+from typing import Annotated
+
+import msgspec
+
+from streaming_bls.settings.fields import about
+from streaming_bls.settings.training import File
+
+_BATCH = 512
+
+
+def command(
+    file: str,
+    *,
+    model: Annotated[File, about("A model or a snapshot.")],
+    json: Annotated[bool, about("Print one response a line, as /v1/predict gives it.")] = False,
+) -> None:
+    """Print FILE in its own format, with a model's answers.
+
+    Any answers in the file are ignored. `-` reads standard input.
+    """
+    from streaming_bls.corpora import read_document
+    from streaming_bls.events.decision import Decision
+    from streaming_bls.storage.model_file import read_model
+
+    learner = read_model(model).learner
+    document = read_document("/dev/stdin" if file == "-" else file, learner.spec)
+    inputs = document.inputs
+    batches = (inputs[start : start + _BATCH] for start in range(0, len(inputs), _BATCH))
+    outputs = (output for batch in batches for output in learner.exploit(batch))
+    # As bytes, so that the output is UTF-8 in every locale.
+    if not json:
+        sys.stdout.buffer.write(document.render(list(outputs)).encode())
+        return
+    for number, (given, output) in enumerate(zip(inputs, outputs, strict=True)):
+        response = learner.task.respond(Decision(str(number), 0, given, output), logged=False)
+        sys.stdout.buffer.write(msgspec.json.encode(response) + b"\n")
