@@ -54,3 +54,21 @@ def best_parts(structure: Structure, scores: PerPart) -> Parts:
 @kernel
 def features_of(structure: Structure, amounts: PerPart, width: int) -> Rows:
     return structure.sum_features(amounts, width)
+
+
+@kernel
+def decode_output(structure: Structure, weights: Rows, scale: float) -> tuple[Parts, PerPart]:
+    """The best output, and the scores."""
+    scores = part_scores(structure, weights, scale)
+    return structure.decode(scores), scores
+
+
+@kernel
+def draw_output(
+    structure: Structure, weights: Rows, scale: float, sign: float, random: Random
+) -> tuple[Parts, PerPart, float]:
+    """An output drawn under `sign` times w, the scores under w, and its log-probability."""
+    scores = part_scores(structure, weights, scale)
+    distribution = distribution_of(structure, sign * scores)
+    parts = structure.sample(distribution.chart, random)
+    return parts, scores, log_probability(distribution, parts)

@@ -24,7 +24,7 @@ Interface = TypeVar("Interface", bound=type)
 
 
 def compiled_methods(protocol: Interface) -> Interface:
-    """Let kernels call the methods of a protocol on any NamedTuple that has them."""
+    """Let kernels call the methods of a protocol on NamedTuples, with its own as defaults."""
     for name, method in vars(protocol).items():
         if isfunction(method) and not name.startswith("_"):
             _compile_method(name, method)
@@ -35,7 +35,7 @@ def _compile_method(name: str, declared: Callable[..., Any]) -> None:
     @overload_method(types.BaseNamedTuple, name, jit_options=OPTIONS, strict=False)
     @wraps(declared)  # numba binds a call's arguments by this signature.
     def implementation(owner: Any, *arguments: Any) -> Any:
-        return getattr(owner.instance_class, name, None)
+        return getattr(owner.instance_class, name, declared)
 
 
 @compiled_methods
@@ -68,3 +68,12 @@ class Structure(Protocol):
 
     def decode(self, scores: PerPart) -> Parts:
         """The output with the highest score."""
+
+
+@compiled_methods
+class Scaled(Protocol):
+    """What a structure adds if its features come in units that the model does not choose."""
+
+    def spreads(self) -> NDArray[np.float64]:
+        """For each of `rows`, how far the feature ranges over the outputs. By default, nothing."""
+        return np.empty(0)

@@ -1,0 +1,58 @@
+"""Pairwise preference learning (Sokolov et al. 2016): descend on E[loss of the pair (a, b)].
+
+`a` is drawn under w and `b` under -w, so a pair's loss is high when `a` is the worse one.
+"""
+
+from typing import Any, NamedTuple
+
+from streaming_bls.events.decision import Decision
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.learners.gradients import Objective, Trial
+from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.spec import Spec
+
+_SIGNED, _SHIFTED, _CONTINUOUS, _BINARY = range(4)
+_FORMS = {"signed": _SIGNED, "shifted": _SHIFTED, "continuous": _CONTINUOUS, "binary": _BINARY}
+
+
+class PairwiseObjective(NamedTuple):
+    """s = loss(a, b) ((phi(a) - E_w[phi]) - (phi(b) - E_-w[phi]))"""
+
+    form: int
+    paired: bool = True
+
+    def weigh(self, trial: Trial, importance: float) -> tuple[float, float]:
+        excess = trial.first_loss - trial.second_loss
+        if self.form == _SHIFTED:
+            return min(1.0, 1.0 + excess), importance
+        if self.form == _CONTINUOUS:
+            return max(0.0, excess), importance
+        if self.form == _BINARY:
+            return 1.0 if excess > 0 else 0.0, importance
+        return excess, importance
+
+
+class PairwiseRanking(LogLinearLearner):
+    feedback_kinds = ("pairs",)
+    plain_rate = 3e-3
+    adagrad_rate = 0.1
+
+    @staticmethod
+    def objective(settings: Any) -> Objective:
+        return PairwiseObjective(_FORMS[settings.pair_feedback])
+
+    @classmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        return {"pair_feedback": "signed"} | super().defaults(spec)
+
+    def losses(self, decision: Decision, feedback: Feedback) -> tuple[float, float] | None:
+        if feedback.losses is not None:
+            return feedback.losses["a"], feedback.losses["b"]
+        if feedback.preferred is None:
+            return None
+        return (0.0, 1.0) if feedback.preferred == "a" else (1.0, 0.0)
+
+    def needs(self, decision: Decision) -> str:
+        if decision.second is None:
+            return "the learner pr learns from pairs, and this prediction showed one output"
+        return "the learner pr compares the outputs of `pair`: send `preferred` or `losses`"
