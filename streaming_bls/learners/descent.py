@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inner, kernel
-from streaming_bls.policies.lanes import add_row
+from streaming_bls.weights.blocks import add_row
 from streaming_bls.policies.structure import Rows
 from streaming_bls.weights.table import Table, touch
 

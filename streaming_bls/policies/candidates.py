@@ -15,6 +15,10 @@ class Candidates(NamedTuple):
 
     rows: NDArray[np.int32]
     features: SparseFeatures
+    ranges: NDArray[np.float64]  # Of each row's feature over the candidates.
+
+    def spreads(self) -> NDArray[np.float64]:
+        return self.ranges
 
     def score_parts(self, weights: Rows) -> PerPart:
         return score_sparse(self.features, self.rows, weights)

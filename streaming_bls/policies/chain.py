@@ -1,0 +1,161 @@
+"""The chain CRF of `tag` and `chunk`: its features, and its outputs as labels."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import kernel
+from streaming_bls.errors import SettingsError
+from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.example import Example
+from streaming_bls.features.templates import (
+    END,
+    FIRST,
+    POSITION,
+    Templates,
+    compile_templates,
+    hash_templates,
+    read_atoms,
+)
+from streaming_bls.features.words import describe_words
+from streaming_bls.policies.lattice import Lattice
+from streaming_bls.policies.loglinear import LogLinearPolicy
+from streaming_bls.policies.sparse import distinct_rows
+from streaming_bls.policies.structure import Parts, PerPart
+from streaming_bls.scores.spans import labels_of, spans_of
+from streaming_bls.spec import Spec
+from streaming_bls.weights.lanes import padded
+from streaming_bls.weights.state import Tensors
+
+MAX_STATES = 625
+
+_WINDOW = (
+    *("lower[-2]", "lower[-1]", "lower[0]", "lower[1]", "lower[2]"),
+    *("lower[-1] lower[0]", "lower[0] lower[1]"),
+    *("tag[-2]", "tag[-1]", "tag[0]", "tag[1]", "tag[2]"),
+    *("tag[-2] tag[-1]", "tag[-1] tag[0]", "tag[0] tag[1]", "tag[1] tag[2]"),
+    *("tag[-2] tag[-1] tag[0]", "tag[-1] tag[0] tag[1]", "tag[0] tag[1] tag[2]"),
+    *("shape[-1]", "shape[0]", "shape[1]", "prefix3[0]", "suffix3[0]"),
+)
+_SPELLING = ("form[0]", "prefix1[0]", "prefix2[0]", "suffix1[0]", "suffix2[0]", "suffix4[0]")
+_TEMPLATES = {"chunk": _WINDOW, "tag": (*_WINDOW, *_SPELLING, "suffix3[-1]", "suffix3[1]")}
+
+
+class ChainPolicy(LogLinearPolicy[Lattice]):
+    """The table has the hashed rows, then a row for each label as the oldest one of a move."""
+
+    def __init__(self, spec: Spec, constants: Tensors) -> None:
+        super().__init__(spec, constants)
+        count, order = len(spec.labels), spec.settings.order or 1
+        _check_size(count, order)
+        self._numbers = {label: number for number, label in enumerate(spec.labels)}
+        self._templates = compile_templates(_TEMPLATES[spec.task], {}, spec.columns)
+        self._label_rows = np.arange(self.row_count, self.row_count + count, dtype=np.int32)
+        follows = np.array([[self._may_follow(a, b) for b in spec.labels] for a in spec.labels])
+        self._allowed = follows[:, None].copy() if order == 1 else np.tile(follows, (count, 1, 1))
+        # A sentence starts as if after `O`. For tags any label serves: features see the edge.
+        self._before = self._numbers.get("O", 0)
+        self._start = self._before if order == 1 else self._before * (count + 1)
+        self._states = count**order
+        self.row_count += count
+        self.width = padded(count if order == 1 else count + self._states)
+
+    @classmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        return {"order": 1, "bits": 18, "epochs": 10}
+
+    def structures(self, inputs: Sequence[Input]) -> Iterator[Lattice]:
+        attributes, starts = describe_words(inputs)
+        bits = self.spec.settings.bits or 0
+        for first, end in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True):
+            rows, slots = _rows(self._templates, attributes, first, end, bits, self._label_rows)
+            yield Lattice(rows, slots, self._allowed, self._start)
+
+    def output(self, structure: Lattice, given: Input, parts: Parts, scores: PerPart) -> Output:
+        numbers, confidence = _read_path(structure, parts, scores)
+        labels = [self.spec.labels[number] for number in numbers.tolist()]
+        return Output(labels=labels, confidence=confidence.tolist())
+
+    def parts(self, structure: Lattice, given: Input, output: Output) -> Parts | None:
+        labels = output.labels or []
+        if self.spec.task == "chunk":
+            labels = labels_of(spans_of(labels), len(labels))
+        if len(labels) != len(structure.slots) or not all(map(self._numbers.__contains__, labels)):
+            return None
+        return _write_path(structure, np.array([self._numbers[each] for each in labels], np.int32))
+
+    def target(self, structure: Lattice, example: Example) -> PerPart | None:
+        parts = self.parts(structure, example.input, Output(labels=example.labels))
+        if parts is None:
+            return None
+        size = (len(structure.slots) + len(self.spec.labels)) * self._states
+        return np.bincount(parts, minlength=size).astype(np.float64)
+
+    def _may_follow(self, previous: str, label: str) -> bool:
+        continues = self.spec.task == "chunk" and label.startswith("I-")
+        return not continues or previous[1:] == label[1:]
+
+
+def _check_size(labels: int, order: int) -> None:
+    if not labels:
+        raise SettingsError("a chain CRF needs labels: give it training data, or --labels")
+    if labels**order > MAX_STATES:
+        remedy = "use --order 1" if labels <= MAX_STATES else "use the learner marginal"
+        raise SettingsError(
+            f"a chain CRF of order {order} over {labels} labels has {labels**order} states, "
+            f"and at most {MAX_STATES} can work; {remedy}"
+        )
+
+
+@kernel
+def _rows(
+    templates: Templates,
+    attributes: NDArray[np.uint64],
+    first: int,
+    end: int,
+    bits: int,
+    label_rows: NDArray[np.int32],
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The `rows` and `slots` of the sentence with the tokens from `first` to `end`."""
+    labels, count = len(label_rows), len(templates.parts)
+    rows = np.empty(labels + (end - first) * count, np.int32)
+    for label in range(labels):
+        rows[label] = label_rows[label]
+    state, atoms = np.empty(3, np.int32), np.zeros(len(templates.atoms), np.uint64)
+    state[FIRST], state[END] = first, end
+    for token in range(first, end):
+        state[POSITION], at = token, labels + (token - first) * count
+        read_atoms(templates.atoms[1:], attributes, state, atoms[1:])
+        hash_templates(templates.parts, atoms, bits, rows[at : at + count].view(np.uint32))
+    distinct, slots = distinct_rows(rows)
+    return distinct, slots[labels:].reshape((end - first, count))
+
+
+@kernel
+def _read_path(
+    lattice: Lattice, parts: Parts, scores: PerPart
+) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+    """Each token's label on a path, and the marginal probability of that label."""
+    tokens, (labels, kept_count, _) = len(lattice.slots), lattice.allowed.shape
+    expected = lattice.expect(lattice.inside(scores)[1])
+    numbers, confidence = np.empty(tokens, np.int32), np.zeros(tokens)
+    for token in range(tokens):
+        numbers[token] = parts[token] % labels
+        for kept in range(kept_count):
+            confidence[token] += expected[(token * kept_count + kept) * labels + numbers[token]]
+        confidence[token] = min(confidence[token], 1.0)
+    return numbers, confidence
+
+
+@kernel
+def _write_path(lattice: Lattice, numbers: NDArray[np.int32]) -> Parts:
+    tokens, (labels, kept_count, _) = len(numbers), lattice.allowed.shape
+    parts, state = np.empty(2 * tokens, np.int32), lattice.start
+    for token in range(tokens):
+        oldest, kept = divmod(state, kept_count)
+        state = kept * labels + numbers[token]
+        parts[token] = token * kept_count * labels + state
+        parts[tokens + token] = (tokens + oldest) * kept_count * labels + state
+    return parts
