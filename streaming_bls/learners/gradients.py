@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
 from streaming_bls.learners.descent import Descent, descend
-from streaming_bls.policies.by_task import policy_class  # noqa: F401
 from streaming_bls.policies.inference import (
     Distribution,
     distribution_of,
