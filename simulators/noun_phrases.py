@@ -79,7 +79,9 @@ def chunking_problem(corpus: Corpus, model: Settings) -> Problem:
         np.array([LABELS.index(label) for sentence in labels for label in sentence], np.int32),
         np.cumsum([0, *map(len, labels)]),
     )
-    return Problem(lambda given: build({**model, **given}), stream, user, Scorer(corpus.dev, learner))
+    return Problem(
+        lambda given: build({**model, **given}), stream, user, Scorer(corpus.dev, learner)
+    )
 
 
 @inner
