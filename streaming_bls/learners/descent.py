@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inner, kernel
-from streaming_bls.weights.blocks import add_row
 from streaming_bls.policies.structure import Rows
+from streaming_bls.weights.blocks import add_row
 from streaming_bls.weights.table import Table, touch
 
 _ADAGRAD_FLOOR = np.float32(1e-2)  # Keeps a tiny first gradient from taking a full step.

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inner
-from streaming_bls.weights.blocks import add_row
 from streaming_bls.policies.structure import Parts, PerPart, Rows
+from streaming_bls.weights.blocks import add_row
 from streaming_bls.weights.random import Random, draw
 
 # A part counts as no more than this far below its best rival, so that under any weights some
