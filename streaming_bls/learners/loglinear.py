@@ -16,6 +16,7 @@ from streaming_bls.learners.gradients import Estimator, Objective, Trial, learn_
 from streaming_bls.policies.by_task import policy_class
 from streaming_bls.policies.inference import decode_output, draw_output
 from streaming_bls.policies.structure import Rows, Structure
+from streaming_bls.settings.learning import FeedbackKind
 from streaming_bls.spec import Spec
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State
@@ -29,7 +30,7 @@ class LogLinearLearner(Learner):
     """The poster's loop: `explore` is its line 5, and `learn` its line 7."""
 
     tasks = ("tag", "chunk", "rerank", "translate")
-    feedback_kinds = ("loss", "marks", "corrections")
+    feedback_kinds: ClassVar[tuple[FeedbackKind, ...]] = ("loss", "marks", "corrections")
     family = "loglinear"
     plain_rate: ClassVar[float]  # The default learning rates, without AdaGrad and with it.
     adagrad_rate: ClassVar[float]
@@ -93,7 +94,8 @@ class LogLinearLearner(Learner):
         order = np.random.default_rng(settings.seed)
         for _ in range(settings.epochs):
             for index in order.permutation(len(lessons)):
-                learn_target(*lessons[index], descent)
+                structure, target = lessons[index]
+                learn_target(structure, target, descent)
 
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         weights, scale = self.descent.table.values, self.descent.scale[0]
