@@ -35,7 +35,6 @@ class LogSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     kafka_password: Annotated[
         str | None, about("The SASL password. Prefer the variable to the flag.")
     ] = None
-    kafka_partitions: Annotated[PositiveCount, about("Partitions of a new feedback topic.")] = 4
 
     window: Annotated[Positive, about("Seconds for which a decision takes feedback.")] = 86_400.0
     grace: Annotated[NonNegative, about("Seconds that feedback waits for its decision.")] = 10.0

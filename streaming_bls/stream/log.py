@@ -80,8 +80,10 @@ class EventLog(ABC):
 
     @abstractmethod
     def append(self, topic: Topic, values: Sequence[bytes], timeout_s: float = TIMEOUT_S) -> Record:
-        """Store one or more records durably, and return the last. A call costs far more than a
-        byte does, so batch."""
+        """Store one or more records durably in partition 0, and return the last.
+
+        A call costs far more than a byte does, so batch. A retry inside it may repeat a record.
+        """
 
     @abstractmethod
     def ends(self, *topics: Topic) -> list[Offsets]:
@@ -90,6 +92,10 @@ class EventLog(ABC):
     @abstractmethod
     def reader(self, topic: Topic, offsets: Mapping[int, int] | None = None) -> Reader:
         """Read from `offsets`. A partition not named there is read from its oldest record."""
+
+    @abstractmethod
+    def offsets_at(self, topic: Topic, time_ms: int) -> Offsets:
+        """Where the records from a time onwards begin."""
 
     @abstractmethod
     def prune(self, topic: Topic, before_ms: int) -> None:

@@ -4,6 +4,7 @@ import sqlite3
 import threading
 import time
 import uuid
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +26,7 @@ _FORMAT_VERSION = 1
 _POLL_BYTES = 2 * 2**20
 _POLL_RECORDS = 5_000
 _POLL_PAUSE_S = 0.01
-_PRUNE_RECORDS = 1_000
+_PRUNE_RECORDS = 200
 _SCHEMA = """
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
@@ -121,16 +122,24 @@ class SqliteLog(EventLog):
     def reader(self, topic: Topic, offsets: Mapping[int, int] | None = None) -> Reader:
         return _SqliteReader(_File(self._files[topic].path), offsets or {})
 
+    def offsets_at(self, topic: Topic, time_ms: int) -> Offsets:
+        with self._files[topic].use() as db:
+            db.execute("BEGIN")
+            (end,) = db.execute("SELECT next FROM topic").fetchone()
+
+            def is_due(offset: int) -> bool:
+                query = "SELECT 1 FROM records WHERE offset = ? AND time_ms >= ?"
+                return db.execute(query, (offset, time_ms)).fetchone() is not None
+
+            return {0: bisect_left(range(end), True, key=is_due)}
+
     def prune(self, topic: Topic, before_ms: int) -> None:
+        first, end = self.offsets_at(topic, 0)[0], self.offsets_at(topic, before_ms)[0]
         # In small transactions, between which appends get their turn.
-        deleted = _PRUNE_RECORDS
-        while deleted == _PRUNE_RECORDS:
+        for start in range(first, end, _PRUNE_RECORDS):
             with self._files[topic].use() as db:
-                deleted = db.execute(
-                    "DELETE FROM records WHERE time_ms < ?"
-                    " AND offset < (SELECT min(offset) FROM records) + ?",
-                    (before_ms, _PRUNE_RECORDS),
-                ).rowcount
+                stop = min(start + _PRUNE_RECORDS, end)
+                db.execute("DELETE FROM records WHERE offset < ?", (stop,))
                 db.executescript("PRAGMA incremental_vacuum")
             time.sleep(_POLL_PAUSE_S)
 
