@@ -86,6 +86,16 @@ def softmax(scores: Row, mask: Row, sharpness: float, out: Row) -> None:
 
 
 @inlined
+def probability_of(best: int, scores: Row, mask: Row, sharpness: float) -> float:
+    """What `softmax` gives the best action."""
+    top, mass = splat(scores[best]), splat(0)
+    for start in range(0, len(scores), LANES):
+        below = maximum(top - load(scores, start), splat(0))
+        mass = mass + exp(below * splat(-sharpness)) * load(mask, start)
+    return 1 / total(mass)
+
+
+@inlined
 def _highest(scores: Row, mask: Row) -> float:
     top = splat(-_EXCLUDED)
     for start in range(0, len(scores), LANES):

@@ -1,0 +1,26 @@
+"""`dagger`: full supervision, the upper bound for the learners that get less."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision, Judged
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.learners.imitation import imitate_all
+from streaming_bls.learners.lesson import Lesson
+from streaming_bls.learners.search import SearchLearner, TUNE
+from streaming_bls.tasks.evidence import at_face_value
+
+
+class Dagger(SearchLearner):
+    feedback_kinds = ("corrections",)
+    family = "softmax"
+
+    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
+        super().check_feedback(decision, feedback)
+        if not feedback.judges_tokens:
+            raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
+
+    def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
+        imitate_all(lesson, at_face_value(lesson.marks), np.arange(len(events)), True, TUNE["margin"], TUNE["own"])

@@ -1,0 +1,61 @@
+"""A batch of feedback as the kernels of the search learners see it, and what they all do to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, inner
+from streaming_bls.policies.calibration import Calibration, observe, confidence
+from streaming_bls.policies.rollout import Played, roll_out
+from streaming_bls.policies.search import Scorer, Search, learn_at
+from streaming_bls.tasks.evidence import CORRECTED, UNJUDGED, WRONG, Marks
+from streaming_bls.weights.adagrad import AdaGrad
+from streaming_bls.weights.rows import Row
+from streaming_bls.weights.table import Table
+
+# The fields of `Progress` that kernels add to.
+UPDATES, SQUARED_NORM, ESTIMATES, ESTIMATE_SUM, ESTIMATE_SQUARES = range(5)
+_AUDIT_ALL_UNTIL, _AUDIT_EVERY = 500, 8
+
+
+class Lesson(NamedTuple):
+    search: Search
+    scorer: Scorer  # Of the policy.
+    table: Table
+    optimiser: AdaGrad
+    marks: Marks
+    own: Played  # Room for what the policy would answer now.
+    calibration: Calibration
+    earlier_events: int
+    progress: NDArray[np.float64]
+
+
+@inlined
+def update_policy(lesson: Lesson, state: int, gradient: Row) -> None:
+    norm = learn_at(lesson.search, lesson.scorer, lesson.table, state, gradient, lesson.optimiser)
+    lesson.progress[UPDATES] += norm > 0
+    lesson.progress[SQUARED_NORM] += norm
+
+
+@inlined
+def is_audited(lesson: Lesson, sentence: int) -> bool:
+    """An audit costs a prediction, and two parameters need only a sample of the stream."""
+    number = lesson.earlier_events + sentence
+    return number < _AUDIT_ALL_UNTIL or number % _AUDIT_EVERY == 0
+
+
+@inner
+def audit(lesson: Lesson, sentence: int, flip_rate: float) -> None:
+    """Predict a sentence again before learning from it, and calibrate against its marks."""
+    marks, own, starts = lesson.marks, lesson.own, lesson.search.words.starts
+    roll_out(lesson.search, lesson.scorer, own, sentence, np.int64(0))
+    for token in range(starts[sentence], starts[sentence + 1]):
+        verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
+        if verdict == UNJUDGED or (verdict == WRONG and not agrees):
+            continue
+        doubt = 0.0 if verdict == CORRECTED else flip_rate
+        said_right = 1 - doubt if agrees and verdict != WRONG else doubt
+        prior = confidence(lesson.calibration, own.belief[token])
+        right = prior * said_right / (prior * said_right + (1 - prior) * (1 - said_right) + 1e-300)
+        observe(lesson.calibration, own.belief[token], right)

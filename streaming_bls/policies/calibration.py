@@ -1,0 +1,55 @@
+"""Confidence that means what it says: Platt scaling of a policy's belief, learned online."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, inner, kernel
+
+# The map's two parameters, then the Fisher information about them, for Newton's method.
+_SLOPE, _OFFSET, _SLOPE_SLOPE, _SLOPE_OFFSET, _OFFSET_OFFSET = range(5)
+_MEMORY_TOKENS = 10_000
+_RIDGE = 10.0
+_EXTREME = 1e-6
+
+Calibration = NDArray[np.float64]
+
+
+def new_calibration() -> Calibration:
+    return np.array([1.0, 0.0, 0.0, 0.0, 0.0])
+
+
+@inlined
+def logit(probability: float) -> float:
+    bounded = min(max(probability, _EXTREME), 1 - _EXTREME)
+    return math.log(bounded / (1 - bounded))
+
+
+@inlined
+def confidence(calibration: Calibration, belief: float) -> float:
+    return 1 / (1 + math.exp(-calibration[_SLOPE] * logit(belief) - calibration[_OFFSET]))
+
+
+@kernel
+def calibrate(calibration: Calibration, beliefs: NDArray[np.float32], out: NDArray[np.float64]) -> None:
+
+    for token in range(len(beliefs)):
+        out[token] = confidence(calibration, beliefs[token])
+
+
+@inner
+def observe(calibration: Calibration, belief: float, right: float) -> None:
+    """Learn from a token that had this belief, and was right with probability `right`."""
+    odds, expected = logit(belief), confidence(calibration, belief)
+    information, keep = expected * (1 - expected), 1 - 1 / _MEMORY_TOKENS
+    calibration[_SLOPE_SLOPE] = keep * calibration[_SLOPE_SLOPE] + information * odds * odds
+    calibration[_SLOPE_OFFSET] = keep * calibration[_SLOPE_OFFSET] + information * odds
+    calibration[_OFFSET_OFFSET] = keep * calibration[_OFFSET_OFFSET] + information
+    on_slope = calibration[_SLOPE_SLOPE] + 10 * _RIDGE
+    on_offset = calibration[_OFFSET_OFFSET] + _RIDGE
+    shared = calibration[_SLOPE_OFFSET]
+    step = (right - expected) / (on_slope * on_offset - shared * shared)
+    slope = calibration[_SLOPE] + step * (on_offset * odds - shared)
+    offset = calibration[_OFFSET] + step * (on_slope - shared * odds)
+    calibration[_SLOPE], calibration[_OFFSET] = min(max(slope, 0.05), 5), min(max(offset, -8), 8)

@@ -1,0 +1,68 @@
+"""Following a policy greedily to the end of a sentence."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.features.templates import NO_TOKEN
+from streaming_bls.policies.search import Scorer, Search, begin, score
+from streaming_bls.weights.rows import best_action, probability_of
+
+
+class Played(NamedTuple):
+    """One derivation for each sentence of a batch, end to end."""
+
+    actions: NDArray[np.int32]
+    probabilities: NDArray[np.float32]  # Of each action, under the policy's softmax.
+    values: NDArray[np.int32]
+    belief: NDArray[np.float32]  # For each token, the product of the probabilities at stake.
+
+
+def new_played(search: Search) -> Played:
+    tokens = len(search.words.attributes) - 2
+    steps = tokens * search.system.steps_per_token
+    return Played(
+        np.empty(steps, np.int32),
+        np.empty(steps, np.float32),
+        np.empty(tokens, np.int32),
+        np.empty(tokens, np.float32),
+    )
+
+
+@kernel
+def play(search: Search, scorer: Scorer, played: Played) -> None:
+    """The policy's own derivation of every sentence."""
+    for sentence in range(len(search.words.starts) - 1):
+        roll_out(search, scorer, played, sentence, np.int64(0))
+
+
+@inlined
+def first_step(search: Search, sentence: int) -> int:
+    """Where a sentence's derivation starts in the arrays of `Played`."""
+    return search.words.starts[sentence] * search.system.steps_per_token
+
+
+@inner
+def roll_out(search: Search, scorer: Scorer, played: Played, sentence: int, kept: int) -> None:
+    """Keep the first `kept` actions and follow the policy from there. Step i's state is row i."""
+    system, states, offset = search.system, search.states, first_step(search, sentence)
+    for token in range(search.words.starts[sentence], search.words.starts[sentence + 1]):
+        played.belief[token] = 1
+    for step in range(begin(search, sentence)):
+        at = offset + step
+        if step >= kept:
+            score(search, scorer, step)
+            mask = system.masks[system.legal(states, step)]
+            played.actions[at] = best = best_action(scorer.scores, mask)
+            played.probabilities[at] = probability_of(best, scorer.scores, mask, scorer.sharpness)
+        one, other = system.at_stake(states, step)
+        if one != NO_TOKEN:
+            played.belief[one] *= played.probabilities[at]
+        if other != NO_TOKEN:
+            played.belief[other] *= played.probabilities[at]
+        token, value = system.decides(states, step, played.actions[at])
+        if token != NO_TOKEN:
+            played.values[token] = value
+        system.apply(states, step, played.actions[at], step + 1)

@@ -1,0 +1,127 @@
+"""Task `chunk`: typed spans, such as phrases or entities, as legal IOB2 sequences."""
+
+from bisect import bisect_left, bisect_right
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.errors import EventError, SettingsError
+from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.feedback import Feedback, SpanEdit
+from streaming_bls.events.prediction import Answer, Shown, Span
+from streaming_bls.scores.spans import labels_of, spans_of
+from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED
+from streaming_bls.tasks.tag import TagTask
+from streaming_bls.tasks.tokens import Mentions
+
+OUTSIDE = "O"
+_BEGIN, _INSIDE = "B-", "I-"
+
+_TEMPLATES = (
+    *("", "form[0]", "lower[0]", "shape[0]", "suffix2[0]", "suffix3[0]", "prefix3[0]"),
+    *("lower[-1]", "lower[1]", "lower[-2]", "lower[2]"),
+    *("shape[-1] shape[0]", "shape[0] shape[1]"),
+    *("lower[-1] lower[0]", "lower[0] lower[1]"),
+    *("tag[-2]", "tag[-1]", "tag[0]", "tag[1]", "tag[2]"),
+    *("tag[-2] tag[-1]", "tag[-1] tag[0]", "tag[0] tag[1]", "tag[1] tag[2]"),
+    *("tag[-2] tag[-1] tag[0]", "tag[-1] tag[0] tag[1]", "tag[0] tag[1] tag[2]"),
+    *("lower[0] tag[1]", "lower[0] tag[-1]", "lower[-1] tag[0]", "lower[1] tag[0]"),
+    *("previous", "previous before_previous", "previous lower[0]", "previous shape[0]"),
+    *("previous tag[0]", "previous tag[-1] tag[0]", "previous tag[0] tag[1]"),
+)
+
+
+class ChunkTask(TagTask):
+    metric = "f1"
+    templates = _TEMPLATES
+    labels_per_name = 2
+
+    def label_set(self, found: set[str]) -> tuple[str, ...]:
+        """`O`, then `B-` and `I-` of each type. A bare name, as in a label file, is a type."""
+        types = {label[2:] if _has_type(label) else label for label in found - {OUTSIDE}}
+        if self.spec.keep_types is not None and not self.spec.labels:
+            types &= set(self.spec.keep_types)
+        if not types and not self.spec.labels and not self.spec.settings.new_labels:
+            raise SettingsError("there are no span types: check the files, --labels, --keep-types")
+        return (OUTSIDE, *(prefix + name for name in sorted(types) for prefix in (_BEGIN, _INSIDE)))
+
+    def allowed(self) -> NDArray[np.bool_]:
+        allowed = super().allowed()
+        for label, number in self.index.items():
+            if label.startswith(_INSIDE):
+                allowed[:, number] = [False, *(each[1:] == label[1:] for each in self.index)]
+        return allowed
+
+    def loss_per_error(self, output: Output) -> float:
+        """A wrong token spoils about one span."""
+        return 1 / max(1, sum(label.startswith(_BEGIN) for label in self.answers(output)))
+
+    def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
+        super().fill_answer(answer, given, output)
+        answer.spans = []
+        confidence = output.confidence or [1.0] * len(given.tokens)
+        for label, start, end in spans_of(self.answers(output)):
+            # The token after a span decides where it ends.
+            span = Span(label, start, end, min(confidence[start : end + 1]))
+            if given.offsets is not None:
+                span.start, span.end = given.offsets[start][0], given.offsets[end - 1][1]
+            answer.spans.append(span)
+
+    def read_shown(self, given: Input, shown: Shown) -> Output:
+        labels = self.answers(super().read_shown(given, shown))
+        if not all(label == OUTSIDE or _has_type(label) for label in labels):
+            raise EventError("invalid_request", "the labels of `shown` must be O, B-type or I-type")
+        return Output(labels_of(spans_of(labels), len(labels)))
+
+    def read_correction(self, correction: str | int, position: int, length: int) -> str:
+        label = str(correction)
+        if label != OUTSIDE and not _has_type(label):
+            raise EventError("unknown_label", f"{label!r} is not O, B-type or I-type")
+        return label
+
+    def edited_tokens(self, decision: Decision, feedback: Feedback) -> Mentions:
+        """A removed span becomes `O`. An added one displaces the spans that it overlaps, and what
+        is left of those is unjudged."""
+        shown = self.answers(decision.output)
+        spans = {(start, end): label for label, start, end in spans_of(shown)}
+        edited: dict[int, str] = {}
+        for edit in feedback.remove or ():
+            start, end = _token_range(edit, decision.input)
+            if (start, end) not in spans or edit.label not in (None, spans[start, end]):
+                raise _invalid(f"`remove` names a span that was not shown: tokens {start} to {end}")
+            edited |= dict.fromkeys(range(start, end), OUTSIDE)
+        added: dict[int, str] = {}
+        for edit in feedback.add or ():
+            start, end = _token_range(edit, decision.input)
+            for position in range(start, end):
+                label = f"{_BEGIN if position == start else _INSIDE}{edit.label}"
+                if added.setdefault(position, label) != label:
+                    raise _invalid(f"two spans in `add` overlap at token {position}")
+        mentions: Mentions = {}
+        for start, end in spans:
+            if any(position in added for position in range(start, end)):
+                mentions |= {at: (UNJUDGED, shown[at]) for at in range(start, end)}
+        for position, label in (edited | added).items():
+            mentions[position] = (RIGHT if label == shown[position] else CORRECTED, label)
+        return mentions
+
+
+def _has_type(label: str) -> bool:
+    return label.startswith((_BEGIN, _INSIDE)) and len(label) > 2
+
+
+def _token_range(edit: SpanEdit, given: Input) -> tuple[int, int]:
+    """The tokens that a span covers, even in part."""
+    start, end = edit.token_start, edit.token_end
+    if start is None or end is None:
+        start, end = edit.start or 0, edit.end or 0
+        if given.offsets is not None:
+            start = bisect_right(given.offsets, start, key=lambda offsets: offsets[1])
+            end = bisect_left(given.offsets, end, key=lambda offsets: offsets[0])
+    if not start < end <= len(given.tokens):
+        raise _invalid("a span covers no token, or runs past the end of the sentence")
+    return start, end
+
+
+def _invalid(message: str) -> EventError:
+    return EventError("invalid_feedback", message)

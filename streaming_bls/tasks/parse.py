@@ -1,0 +1,92 @@
+"""Task `parse`: a dependency tree, built by the arc-eager system."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.example import Example
+from streaming_bls.events.prediction import Shown
+from streaming_bls.spec import Spec
+from streaming_bls.tasks.arc_eager import FIELDS, ArcEager, arc_eager
+from streaming_bls.tasks.tokens import TokenTask
+
+# After Zhang and Nivre (2011). Offsets count from the front of the buffer.
+_TEMPLATES = (
+    *("", "top.lower", "top.tag", "top.lower top.tag", "lower[0]", "tag[0]", "lower[0] tag[0]"),
+    *("lower[1]", "tag[1]", "lower[1] tag[1]", "lower[2]", "tag[0] tag[1]"),
+    *("top.lower lower[0]", "top.tag tag[0]", "top.lower top.tag tag[0]"),
+    *("top.tag lower[0] tag[0]", "top.tag tag[0] lower[1]"),
+    *("tag[0] tag[1] tag[2]", "tag[1] tag[2] tag[3]", "top.tag tag[0] tag[1]"),
+    *("top.tag lower[0] tag[1]", "head.tag top.tag tag[0]", "second.tag top.tag tag[0]"),
+    *("top.tag left.tag tag[0]", "top.tag right.tag tag[0]", "top.tag tag[0] next_left.tag"),
+    *("top.tag tag[0] next_left.lower", "top.lower tag[0] next_left.lower"),
+    *("top.tag tag[0] left.lower", "top.tag tag[0] right.lower"),
+    *("top.lower distance", "lower[0] distance", "top.tag tag[0] distance"),
+    *("top.lower right_count", "top.tag right_count", "top.tag left_count"),
+    *("tag[0] next_left_count", "lower[0] next_left_count"),
+    *("head.lower", "head.tag", "left.lower", "right.lower", "next_left.lower"),
+    *("top.tag left.tag inner_left.tag", "top.tag right.tag inner_right.tag"),
+    *("top.tag head.tag grandhead.tag", "tag[0] next_left.tag next_inner_left.tag"),
+    *("top.suffix2 top.tag tag[0]", "top.tag suffix2[0] tag[0]", "tag[-1] tag[0] top.tag"),
+)
+
+
+class ParseTask(TokenTask):
+    metric = "uas"
+    fields = FIELDS
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.templates = _TEMPLATES if spec.columns else without_tags(_TEMPLATES)
+
+    @cached_property
+    def system(self) -> ArcEager:
+        return arc_eager(multiple_roots=bool(self.spec.settings.multiple_roots))
+
+    def answers(self, holder: Output | Example) -> list[int]:
+        return holder.heads or []
+
+    def encode(self, answers: list[Any]) -> NDArray[np.int32]:
+        return np.array(answers, np.int32)
+
+    def outputs(
+        self, values: NDArray[np.int32], actions: NDArray[np.int32], starts: list[int]
+    ) -> list[Output]:
+        heads, steps = values.tolist(), actions.tolist()
+        return [
+            Output(heads=heads[first:end], derivation=steps[2 * first : 2 * end])
+            for first, end in pairwise(starts)
+        ]
+
+    def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:
+        return self.encode([step for output in outputs for step in output.derivation or ()])
+
+    def read_shown(self, given: Input, shown: Shown) -> Output:
+        heads, length = shown.heads or [], len(given.tokens)
+        if len(heads) != length or not 0 <= min(heads) <= max(heads) <= length:
+            raise EventError(
+                "invalid_request", f"`shown` needs `heads`, one from 0 to {length} for each token"
+            )
+        return Output(heads=heads)
+
+    def read_correction(self, correction: str | int, position: int, length: int) -> int:
+        head = int(correction) if re.fullmatch(r"[0-9]{1,10}", str(correction)) else -1
+        if not 0 <= head <= length or head == position + 1:
+            raise EventError(
+                "invalid_feedback",
+                f"the head of token {position} cannot be {correction!r}: a head is another "
+                f"token's 1-based number, up to {length}, or 0 for the root",
+            )
+        return head
+
+
+def without_tags(templates: Sequence[str]) -> tuple[str, ...]:
+    """With no input column, a word's ending stands in for its part of speech."""
+    return tuple(re.sub(r"\btag\b", "suffix2", text) for text in templates)

@@ -1,0 +1,100 @@
+"""Task `tag`: one label for each token."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise, repeat
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from streaming_bls.errors import EventError, SettingsError
+from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.example import Example
+from streaming_bls.events.prediction import Shown
+from streaming_bls.limits import MAX_LABELS
+from streaming_bls.spec import Spec
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE
+from streaming_bls.tasks.sequence import FIELDS, Labelling, labelling
+from streaming_bls.tasks.tokens import TokenTask
+
+_TEMPLATES = (
+    *("", "form[0]", "lower[0]", "shape[0]"),
+    *("suffix1[0]", "suffix2[0]", "suffix3[0]", "suffix4[0]"),
+    *("prefix1[0]", "prefix2[0]", "prefix3[0]"),
+    *("lower[-1]", "lower[1]", "lower[-2]", "lower[2]"),
+    *("suffix3[-1]", "suffix3[1]", "shape[-1] shape[0]", "shape[0] shape[1]"),
+    *("lower[-1] lower[0]", "lower[0] lower[1]"),
+    *("tag[0]", "tag[-1] tag[0]", "tag[0] tag[1]"),
+    *("previous", "previous before_previous", "previous lower[0]", "previous suffix2[0]"),
+)
+
+
+class TagTask(TokenTask):
+    metric = "accuracy"
+    fields = FIELDS
+    templates: tuple[str, ...] = _TEMPLATES
+    labels_per_name = 1  # How many labels a new one brings.
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.index = {label: number for number, label in enumerate(spec.labels)}
+        self._names = np.array(spec.labels, object)
+        spare = (spec.settings.new_labels or 0) * self.labels_per_name
+        self.room = len(spec.labels) - spec.added_labels + spare
+
+    @cached_property
+    def system(self) -> Labelling:
+        if not 0 < len(self.index) == len(self.spec.labels) <= self.room:
+            raise SettingsError("a model needs labels: give a training file or --labels")
+        if self.room > MAX_LABELS:
+            raise SettingsError(
+                f"there are {self.room} labels and the limit is {MAX_LABELS}; "
+                "is the label in the last column?"
+            )
+        return labelling(self.allowed(), self.room)
+
+    def allowed(self) -> NDArray[np.bool_]:
+        """Whether a label may follow another, as `[previous + 1, label]`; row 0 is the start."""
+        return np.ones((len(self.index) + 1, len(self.index)), np.bool_)
+
+    def answers(self, holder: Output | Example) -> list[str]:
+        return holder.labels or []
+
+    def encode(self, answers: list[Any]) -> NDArray[np.int32]:
+        numbers = map(self.index.get, answers, repeat(UNKNOWN_VALUE))
+        return np.fromiter(numbers, np.int32, len(answers))
+
+    def outputs(
+        self, values: NDArray[np.int32], actions: NDArray[np.int32], starts: list[int]
+    ) -> list[Output]:
+        labels = self._names[values].tolist()
+        return [Output(labels[first:end]) for first, end in pairwise(starts)]
+
+    def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:
+        return self.encode([label for output in outputs for label in self.answers(output)])
+
+    def read_shown(self, given: Input, shown: Shown) -> Output:
+        if shown.labels is None or len(shown.labels) != len(given.tokens) or shown.heads:
+            raise EventError("invalid_request", "`shown` needs `labels`, one for each token")
+        return Output(shown.labels)
+
+    def read_correction(self, correction: str | int, position: int, length: int) -> str:
+        return str(correction)
+
+    def check_known(self, answer: str) -> None:
+        if answer not in self.index and not self.spec.settings.new_labels:
+            raise EventError(
+                "unknown_label",
+                f"the model has no label {answer!r}; declare it with --labels, "
+                "or train with --new-labels",
+            )
+
+    def with_label(self, label: str) -> Spec:
+        """The spec with a label more, if it is new and there is room."""
+        labels = self.spec.labels
+        new = tuple(each for each in self.label_set({label}) if each not in self.index)
+        if len(labels) + len(new) > self.room:
+            return self.spec
+        return replace(self.spec, labels=labels + new, added_labels=self.spec.added_labels + len(new))

@@ -1,0 +1,149 @@
+"""What the tasks that give each token a value have in common."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision, Input, Judged, Output
+from streaming_bls.events.example import Example
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Answer, Request
+from streaming_bls.features.templates import Templates, compile_templates
+from streaming_bls.tasks.base import Task
+from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED, UNKNOWN_VALUE, WRONG, Marks
+from streaming_bls.tasks.sentences import read_sentence
+from streaming_bls.tasks.transitions import TransitionSystem
+
+# For each token that feedback mentions: its verdict, and the label or head that is named.
+Mentions = dict[int, tuple[int, Any]]
+
+
+class TokenTask(Task):
+    """A task that a search learner can do: a transition system, its features, and marks."""
+
+    fields: ClassVar[Mapping[str, int]]
+    templates: tuple[str, ...]
+
+    @property
+    @abstractmethod
+    def system(self) -> TransitionSystem: ...
+
+    @cached_property
+    def features(self) -> Templates:
+        return compile_templates(self.templates, self.fields, self.spec.columns)
+
+    @abstractmethod
+    def answers(self, holder: Output | Example) -> list[Any]:
+        """The labels or heads that feedback is about."""
+
+    @abstractmethod
+    def encode(self, answers: list[Any]) -> NDArray[np.int32]:
+        """The values of labels or heads."""
+
+    @abstractmethod
+    def outputs(
+        self, values: NDArray[np.int32], actions: NDArray[np.int32], starts: list[int]
+    ) -> list[Output]:
+        """The outputs of a batch's derivations."""
+
+    @abstractmethod
+    def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:
+        """The derivations of outputs that this task made, end to end."""
+
+    @abstractmethod
+    def read_correction(self, correction: str | int, position: int, length: int) -> Any:
+        """Validate a correction, giving the label or head."""
+
+    def loss_per_error(self, output: Output) -> float:
+        """About how much one wrong token adds to an output's loss."""
+        return 1 / len(self.answers(output))
+
+    def read_request(self, request: Request) -> Input:
+        return read_sentence(request, self.spec.columns)
+
+    def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
+        answer.labels, answer.heads = output.labels, output.heads
+        answer.confidence = output.confidence
+
+    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
+        given = decision.input
+        if len(given.columns) != self.spec.columns or not self.answers(decision.output):
+            raise EventError("invalid_feedback", "the prediction came from another kind of model")
+        length = len(given.tokens)
+        for positions in (feedback.wrong, feedback.right, feedback.corrections):
+            if positions and max(positions) >= length:
+                raise EventError(
+                    "invalid_feedback",
+                    f"position {max(positions)} is outside the sentence of {length} tokens; "
+                    "positions are 0-based",
+                )
+        if feedback.corrections or feedback.remove or feedback.add:
+            for verdict, answer in self.mentions(decision, feedback).values():
+                if verdict == CORRECTED:
+                    self.check_known(answer)
+
+    def check_known(self, answer: Any) -> None:
+        """Refuse a correction that the model could never give."""
+
+    def observed_loss(self, decision: Decision, feedback: Feedback) -> float | None:
+        loss = super().observed_loss(decision, feedback)
+        if loss is not None or not (feedback.judges_tokens and feedback.judges_all):
+            return loss
+        mentions = self.mentions(decision, feedback).values()
+        errors = sum(verdict in (WRONG, CORRECTED) for verdict, _ in mentions)
+        return min(1.0, errors * self.loss_per_error(decision.output))
+
+    def mentions(self, decision: Decision, feedback: Feedback) -> Mentions:
+        shown = self.answers(decision.output)
+        mentions = self.edited_tokens(decision, feedback) if feedback.remove or feedback.add else {}
+        for position, correction in (feedback.corrections or {}).items():
+            assert correction is not None  # Feedback drops nulls.
+            answer = self.read_correction(correction, position, len(shown))
+            verdict = RIGHT if answer == shown[position] else CORRECTED
+            _agree(mentions.setdefault(position, (verdict, answer))[1] == answer, position)
+        for position in feedback.wrong or ():
+            _agree(mentions.setdefault(position, (WRONG, shown[position]))[0] != RIGHT, position)
+        for position in feedback.right or ():
+            verdict, _ = mentions.setdefault(position, (RIGHT, shown[position]))
+            _agree(verdict != CORRECTED, position)
+        return mentions
+
+    def edited_tokens(self, decision: Decision, feedback: Feedback) -> Mentions:
+        raise EventError("invalid_feedback", f"the task {self.spec.task} has no spans to edit")
+
+    def marks(self, events: Sequence[Judged]) -> Marks:
+        """The verdict on every token of checked events."""
+        named: list[Any] = []
+        verdicts = bytearray()
+        for decision, feedback in events:
+            first, shown = len(named), self.answers(decision.output)
+            named += shown
+            judged = feedback.judges_tokens
+            verdicts += bytes([RIGHT if judged and feedback.judges_all else UNJUDGED]) * len(shown)
+            if feedback.corrections or feedback.remove or feedback.add or feedback.right:
+                for position, (verdict, answer) in self.mentions(decision, feedback).items():
+                    verdicts[first + position] = verdict
+                    if verdict == CORRECTED and self.encode([answer])[0] == UNKNOWN_VALUE:
+                        verdicts[first + position] = WRONG
+                    else:
+                        named[first + position] = answer
+            elif feedback.wrong:
+                for position in feedback.wrong:
+                    verdicts[first + position] = WRONG
+        marks = Marks(np.frombuffer(verdicts, np.int8), self.encode(named))
+        marks.verdicts[marks.named == UNKNOWN_VALUE] = UNJUDGED
+        return marks
+
+    def gold_marks(self, examples: Sequence[Example]) -> Marks:
+        named = self.encode([answer for each in examples for answer in self.answers(each)])
+        return Marks(np.where(named == UNKNOWN_VALUE, UNJUDGED, CORRECTED).astype(np.int8), named)
+
+
+def _agree(agreed: bool, position: int) -> None:
+    if not agreed:
+        raise EventError("invalid_feedback", f"the event contradicts itself on token {position}")
