@@ -10,7 +10,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable
-from functools import cache
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -60,6 +60,7 @@ def compile_methods(*classes: type) -> None:
 
 
 def _compile_method(owner: type, name: str, method: Callable[..., Any]) -> None:
+    @wraps(method)  # numba binds a call's arguments by this signature.
     def choose(self: Any, *arguments: Any) -> Callable[..., Any] | None:
         return _METHODS[name].get(self.instance_class)
 

@@ -80,9 +80,9 @@ def build_lattice(
     steps = begin(search, sentence)
     nodes[0].forward, nodes[0].mass, nodes[0].last_edge = 1, 1, NO_EDGE
     first_node[0], first_node[1] = 0, 1
-    edges = 0
+    edges = np.int64(0)
     for step in range(steps):
-        offers, best = 0, 0.0
+        offers, best = np.int64(0), 0.0
         for node in range(first_node[step], first_node[step + 1]):
             weigh_actions(search, scorer, evidence, node, lattice)
             offers, best = _offer_edges(lattice, node, offers, best)
@@ -126,7 +126,9 @@ def weigh_actions(
     for start in range(0, len(mask), LANES):
         store(posterior, start, load(posterior, start) * splat(1 / agreement))
     lattice.nodes[node].agreement = agreement
-    lattice.nodes[node].support = agreement * (math.exp(-min(least_cost, 200.0)) if least_cost else 1)
+    lattice.nodes[node].support = agreement * (
+        math.exp(-min(least_cost, 200.0)) if least_cost else 1
+    )
 
 
 @inlined
@@ -138,7 +140,8 @@ def _offer_edges(lattice: Lattice, node: int, offers: int, best: float) -> tuple
         if block_best <= best * lattice.threshold:
             continue
         for action in range(start, start + LANES):
-            if (weight := reach * lattice.posterior[action]) > best * lattice.threshold:
+            weight = reach * lattice.posterior[action]
+            if weight > best * lattice.threshold:
                 offer = lattice.offers[offers]
                 offer.source, offer.action, offer.share = node, action, lattice.posterior[action]
                 lattice.offer_weights[offers] = weight

@@ -70,8 +70,8 @@ def read_model(path: str | Path) -> Stored:
     return decode_model(data, path)
 
 
-def write_model(path: str | Path, learner: Learner) -> None:
-    write_atomically(Path(path), encode_model(learner.spec, learner.state.export()))
+def write_model(path: str | Path, learner: Learner, extra: dict[str, Any] | None = None) -> None:
+    write_atomically(Path(path), encode_model(learner.spec, learner.state.export(), extra))
 
 
 def write_atomically(path: Path, data: bytes) -> None:
