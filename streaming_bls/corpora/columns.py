@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from streaming_bls.corpora import grid
 from streaming_bls.corpora.document import Document, Source, joined
@@ -15,6 +16,7 @@ _FIELD = re.compile(r"[^ \t]+")
 _METADATA = re.compile(r"#+ ?[\w.-]+(?: \w+)? ?[=:] |# new(?:doc|par)\b")
 _COMMENT = re.compile(r"#+(?:\s|$)|#\w+=")
 _IN_QUOTES = re.compile(r'"(?:[^"]|"")+"')
+_Block = list[tuple[int, str]]  # Lines with their numbers.
 
 
 def read_columns(source: Source) -> Document:
@@ -80,13 +82,14 @@ def _split(source: Source) -> tuple[list[list[Row]], bool]:
     lines = [line for line in lines if not _COMMENT.match(line)] or lines
     if not lines:
         raise source.error("the file holds no sentences")
-    tabbed = 2 * sum("\t" in line.strip(_BLANKS) for line in lines) > len(lines)
+    tabbed = 2 * sum(map(_is_tabbed_row, lines)) > len(lines)
     width = Counter(len(_FIELD.findall(line)) for line in lines).most_common(1)[0][0]
     if tabbed:
-        widths = Counter(len(_between_tabs(line)) for line in lines)
+        widths = Counter(len(_between_tabs(line)) + line.startswith(" \t") for line in lines)
         # Where all lines of a file hold a space, and so are uniform either way, spaces part too.
         if len(lines) < 3 or any(len(_FIELD.findall(line)) != width for line in lines):
             width = widths.most_common(1)[0][0]
+        blocks = _without_comments(blocks, {line.split()[-1] for line in lines})
     sentences = [_rows(source, block, width, tabbed) for block in blocks]
     sentences = [rows for rows in sentences if rows]
     if tabbed and any('"' in line for line in lines):
@@ -94,8 +97,8 @@ def _split(source: Source) -> tuple[list[list[Row]], bool]:
     return sentences, tabbed or width == 1
 
 
-def _blocks(lines: list[str]) -> list[list[tuple[int, str]]]:
-    blocks: list[list[tuple[int, str]]] = [[]]
+def _blocks(lines: list[str]) -> list[_Block]:
+    blocks: list[_Block] = [[]]
     for number, line in enumerate(lines, 1):
         if not line.strip() or line.lstrip().startswith("-DOCSTART-"):
             blocks.append([])
@@ -104,11 +107,21 @@ def _blocks(lines: list[str]) -> list[list[tuple[int, str]]]:
     return [block for block in blocks if block]
 
 
+def _without_comments(blocks: list[_Block], labels: set[str]) -> list[_Block]:
+    """In a file with tabs, `# Two words` is a comment unless it ends in one of the labels."""
+
+    def is_comment(numbered: tuple[int, str]) -> bool:
+        line = numbered[1]
+        return bool(_COMMENT.match(line)) and "\t" not in line and line.split()[-1] not in labels
+
+    return [list(dropwhile(is_comment, block)) for block in blocks]
+
+
 def _is_tabbed_row(line: str) -> bool:
-    return "\t" in line.strip(_BLANKS)
+    return "\t" in line.rstrip(_BLANKS).lstrip("\t")
 
 
-def _rows(source: Source, block: list[tuple[int, str]], width: int, tabbed: bool) -> list[Row]:
+def _rows(source: Source, block: _Block, width: int, tabbed: bool) -> list[Row]:
     rows: list[Row] = []
     for number, line in block:
         fields = _FIELD.findall(line)

@@ -17,7 +17,7 @@ from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
 
-_DELIMITERS = "\t,;|"
+_DELIMITERS = ",;\t|"
 _TITLE_LINES = 10  # How far down a header is looked for.
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
 
@@ -34,12 +34,14 @@ def find_dialect(source: Source) -> Dialect | None:
     for number, line in enumerate(source.lines[:_TITLE_LINES], 1):
         for delimiter in _DELIMITERS + " ":
             names = [header.plain(cell) for cell in line.split(delimiter) if cell.strip()]
-            if _is_header(source, names, number, delimiter):
+            if (delimiter in line or line.strip('" ').isalpha()) and _is_header(
+                source, names, number, delimiter
+            ):
                 return Dialect(delimiter, number, _uses_quoting(source.lines, delimiter))
     if ".csv" not in source.path.name.lower():
         return None
     lines = [line for line in source.lines[:100] if line.strip()]
-    for delimiter in _DELIMITERS[1:]:
+    for delimiter in _DELIMITERS.replace("\t", ""):  # With tabs it is a column file.
         if 2 * sum(delimiter in line for line in lines) > len(lines):
             return Dialect(delimiter)
     return None

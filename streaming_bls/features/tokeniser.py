@@ -32,7 +32,7 @@ _RULES = (
     r"[A-Za-z0-9][A-Za-z0-9._%+-]{0,63}+@[A-Za-z0-9-]{1,63}+(?:\.[A-Za-z0-9-]{1,63}){1,8}",
     rf"(?<!{_LETTER})[@#](?={_START}|_)(?:{_LETTER}|_)+",
     rf"(?<!\d)(?:[:;=][-'^]?(?:[()]+|[DPpO/|*]{_END})|<3+{_END}|\^_*\^|-_+-)",
-    rf"(?:\p{{Lu}}\.){{2,8}}|(?:e\.g|i\.e|a\.m|p\.m|{_ABBREVIATION})\.(?!\.)",
+    rf"(?:\p{{Lu}}\p{{M}}*+\.){{2,8}}|(?:e\.g|i\.e|a\.m|p\.m|{_ABBREVIATION})\.(?!\.)",
     r"\d+(?:[.,:/٫٬]\d+)+",
     rf"(?<={_LETTER}){_ENGLISH_CLITIC}",
     rf"(?!{_START}{{1,6}}{_ENGLISH_CLITIC})(?i:{_ELIDED}){_APOSTROPHE}(?=\p{{L}})",
@@ -41,6 +41,7 @@ _RULES = (
     rf"(?={_START})(?!\d\ufe0f?\u20e3){_LETTER}"
     rf"(?:(?!{_ENGLISH_CLITIC})(?:{_LETTER}|['’_·׳״](?={_START})|(?<=\p{{Lu}})&(?=\p{{Lu}})))*",
     r"[.!?]{2,}|-{2,}|\*{2,}|={2,}|_{2,}|``|''",
+    r"\p{Regional_Indicator}{1,2}",  # A flag. \X would count back through all those before it.
     # Anything else that can be seen: one character, with its accents or as a whole emoji.
     rf"(?!{_INVISIBLE})\X",
 )
