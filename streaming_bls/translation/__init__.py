@@ -1,0 +1,1 @@
+"""A small hierarchical phrase-based translation system (Chiang 2007)."""
