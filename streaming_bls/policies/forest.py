@@ -1,4 +1,4 @@
-"""A translation forest as a log-linear structure: its parts are edges, its outputs derivations.
+"""The policy of `translate`: a linear model over the derivations of a sentence's forest.
 
 Forests are pruned by the weights that the model was trained with, never by those it has learned
 since. So late feedback finds the forest that its translation was drawn from.
@@ -6,7 +6,7 @@ since. So late feedback finds the forest that its translation was drawn from.
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,63 +14,22 @@ from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.limits import MAX_TRANSLATION_TOKENS
+from streaming_bls.policies.derivations import Derivations
+from streaming_bls.policies.inference import part_scores
 from streaming_bls.policies.loglinear import LogLinearPolicy
-from streaming_bls.policies.sparse import SparseFeatures, distinct_rows, score_sparse, sum_sparse
+from streaming_bls.policies.sparse import SparseFeatures, distinct_rows
 from streaming_bls.policies.structure import Parts, PerPart, Rows
 from streaming_bls.spec import Spec
-from streaming_bls.translation.arrays import Ints
 from streaming_bls.translation.forest import (
-    Forest,
     find_derivation,
-    inside,
-    outside,
-    sample,
-    viterbi,
 )
+from streaming_bls.translation.nbest import Scored, best_candidates
 from streaming_bls.translation.resources import WEIGHTS, decoder_from
 from streaming_bls.translation.rules import LANGUAGE_MODEL, rule_features
 from streaming_bls.translation.tuning import tune
-from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import Tensors
 
 _RECENT_FORESTS = 128  # Spares a second parse where one process both predicts and learns.
-
-
-class Derivations(NamedTuple):
-    """Its chart is each edge's probability given its head."""
-
-    rows: Ints  # The language model's is the first.
-    forest: Forest
-    features: SparseFeatures  # Of `forest.rules`.
-
-    def score_parts(self, weights: Rows) -> PerPart:
-        of_rules = score_sparse(self.features, self.rows, weights)
-        weight = np.float64(weights[self.rows[0], 0])
-        scores = np.empty(len(self.forest.rule))
-        for edge, rule in enumerate(self.forest.rule):
-            scores[edge] = of_rules[rule] + weight * self.forest.language_model[edge]
-        return scores
-
-    def sum_features(self, amounts: PerPart, width: int) -> Rows:
-        of_rules, language_model = np.zeros(len(self.forest.rules)), 0.0
-        for edge, rule in enumerate(self.forest.rule):
-            of_rules[rule] += amounts[edge]
-            language_model += amounts[edge] * self.forest.language_model[edge]
-        sums = sum_sparse(self.features, self.rows, of_rules)
-        sums[0, 0] += language_model
-        return sums
-
-    def inside(self, scores: PerPart) -> tuple[float, PerPart]:
-        return inside(self.forest, scores)
-
-    def sample(self, chart: PerPart, random: Random) -> Parts:
-        return sample(self.forest, chart, random)
-
-    def expect(self, chart: PerPart) -> PerPart:
-        return outside(self.forest, chart)
-
-    def decode(self, scores: PerPart) -> Parts:
-        return viterbi(self.forest, scores)
 
 
 class ForestPolicy(LogLinearPolicy[Derivations]):
@@ -131,6 +90,12 @@ class ForestPolicy(LogLinearPolicy[Derivations]):
         self._constants[WEIGHTS] = self.decoder.weights
         self._recent.cache_clear()
         return self.initial_weights()
+
+    def candidates(self, given: Input, weights: Rows, k: int) -> list[Scored]:
+        """The k best translations under a table of weights."""
+        structure = self._recent(tuple(given.tokens))
+        scores = part_scores(structure, weights, 1.0)
+        return best_candidates(self.decoder, structure.forest, scores, given.tokens, k)
 
     def _build(self, tokens: tuple[str, ...]) -> Derivations:
         forest = self.decoder.forest(tokens)

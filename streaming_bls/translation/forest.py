@@ -9,6 +9,7 @@ from streaming_bls.translation.arrays import Doubles, Floats, Ints
 from streaming_bls.weights.random import Random, draw
 
 NO_NODE = 0  # Stands for a missing tail. It has no edges, and one derivation that scores 0.
+_TIE = 1e-10  # Closer scores differ only by the order in which they were summed.
 
 
 class Forest(NamedTuple):
@@ -102,14 +103,14 @@ def viterbi(forest: Forest, scores: Doubles) -> Ints:
 
 @kernel
 def best_edges(forest: Forest, scores: Doubles) -> tuple[Doubles, Ints]:
-    """The score of the best derivation of each node, and its top edge."""
+    """The score of the best derivation of each node, and its top edge: the last, among equals."""
     starts, tails = forest.edge_start, forest.tails
     best = np.zeros(len(starts) - 1)
     chosen = np.zeros(len(best), np.int32)
     for node in range(NO_NODE + 1, len(best)):
         for edge in range(starts[node], starts[node + 1]):
             score = scores[edge] + best[tails[edge, 0]] + best[tails[edge, 1]]
-            if edge == starts[node] or score > best[node]:
+            if edge == starts[node] or score > best[node] - _TIE:
                 best[node], chosen[node] = score, edge
     return best, chosen
 
