@@ -3,8 +3,8 @@
 Kernels do not check bounds, so whatever comes from a file passes through here first.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,8 @@ Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int32]
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+# In a kernel `int` keeps a number's width, and the tuples in a list must agree in theirs.
+wide = cast(Callable[[Any], int], np.int64)
 
 
 def pack_words(words: Iterable[str]) -> Bytes:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streaming_bls.compiled import kernel
-from streaming_bls.translation.arrays import Ints, spread
+from streaming_bls.translation.arrays import Ints, spread, wide
 from streaming_bls.translation.forest import NO_NODE, Edges
 from streaming_bls.translation.grammar import GAP, MAX_SPAN
 from streaming_bls.translation.rules import BEGIN, GLUE, GOAL, PASS_THROUGH
@@ -20,10 +20,10 @@ def parse(slots: Ints, rule_start: Ints, words: Ints) -> Ints:
 
     A word with no rule of its own is passed through, so every sentence has a parse.
     """
-    own = np.int64(rule_start[-1])
+    own = wide(rule_start[-1])
     bundles = [(0, 0, 0, 0, 0)][:0]
     spans = np.zeros((len(words), MAX_SPAN + 1), np.int64)  # The X of each start and length.
-    leading_gap = np.int64(child(slots, ROOT, GAP))
+    leading_gap = wide(child(slots, ROOT, GAP))
     head = NO_NODE + 1
     for start in range(len(words) - 1, -1, -1):
         # Source sides matched in part: where they have got to, in the words and in the trie.
@@ -34,15 +34,15 @@ def parse(slots: Ints, rule_start: Ints, words: Ints) -> Ints:
                 at, prefix, first, second = matches[index]
                 longer = child(slots, prefix, words[at]) if at == end - 1 else ROOT
                 if longer:
-                    matches.append((end, np.int64(longer), first, second))
+                    matches.append((end, wide(longer), first, second))
                 filler = spans[at, end - at]
                 longer = child(slots, prefix, GAP) if filler and not second else ROOT
                 if longer:
                     tails = (first, filler) if first else (filler, NO_NODE)
-                    matches.append((end, np.int64(longer), tails[0], tails[1]))
+                    matches.append((end, wide(longer), tails[0], tails[1]))
             found = len(bundles)
             for _, prefix, first, second in matches[earlier:]:
-                low, stop = np.int64(rule_start[prefix]), np.int64(rule_start[prefix + 1])
+                low, stop = wide(rule_start[prefix]), wide(rule_start[prefix + 1])
                 if low < stop:
                     bundles.append((head, low, stop, first, second))
             if len(bundles) == found and end == start + 1:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streaming_bls.compiled import inlined, inner, kernel
-from streaming_bls.translation.arrays import Doubles, Floats, Ints
+from streaming_bls.translation.arrays import Doubles, Floats, Ints, wide
 from streaming_bls.translation.chart import FIRST_RULE, FIRST_TAIL, HEAD, RULE_STOP, SECOND_TAIL
 from streaming_bls.translation.forest import NO_NODE, Edges
 from streaming_bls.translation.grammar import GAP
@@ -63,7 +63,7 @@ def prune(chart: Ints, scorer: Scorer, words: Ints, beam: int) -> Edges:
         while unread < len(chart) and chart[unread, HEAD] == head:
             first = split_start[chart[unread, FIRST_TAIL]]
             second = split_start[chart[unread, SECOND_TAIL]]
-            candidates.append((unread, np.int64(chart[unread, FIRST_RULE]), first, second))
+            candidates.append((unread, wide(chart[unread, FIRST_RULE]), first, second))
             unread += 1
         for _ in range(limits[head]):
             for index in range(len(fragments), len(candidates)):
@@ -127,7 +127,7 @@ def _apply(
 
 @inlined
 def _state(states: Ints, node: int) -> Fragment:
-    return Fragment(np.int64(states[node, 0]), states[node, 1] != 0, np.int64(states[node, 2]), 0.0)
+    return Fragment(wide(states[node, 0]), states[node, 1] != 0, wide(states[node, 2]), 0.0)
 
 
 @inner

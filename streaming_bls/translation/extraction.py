@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.features.hashing import mix
 from streaming_bls.translation.aligned import AlignedPair
-from streaming_bls.translation.arrays import Ints, starts_of
+from streaming_bls.translation.arrays import Ints, starts_of, wide
 from streaming_bls.translation.grammar import GAP, SECOND_GAP, Rule
 from streaming_bls.translation.phrases import (
     SOURCE_START,
@@ -146,12 +146,12 @@ def _hashes(text: Bitext, phrases: Ints, occurrences: Ints) -> NDArray[np.uint64
         for side in range(2):
             digest = np.uint64(side)
             for symbol in sides[side]:
-                digest = mix(digest, np.int64(symbol))
+                digest = mix(digest, wide(symbol))
             hashes[side, index] = digest
         place = phrases[occurrence[0], SOURCE_START]
         if sides[0, 0] == GAP:
             place = phrases[occurrence[1], SOURCE_STOP]
-        hashes[2, index] = mix(mix(hashes[0, index], hashes[1, index]), np.int64(place))
+        hashes[2, index] = mix(mix(hashes[0, index], hashes[1, index]), wide(place))
     return hashes
 
 

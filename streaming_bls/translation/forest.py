@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streaming_bls.compiled import kernel
-from streaming_bls.translation.arrays import Doubles, Floats, Ints
+from streaming_bls.translation.arrays import Doubles, Floats, Ints, wide
 from streaming_bls.weights.random import Random, draw
 
 NO_NODE = 0  # Stands for a missing tail. It has no edges, and one derivation that scores 0.
@@ -90,8 +90,8 @@ def sample(forest: Forest, choices: Doubles, random: Random) -> Ints:
         if node != NO_NODE:
             edge = starts[node] + draw(choices[starts[node] : starts[node + 1]], random)
             chosen[node] = edge
-            unchosen.append(np.int64(forest.tails[edge, 0]))
-            unchosen.append(np.int64(forest.tails[edge, 1]))
+            unchosen.append(wide(forest.tails[edge, 0]))
+            unchosen.append(wide(forest.tails[edge, 1]))
     return _follow(forest, chosen)
 
 
@@ -174,8 +174,8 @@ def _follow(forest: Forest, chosen: Ints) -> Ints:
         if node != NO_NODE:
             edges[count] = chosen[node]
             count += 1
-            unread.append(np.int64(forest.tails[chosen[node], 1]))
-            unread.append(np.int64(forest.tails[chosen[node], 0]))
+            unread.append(wide(forest.tails[chosen[node], 1]))
+            unread.append(wide(forest.tails[chosen[node], 0]))
     return edges[:count].copy()
 
 

@@ -110,7 +110,7 @@ def index_grammar(grammar: Grammar) -> Ints:
 
 def _check_gaps(grammar: Grammar) -> None:
     """Each rule's target must use each gap of its source once."""
-    nodes = np.arange(len(grammar.parent))
+    nodes: Ints = np.arange(len(grammar.parent), dtype=np.int32)
     gaps = np.zeros(len(nodes), np.int32)
     # Nodes deeper than this are counted short, but the parser never reaches them.
     for _ in range(MAX_SPAN):

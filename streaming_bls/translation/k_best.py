@@ -9,7 +9,7 @@ import numpy as np
 
 from streaming_bls.compiled import inlined, kernel
 from streaming_bls.features.hashing import mix
-from streaming_bls.translation.arrays import Doubles, Ints
+from streaming_bls.translation.arrays import Doubles, Ints, wide
 from streaming_bls.translation.forest import NO_NODE, Forest, best_edges
 from streaming_bls.translation.grammar import GAP
 from streaming_bls.translation.rules import Rules
@@ -40,14 +40,14 @@ def k_best(forest: Forest, scores: Doubles, rules: Rules, words: Ints, k: int) -
         heap = heaps[node]
         if not opened[node]:
             opened[node] = True
-            for edge in range(np.int64(starts[node]), starts[node + 1]):
+            for edge in range(wide(starts[node]), starts[node + 1]):
                 score = scores[edge] + best[tails[edge, 0]] + best[tails[edge, 1]]
                 heapq.heappush(heap, (-score, edge, 0, 0))
         if rank < len(found[node]) or not heap:
             wanted.pop()
             continue
         cost, edge, first, second = heap[0]
-        one, other = np.int64(tails[edge, 0]), np.int64(tails[edge, 1])
+        one, other = wide(tails[edge, 0]), wide(tails[edge, 1])
         # Taking a derivation offers its successors, so the tails must be one rank ahead.
         if len(found[one]) <= first + 1 and (heaps[one] or not opened[one]):
             wanted.append((one, first + 1))
@@ -77,8 +77,8 @@ def k_best(forest: Forest, scores: Doubles, rules: Rules, words: Ints, k: int) -
                 _, edge, first, second = found[node][place]
                 edges[count] = edge
                 count += 1
-                wanted.append((np.int64(tails[edge, 1]), second))
-                wanted.append((np.int64(tails[edge, 0]), first))
+                wanted.append((wide(tails[edge, 1]), second))
+                wanted.append((wide(tails[edge, 0]), first))
         derivations.append(edges[:count].copy())
     return derivations
 
@@ -89,7 +89,7 @@ def _spell(rules: Rules, words: Ints, rule: int, fillers: tuple[Spelling, Spelli
     for entry in range(rules.target_start[rule], rules.target_start[rule + 1]):
         symbol = rules.target[entry]
         if symbol >= 0:
-            more, shift = mix(0, np.int64(words[symbol])), _BASE
+            more, shift = mix(0, wide(words[symbol])), _BASE
         else:
             more, shift = fillers[0] if symbol == GAP else fillers[1]
         digest, power = digest * shift + more, power * shift

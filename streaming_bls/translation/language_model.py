@@ -12,6 +12,7 @@ from streaming_bls.translation.arrays import (
     check_indices,
     check_vector,
     unpack_words,
+    wide,
 )
 from streaming_bls.translation.trie import ROOT, child, index_trie
 
@@ -116,7 +117,7 @@ def append_word(model: LanguageModel, fragment: Fragment, word: int) -> Fragment
         context = model.suffix[context]
     score += model.log_probability[found]
     if model.length[found] == model.order:
-        return Fragment(fragment.left, True, np.int64(model.suffix[found]), score)
+        return Fragment(fragment.left, True, wide(model.suffix[found]), score)
     if fragment.closed or context != fragment.left:
         return Fragment(fragment.left, True, found, score)
     return Fragment(found, False, found, score)

@@ -70,8 +70,8 @@ def lexical_costs(text: Bitext, phrases: Ints) -> Doubles:
 def _running_cost(given: Ints, words: Ints, linked: Ints) -> Doubles:
     """Sums of -log10 p(word | the words linked to it), up to each position of `words`."""
     unlinked = np.flatnonzero(np.bincount(linked, minlength=len(words)) == 0)
-    positions = np.concatenate((linked, unlinked))
-    conditions = np.concatenate((given + 1, np.zeros(len(unlinked), np.int64)))
+    positions = np.concatenate((linked, unlinked), dtype=np.int64)
+    conditions = np.concatenate((given + 1, np.zeros_like(unlinked)), dtype=np.int64)
     _, pair, together = np.unique(
         conditions << 32 | words[positions], return_inverse=True, return_counts=True
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from streaming_bls.compiled import kernel
 from streaming_bls.limits import MAX_TRANSLATION_TOKENS
-from streaming_bls.translation.arrays import Floats, Ints, starts_of, unpack_words
+from streaming_bls.translation.arrays import Floats, Ints, starts_of, unpack_words, wide
 from streaming_bls.translation.grammar import GAP, SECOND_GAP, Grammar
 
 # Added to `Rules.own`: S -> X, S -> S X, the goal -> S, and a copy of the input's first token.
@@ -104,7 +104,7 @@ def target_words(rules: Rules, derivation: Ints) -> Ints:
             if rules.target[entry] < 0:
                 after[step] = after[after[step]]
     words, count = np.empty(symbols, np.int32), 0
-    unfinished = [(0, np.int64(rules.target_start[derivation[0]]))]
+    unfinished = [(0, wide(rules.target_start[derivation[0]]))]
     while unfinished:
         step, entry = unfinished.pop()
         if entry == rules.target_start[derivation[step] + 1]:
@@ -116,5 +116,5 @@ def target_words(rules: Rules, derivation: Ints) -> Ints:
             count += 1
         else:
             filler = step + 1 if symbol == GAP else after[step + 1]
-            unfinished.append((filler, np.int64(rules.target_start[derivation[filler]])))
+            unfinished.append((filler, wide(rules.target_start[derivation[filler]])))
     return words[:count]

@@ -7,7 +7,7 @@ import numpy as np
 
 from streaming_bls.compiled import inlined, kernel
 from streaming_bls.features.hashing import mix, row_of
-from streaming_bls.translation.arrays import Ints, check_indices
+from streaming_bls.translation.arrays import Ints, check_indices, wide
 
 ROOT = 0
 _PARENT, _SYMBOL, _CHILD = range(3)
@@ -30,7 +30,7 @@ def child(slots: Ints, parent: int, symbol: int) -> int:
 
 @inlined
 def _slot(slots: Ints, parent: int, symbol: int) -> int:
-    slot = row_of(mix(np.int64(parent) << 32, np.int64(symbol)), len(slots))  # type: ignore[arg-type]
+    slot = row_of(mix(wide(parent) << 32, wide(symbol)), len(slots))
     while slots[slot, _CHILD] and (slots[slot, _PARENT], slots[slot, _SYMBOL]) != (parent, symbol):
         slot = (slot + 1) & (len(slots) - 1)
     return slot
