@@ -7,11 +7,22 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inner, kernel
 from streaming_bls.policies.structure import Rows
-from streaming_bls.weights.blocks import add_row
+from streaming_bls.weights.lanes import (
+    LANES,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    sqrt,
+    store,
+    total,
+)
 from streaming_bls.weights.table import Table, touch
 
-_ADAGRAD_FLOOR = np.float32(1e-2)  # Keeps a tiny first gradient from taking a full step.
-_LARGEST_STEP = np.float32(1e6)  # With steps bounded, no run is long enough to overflow a weight.
+_ADAGRAD_FLOOR = 1e-2  # Keeps a tiny first gradient from taking a full step.
+_LARGEST_STEP = 1e6  # With steps bounded, no run is long enough to overflow a weight.
+_LARGEST_FLOAT = 1e38
 _SMALLEST_SCALE = 1e-3
 _AT_REST = 1e-9
 # A feature's unit settles over its first sightings; after them an outlier barely moves it.
@@ -46,7 +57,7 @@ class Descent(NamedTuple):
 def descend(
     descent: Descent, rows: NDArray[np.int32], gradient: Rows, spreads: NDArray[np.float64]
 ) -> float:
-    """Take a step against `gradient`, overwriting it, and return its squared norm."""
+    """Take a step against `gradient`, and return its squared norm."""
     table, schedule = descent.table, descent.schedule
     rate = schedule.rate / (1 + descent.steps[0] / schedule.decay_steps) ** schedule.decay_power
     descent.steps[0] += 1
@@ -54,39 +65,81 @@ def descend(
     if descent.scale[0] < _SMALLEST_SCALE:
         _fold_scale(table, descent.scale)
 
-    flat = gradient.reshape(gradient.size)
-    squared_norm = _squared_norm(flat)
-    if schedule.adagrad:
-        _observe_spreads(descent, rows, spreads, gradient)
-        _adapt(table.squares, rows, gradient)
-        for slot, spread in enumerate(spreads):
-            if spread > 0:
-                gradient[slot, 0] /= descent.units.values[rows[slot], 0]
-
-    stored_scale = 1.0 if schedule.momentum else descent.scale[0]
-    factor = np.float32(-rate / stored_scale)
-    for index in range(len(flat)):
-        flat[index] = min(max(flat[index] * factor, -_LARGEST_STEP), _LARGEST_STEP)
-    if schedule.momentum:
-        _coast(descent, rows, gradient)
+    # With momentum a step goes into the velocity, which is stored at its true scale.
+    target = descent.velocity if schedule.momentum else table
+    factor = -rate if schedule.momentum else -rate / descent.scale[0]
+    if gradient.shape[1] == 1:
+        squared_norm = _step_weights(descent, target, rows, gradient, factor, spreads)
     else:
-        _add_rows(table, rows, gradient)
-    return squared_norm
+        squared_norm = _step_rows(descent, target, rows, gradient, factor)
+    if schedule.momentum:
+        _coast(descent, rows)
+    return min(squared_norm, _LARGEST_FLOAT)
 
 
 @inner
-def _squared_norm(values: Rows) -> float:
-    total = np.float32(0)
-    for index in range(len(values)):
-        total += values[index] * values[index]
-    return min(float(total), 1e38)
+def _step_rows(
+    descent: Descent, target: Table, rows: NDArray[np.int32], gradient: Rows, factor: float
+) -> float:
+    """Add `factor` times the gradient to `target`, for a width that is a multiple of `LANES`."""
+    adagrad, squares, norm = descent.schedule.adagrad, descent.table.squares, splat(0)
+    for row in rows:
+        touch(target, np.uint32(row))
+        if adagrad:
+            prefetch(squares[np.uint32(row)], 0)
+    for start in range(0, gradient.shape[1], LANES):
+        for slot in range(len(rows)):
+            row, entry = np.uint32(rows[slot]), load(gradient[slot], start)
+            norm = norm + entry * entry
+            if adagrad:
+                so_far = load(squares[row], start) + entry * entry
+                store(squares[row], start, so_far)
+                entry = entry / sqrt(so_far + splat(_ADAGRAD_FLOOR))
+            step = minimum(
+                maximum(entry * splat(factor), splat(-_LARGEST_STEP)), splat(_LARGEST_STEP)
+            )
+            store(target.values[row], start, load(target.values[row], start) + step)
+    return total(norm)
 
 
 @inner
-def _add_rows(table: Table, rows: NDArray[np.int32], steps: Rows) -> None:
-    for slot in range(len(rows)):
-        touch(table, rows[slot])
-        add_row(table.values, rows[slot], steps, slot)
+def _step_weights(
+    descent: Descent,
+    target: Table,
+    rows: NDArray[np.int32],
+    gradient: Rows,
+    factor: float,
+    spreads: NDArray[np.float64],
+) -> float:
+    """The same for rows of one weight, whose features may come in any units."""
+    squares, norm = descent.table.squares, 0.0
+    for slot, row in enumerate(rows):
+        entry, unit = np.float64(gradient[slot, 0]), 1.0
+        norm += entry * entry
+        if descent.schedule.adagrad:
+            if len(spreads) and spreads[slot] > 0:
+                unit = _update_unit(descent, row, spreads[slot])
+                entry /= max(unit, spreads[slot] / _OUTLIER)
+            squares[row, 0] = min(squares[row, 0] + entry * entry, _LARGEST_FLOAT)
+            entry /= np.sqrt(squares[row, 0] + _ADAGRAD_FLOOR) * unit
+        touch(target, row)
+        target.values[row, 0] += min(max(entry * factor, -_LARGEST_STEP), _LARGEST_STEP)
+    return norm
+
+
+@inner
+def _update_unit(descent: Descent, row: int, spread: float) -> float:
+    """A feature's unit is its mean spread. Steps measured in it do not depend on its scale."""
+    units = descent.units
+    old, sightings = units.values[row, 0], units.values[row, 1] + 1
+    if sightings > _SETTLING_SIGHTINGS:
+        spread = min(spread, _OUTLIER * old)
+    unit = old + (spread - old) / sightings
+    if 0 < 2 * old < unit:
+        descent.table.values[row, 0] *= old / unit  # It was learned in too small a unit.
+    touch(units, row)
+    units.values[row, 0], units.values[row, 1] = unit, sightings
+    return unit
 
 
 @inner
@@ -99,45 +152,10 @@ def _fold_scale(table: Table, scale: NDArray[np.float64]) -> None:
     scale[0] = 1.0
 
 
-@kernel
-def _adapt(squares: Rows, rows: NDArray[np.int32], gradient: Rows) -> None:
-    """AdaGrad: divide each entry by the root of the sum of its squares so far."""
-    latest, sums = np.empty_like(gradient), np.zeros_like(gradient)
-    flat, flat_latest, flat_sums = gradient.ravel(), latest.ravel(), sums.ravel()
-    for index in range(len(flat)):
-        flat_latest[index] = flat[index] * flat[index]
-    for slot in range(len(rows)):
-        add_row(squares, rows[slot], latest, slot)
-        add_row(sums, slot, squares, rows[slot])
-    for index in range(len(flat)):
-        flat[index] /= np.sqrt(flat_sums[index] + _ADAGRAD_FLOOR)
-
-
 @inner
-def _observe_spreads(
-    descent: Descent, rows: NDArray[np.int32], spreads: NDArray[np.float64], gradient: Rows
-) -> None:
-    """Put each feature's gradient in units of its mean spread, so its scale does not matter."""
-    units = descent.units
-    for slot, spread in enumerate(spreads):
-        if spread == 0:
-            continue
-        row = rows[slot]
-        touch(units, row)
-        old, sightings = units.values[row, 0], units.values[row, 1] + 1
-        usual = min(spread, _OUTLIER * old) if sightings > _SETTLING_SIGHTINGS else spread
-        unit = old + (usual - old) / sightings
-        if 0 < 2 * old < unit:
-            descent.table.values[row, 0] *= old / unit  # It was learned in too small a unit.
-        units.values[row, 0], units.values[row, 1] = unit, sightings
-        gradient[slot, 0] *= usual / spread / unit
-
-
-@inner
-def _coast(descent: Descent, rows: NDArray[np.int32], steps: Rows) -> None:
-    """Momentum: add `steps` to the velocity, and move every row that is not yet at rest."""
+def _coast(descent: Descent, rows: NDArray[np.int32]) -> None:
+    """Momentum: move `rows`, and every other row that is not yet at rest, by its velocity."""
     table, velocity, moving = descent.table, descent.velocity, descent.moving
-    _add_rows(velocity, rows, steps)
     for row in rows:
         if not velocity.squares[row, 0]:
             velocity.squares[row, 0] = 1

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inner
 from streaming_bls.policies.structure import Parts, PerPart, Rows
-from streaming_bls.weights.blocks import add_row
+from streaming_bls.weights.lanes import LANES, load, prefetch, splat, store
 from streaming_bls.weights.random import Random, draw
 
 # A part counts as no more than this far below its best rival, so that under any weights some
@@ -39,7 +39,7 @@ class Lattice(NamedTuple):
 
     def score_parts(self, weights: Rows) -> PerPart:
         tokens, (labels, kept_count, _) = len(self.slots), self.allowed.shape
-        sums = np.zeros((tokens + labels, weights.shape[1]), np.float32)
+        sums = np.empty((tokens + labels, weights.shape[1]), np.float32)
         _sum_rows(self.rows, self.slots, weights, sums)
         scores = np.empty((len(sums), kept_count, labels))
         for position in range(len(sums)):
@@ -129,22 +129,28 @@ class Lattice(NamedTuple):
 
 @inner
 def _sum_rows(rows: NDArray[np.int32], slots: NDArray[np.int32], weights: Rows, sums: Rows) -> None:
-    tokens, attributes = slots.shape
-    for token in range(tokens):
-        for attribute in range(attributes):
-            add_row(sums, token, weights, rows[np.uint32(slots[token, attribute])])
-    for oldest in range(len(sums) - tokens):
-        add_row(sums, tokens + oldest, weights, rows[oldest])
+    for row in rows:
+        prefetch(weights[np.uint32(row)], 0)
+    for start in range(0, weights.shape[1], LANES):
+        for token in range(len(slots)):
+            total = splat(0)
+            for slot in slots[token]:
+                total = total + load(weights[np.uint32(rows[np.uint32(slot)])], start)
+            store(sums[token], start, total)
+        for oldest in range(len(sums) - len(slots)):
+            store(sums[len(slots) + oldest], start, load(weights[rows[oldest]], start))
 
 
 @inner
 def _spread_rows(slots: NDArray[np.int32], by_position: Rows, features: Rows) -> None:
-    tokens, attributes = slots.shape
-    for token in range(tokens):
-        for attribute in range(attributes):
-            add_row(features, slots[token, attribute], by_position, token)
-    for oldest in range(len(by_position) - tokens):
-        add_row(features, oldest, by_position, tokens + oldest)
+    for start in range(0, features.shape[1], LANES):
+        for token in range(len(slots)):
+            amounts = load(by_position[token], start)
+            for slot in slots[token]:
+                row = features[np.uint32(slot)]
+                store(row, start, load(row, start) + amounts)
+        for oldest in range(len(by_position) - len(slots)):
+            store(features[oldest], start, load(by_position[len(slots) + oldest], start))
 
 
 @inner
