@@ -60,7 +60,8 @@ class Command(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """List each Struct's options under its parameter's name."""
-        records = {each.name: each.get_help_record(ctx) for each in self.get_params(ctx)}
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        records = {each.name: each.get_help_record(ctx) for each in options}
         sections = {key: struct.__struct_fields__ for key, struct in self.structs.items()}
         for title, names in (*sections.items(), ("options", tuple(records))):
             if rows := [record for name in names if (record := records.pop(name, None))]:

@@ -70,7 +70,8 @@ def command(
     if results.out and report.learner:
         write_model(results.out, report.learner)
     if results.plot:
-        title = f"{spec.settings.learner} on {', '.join(Path(file).name for file in data.stream)}"
+        names = [Path(file).name if Path(file).exists() else file for file in data.stream]
+        title = f"{spec.settings.learner} on {', '.join(names)}"
         plot_curve(report, results.plot, title, ends[:-1])
     summary = report.summary()
     if len(ends) > 1:

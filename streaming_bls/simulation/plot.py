@@ -26,7 +26,7 @@ def check_plot(path: Path) -> None:
 def curve(report: Report, counts: Counts, window: int) -> tuple[list[int], list[float]]:
     """Numbers of sentences played, and the score over the `window` sentences before each."""
     sums = np.vstack([np.zeros_like(counts[0]), counts.cumsum(axis=0)])
-    ends = np.unique(np.linspace(0, len(counts), _POINTS + 1).round().astype(int).clip(1)).tolist()
+    ends = np.unique(np.ceil(np.linspace(0, len(counts), _POINTS + 1)[1:]).astype(int)).tolist()
     stretches = [sums[end] - sums[max(0, end - window)] for end in ends]
     return ends, [report.metric.score(stretch.tolist()) for stretch in stretches]
 
@@ -51,7 +51,8 @@ def plot_curve(report: Report, path: Path, title: str, switches: Sequence[int] =
         axes.plot(*zip(*report.dev_scores.items(), strict=True), ".-", color="C1", label="Dev set")
     for switch in switches:
         axes.axvline(switch, color="0.7", linestyle=":")
-    axes.set(title=title, xlabel="Sentences", ylabel=_METRICS[report.metric.name])
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel="Sentences", ylabel=_METRICS[report.metric.name])
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)

@@ -50,6 +50,8 @@ def prepare_scenario(
 ) -> Scenario:
     """Check the settings, read every file, and only then train the reference policy."""
     if files.model is not None:
+        if files.reference:
+            note(f"Starting from {files.model}; the reference data is not used.")
         learner = with_settings(read_model(files.model).learner, learning)
         return replace(scenario_for(learner.spec, files, simulation), learner=learner)
     spec = new_spec(files, learning)

@@ -89,9 +89,9 @@ def test_the_least_confident_tokens_are_judged():
 
 
 def test_a_mixed_stream_has_every_kind_and_some_silence():
-    said = events(3000, feedback="mixed", drop=0.4)
+    said = events(15_000, feedback="mixed", drop=0.4)
     kinds = Counter((event.wrong is not None, event.corrections is not None) for event in said)
-    assert list(kinds.values()) == pytest.approx([600] * 3, rel=0.12)
+    assert list(kinds.values()) == pytest.approx([3000] * 3, rel=0.07)
 
 
 def test_of_a_pair_the_user_scores_both_or_prefers_one():
