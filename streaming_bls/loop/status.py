@@ -1,6 +1,11 @@
 """What the ingestor and the parameter server report, for `/v1/status` and the metrics."""
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from streaming_bls.loop.curve import Curve
 
 
 class Counts(Struct):
@@ -46,15 +51,17 @@ class TrainerStatus(Struct, kw_only=True):
     policy_version: int
     counts: Counts
     statistics: Statistics
+    curve: "Curve"
     paused: bool
     pinned: list[str]
     lost_records: int  # Deleted from the log before the loop read them.
-    lag_s: float  # From the newest journal record applied to now; up to a second when idle.
-    snapshot: str  # The newest.
-    snapshot_time_s: float  # Unix time.
-    snapshot_error: str | None  # Why the last attempt failed, if it did.
-    snapshot_failures: int  # Since this process started, like the next.
-    damaged_snapshots: int
+    damaged_snapshots: int  # Passed over when this process started.
+    lag_s: float = 0.0  # From the newest journal record applied to now; up to a second when idle.
+    snapshot: str = ""  # The newest.
+    snapshot_time_s: float = 0.0  # Unix time.
+    unsaved_events: int = 0  # Received since then. An idle loop seldom takes a snapshot.
+    snapshot_error: str | None = None  # Why the last attempt failed, if it did.
+    snapshot_failures: int = 0  # Since this process started.
 
 
 class IngestorStatus(Struct, kw_only=True):

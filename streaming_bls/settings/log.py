@@ -72,6 +72,11 @@ class LogSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
         if self.kafka_key_file and not self.kafka_cert_file:
             raise SettingsError("kafka_key_file needs kafka_cert_file")
 
+    @property
+    def reach(self) -> float:
+        """How far behind the feedback being read the join may still look."""
+        return self.window + self.grace + self.settle
+
     def __repr__(self) -> str:
         shown = asdict(self) | {"kafka_password": self.kafka_password and "..."}
         return f"{type(self).__name__}({shown})"

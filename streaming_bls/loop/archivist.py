@@ -1,0 +1,105 @@
+"""Writing snapshots in the background, and pruning what they make needless."""
+
+import logging
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from streaming_bls.errors import FileError
+from streaming_bls.loop.ledger import Ledger, Snapshot
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.spec import Spec
+from streaming_bls.storage.model_file import encode_model
+from streaming_bls.storage.snapshots import SnapshotStore, snapshot_name
+from streaming_bls.stream.log import TOPICS, EventLog, LogUnavailableError
+from streaming_bls.weights.state import Tensors
+
+_RETRY_S = 5.0
+# An idle loop still needs a snapshot now and then, or its log could never be pruned.
+_IDLE_INTERVALS = 60
+logger = logging.getLogger(__name__)
+
+
+class Saved(NamedTuple):
+    """A snapshot that has been verified."""
+
+    name: str
+    time_s: float
+    policy_version: int
+    received: int
+    horizon_ms: int
+
+
+class Archivist:
+    """Its fields may be read from any thread."""
+
+    def __init__(
+        self, settings: LogSettings, log: EventLog, store: SnapshotStore, loaded: Snapshot
+    ) -> None:
+        self._settings, self._log, self._store = settings, log, store
+        self.newest = self._describe(loaded.ledger)._replace(time_s=loaded.info.time_s)
+        self.error: str | None = None
+        self.failures = 0
+        self.pinned: list[str] = loaded.ledger.pinned  # The trainer keeps this current.
+        self._writing: Future[str] | None = None
+        self._next_try_s = 0.0
+        self._worker = ThreadPoolExecutor(1, "archivist")
+
+    def is_due(self, ledger: Ledger) -> bool:
+        if (self._writing and not self._writing.done()) or time.monotonic() < self._next_try_s:
+            return False
+        newest, interval_s = self.newest, self._settings.snapshot_interval
+        events = ledger.counts.received - newest.received
+        if events >= self._settings.snapshot_events or (
+            ledger.restored_version > newest.policy_version
+        ):
+            return True
+        idle = not events and ledger.policy_version == newest.policy_version
+        return time.time() - newest.time_s >= interval_s * (_IDLE_INTERVALS if idle else 1)
+
+    def save(self, spec: Spec, tensors: Tensors, ledger: Ledger) -> Future[str]:
+        """Takes what it needs of `ledger` at once. The future has the name, or a FileError."""
+        saved, extra = self._describe(ledger), ledger.as_extra()
+        self._writing = self._worker.submit(self._write, saved, spec, tensors, extra)
+        return self._writing
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+    def _describe(self, ledger: Ledger) -> Saved:
+        return Saved(
+            snapshot_name(ledger.policy_version, ledger.cursor.offset),
+            time.time(),
+            ledger.policy_version,
+            ledger.counts.received,
+            ledger.horizon_ms(self._settings),
+        )
+
+    def _write(self, saved: Saved, spec: Spec, tensors: Tensors, extra: dict[str, Any]) -> str:
+        older = self.newest
+        if saved.name == older.name:
+            return saved.name
+        try:
+            self._store.write(saved.name, encode_model(spec, tensors, extra))
+        except FileError as error:
+            logger.error("SNAPSHOT FAILED; learning goes on, and the log is kept: %s", error)
+            self.error, self.failures = str(error), self.failures + 1
+            self._next_try_s = time.monotonic() + min(_RETRY_S, self._settings.snapshot_interval)
+            raise
+        self.newest, self.error = saved, None
+        try:
+            self._prune(older, saved)
+        except (FileError, LogUnavailableError) as error:
+            logger.warning("pruning must wait for the next snapshot: %s", error)
+        return saved.name
+
+    def _prune(self, older: Saved, newer: Saved) -> None:
+        """Keep all that recovery from `older` needs, in case `newer` is found damaged."""
+        if self._store.entries()[-1].name > newer.name:
+            return  # Another parameter server is ahead, so this one may not know what is pinned.
+        before_ms = min(older.horizon_ms, int((time.time() - self._settings.retention) * 1000))
+        self._store.prune([older.name, newer.name, *self.pinned], before_ms / 1000)
+        if before_ms > 0:
+            # Decisions go before the journal that marks them as judged.
+            for topic in TOPICS:
+                self._log.prune(topic, before_ms)

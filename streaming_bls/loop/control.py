@@ -1,0 +1,76 @@
+"""An operator's commands. Each is a journal record, so any process can give one."""
+
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+from streaming_bls.errors import SettingsError
+from streaming_bls.loop.ledger import require_newest
+from streaming_bls.loop.records import Body, Pause, Pin, Restore, Resume, Retune, encode_record
+from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.storage.model_file import decode_model, encode_model
+from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
+from streaming_bls.stream import open_log
+
+
+class Control:
+    """A command returns its offset, for `Trainer.wait_applied`.
+
+    A snapshot is given by its name or by its policy version.
+    """
+
+    def __init__(self, settings: LogSettings, state: Path) -> None:
+        self._settings, self._state = settings, state
+        self._store = SnapshotStore(settings, state)
+
+    def snapshots(self) -> list[SnapshotInfo]:
+        """Oldest first."""
+        return self._store.entries()
+
+    def export(self, snapshot: str) -> bytes:
+        """A model file, verified, with nothing of the loop in it."""
+        name = self._store.resolve(snapshot)
+        learner = decode_model(self._store.read(name), self._store.describe(name)).learner
+        return encode_model(learner.spec, learner.state.export())
+
+    def pause(self) -> int:
+        return self._append(Pause(_new_id()))
+
+    def resume(self, discard: bool = False) -> int:
+        """With `discard`, the feedback that came during the pause is rejected, not learned."""
+        return self._append(Resume(_new_id(), discard))
+
+    def pin(self, snapshot: str) -> int:
+        return self._append(Pin(_new_id(), self._store.resolve(snapshot), pinned=True))
+
+    def unpin(self, snapshot: str) -> int:
+        return self._append(Pin(_new_id(), self._store.resolve(snapshot), pinned=False))
+
+    def retune(self, changes: LearningSettings) -> int:
+        return self._append(Retune(_new_id(), changes))
+
+    def rollback(self, snapshot: str) -> int:
+        model = self._store.keep_for_restore(self.export(snapshot))
+        return self._append(Restore(_new_id(), model, "rollback"))
+
+    def import_model(self, data: bytes) -> int:
+        new = decode_model(data, "the imported model").learner.spec
+        old = require_newest(self._store).learner.spec
+        # Applications' requests, and the decisions still open, must fit the new model.
+        if (new.task, new.columns) != (old.task, old.columns):
+            raise SettingsError(
+                f"this loop does {old.task} with {old.columns} input columns, and the model does "
+                f"{new.task} with {new.columns}; serve it as a loop of its own"
+            )
+        if new.settings.explorer == "oracle":
+            raise SettingsError("the model explores with oracle, which needs gold labels")
+        return self._append(Restore(_new_id(), self._store.keep_for_restore(data), "import"))
+
+    def _append(self, command: Body) -> int:
+        with closing(open_log(self._settings, self._state)) as log:
+            return log.append("journal", [encode_record(command)]).offset
+
+
+def _new_id() -> str:
+    return uuid.uuid4().hex

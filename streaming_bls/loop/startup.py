@@ -1,0 +1,123 @@
+"""Making a loop's log and first snapshot, or checking that the ones found belong together."""
+
+import hashlib
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.learners import with_settings
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.control import Control
+from streaming_bls.loop.ingestor import HEARTBEAT_S
+from streaming_bls.loop.journal import cursor_at, journal_end, read_journal
+from streaming_bls.loop.ledger import Ledger, Snapshot, load_newest
+from streaming_bls.loop.records import Batch, Claim, decode_record
+from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.storage.model_file import encode_model, read_model
+from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.stream import open_log
+from streaming_bls.stream.log import EventLog
+
+_SILENCE_S = 2.5 * HEARTBEAT_S  # After this long without a record, a loop is taken for dead.
+_DYING_S = 3.0  # The actors of a killed `serve` outlive it for a moment.
+_START_AFRESH = (
+    "To go on from its weights, give the newest snapshot as --model, with a new --state and --name"
+)
+
+
+class Prepared(NamedTuple):
+    learner: Learner
+    resumed_from: str | None
+
+
+def prepare_loop(
+    settings: LogSettings,
+    state: Path,
+    model: Path | Learner | None,
+    changes: LearningSettings = LearningSettings(),  # noqa: B008
+) -> Prepared:
+    """Call this once, before the ingestor and the trainer start."""
+    given = read_model(model).learner if isinstance(model, Path) else model
+    store = SnapshotStore(settings, state)
+    snapshot = load_newest(store)
+    if snapshot is None and given is None:
+        raise SettingsError(f"{store.location} has no snapshot to resume from, so give a --model")
+    if snapshot and given and _fingerprint(given) != snapshot.ledger.origin:
+        raise SettingsError(
+            f"the loop in {state} began with another model. Leave --model out to resume it; to "
+            "switch, run `streaming-bls snapshots import MODEL` once it is up"
+        )
+    base = snapshot.learner if snapshot else given
+    assert base is not None
+    learner = base if changes == LearningSettings() else with_settings(base, changes)
+
+    with open_log(settings, state) as log:
+        log.create()
+        _refuse_if_live(log, settings.name)
+        if snapshot is None:
+            ledger = Ledger(log=log.identity(), origin=_fingerprint(base))
+            _check_replayable(log, ledger, store, settings.name)
+            first = encode_model(learner.spec, learner.state.export(), ledger.as_extra())
+            store.write(FIRST_SNAPSHOT, first)
+            return Prepared(learner, None)
+        _check_continues(log, snapshot, store)
+    if learner.spec != base.spec:
+        Control(settings, state).retune(changes)
+    return Prepared(learner, snapshot.info.name)
+
+
+def _fingerprint(learner: Learner) -> str:
+    return hashlib.sha256(encode_model(learner.spec, learner.state.export())).hexdigest()
+
+
+def _refuse_if_live(log: EventLog, name: str) -> None:
+    """Fencing keeps two loops on one journal safe, but each would keep stopping the other."""
+    if (end := journal_end(log)) == 0:
+        return
+    with closing(log.reader("journal", {0: end - 1})) as reader:
+        records = [record for page in reader.read_to({0: end}) for record in page]
+        last = decode_record(records[-1].value) if records else None
+        if not records or (isinstance(last, Batch) and last.last):
+            return
+        deadline = time.monotonic() + _DYING_S
+        age_s = max(0.0, time.time() - records[-1].time_ms / 1000)
+        wait_s = max(0.0, _SILENCE_S - age_s)
+        while reader.poll(wait_s):
+            if time.monotonic() > deadline:
+                raise SettingsError(
+                    f"the loop {name} is already running on this log; stop it, or choose another "
+                    "--name"
+                )
+            wait_s = _SILENCE_S
+
+
+def _check_continues(log: EventLog, snapshot: Snapshot, store: SnapshotStore) -> None:
+    place, offset = store.describe(snapshot.info.name), snapshot.ledger.cursor.offset
+    if snapshot.ledger.log != log.identity():
+        raise FileError(
+            place,
+            "this snapshot belongs to another event log: --kafka or --name has changed, or the "
+            f"log was deleted. {_START_AFRESH}",
+        )
+    if not cursor_at(log, 0).offset <= offset <= journal_end(log):
+        raise FileError(
+            place, f"the journal no longer holds what follows this snapshot. {_START_AFRESH}"
+        )
+
+
+def _check_replayable(log: EventLog, ledger: Ledger, store: SnapshotStore, name: str) -> None:
+    """With its snapshots gone, a loop can be rebuilt from its first model and whole journal."""
+    if cursor_at(log, 0).offset > 0:
+        raise SettingsError(
+            f"the loop {name} has run on this log, and {store.location} holds no usable snapshot "
+            "of it; give its --state or --snapshots, or choose another --name"
+        )
+    with closing(read_journal(log)) as entries:
+        claim = next((entry.body for entry in entries if isinstance(entry.body, Claim)), None)
+    if claim is not None and claim.origin != ledger.origin:
+        raise SettingsError(
+            f"the loop {name} on this log began with another model; choose another --name"
+        )

@@ -1,0 +1,234 @@
+"""The parameter server's work: apply the journal, publish the policy, and take snapshots."""
+
+import copy
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from streaming_bls.errors import FileError, StreamingBlsError
+from streaming_bls.learners import build_learner
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.archivist import Archivist
+from streaming_bls.loop.journal import Entry, JournalReader, journal_end
+from streaming_bls.loop.learning import Learning
+from streaming_bls.loop.ledger import load_model, require_newest
+from streaming_bls.loop.outages import patiently
+from streaming_bls.loop.publishing import Held, History, Policy, Update
+from streaming_bls.loop.records import Batch, Restore, encode_record
+from streaming_bls.loop.status import TrainerStatus
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.stream import open_log
+from streaming_bls.stream.log import LogUnavailableError
+from streaming_bls.weights.state import all_finite
+
+_POLL_S = 0.25
+_DRAIN_S = 10.0
+_SAMPLED_TIMES = 8  # Of each batch.
+logger = logging.getLogger(__name__)
+
+
+class Trainer:
+    """`run` it in a thread; or `recover`, `step` at will, and `close`.
+
+    Other threads may call `status`, `update_for`, `wait_applied` and `snapshot` at any time.
+    """
+
+    def __init__(self, settings: LogSettings, state: Path) -> None:
+        self._settings = settings
+        self._log, self._store = open_log(settings, state), SnapshotStore(settings, state)
+        self._opened = ExitStack()
+        self._changed = threading.Condition()  # Held while the learner changes.
+        self._status: TrainerStatus | None = None
+        self._history = History()
+        self._published_offset = 0
+        self._applied_s = time.time()
+        self._diverged_at: int | None = None  # The `restored_version` that is not finite.
+        self._restore_asked = False
+        self.trusted: Policy | None = None  # Published beside the live policy.
+
+    def run(self, stop: threading.Event) -> None:
+        """Work until `stop` is set, then learn what the journal holds and take a snapshot."""
+        with closing(self):
+            if not patiently(self.recover, stop):
+                return
+            while patiently(lambda: self.step(_POLL_S), stop):
+                pass
+            self.drain()
+
+    def recover(self) -> None:
+        """Load a snapshot and replay the journal. An older policy than was served never shows."""
+        self._opened.close()
+        snapshot = require_newest(self._store)
+        self._damaged = snapshot.passed_over
+        self.learning = Learning(snapshot.learner, snapshot.ledger, self._store, self._reference())
+        self._archivist = self._opened.enter_context(
+            closing(Archivist(self._settings, self._log, self._store, snapshot))
+        )
+        self._reader = self._opened.enter_context(
+            closing(JournalReader(self._log, snapshot.ledger.cursor))
+        )
+        # Twice, since another parameter server may have gone on publishing meanwhile.
+        for _ in range(2):
+            self._apply(self._reader.read_to(journal_end(self._log)))
+        with self._changed:
+            self._publish([])
+
+    def step(self, wait_s: float = 0.0) -> None:
+        """Learn what the journal has gained, and publish it."""
+        if self._diverged_at is not None and not self._restore_asked:
+            self._ask_restore()
+        entries = self._reader.poll(wait_s)
+        with self._changed:
+            self._publish(self._apply(entries))
+            if self._diverged_at is None and self._archivist.is_due(self.learning.ledger):
+                self._save()
+
+    def drain(self) -> None:
+        deadline = time.monotonic() + _DRAIN_S
+        with suppress(LogUnavailableError):
+            end = journal_end(self._log)
+            while self._reader.cursor.offset < end and time.monotonic() < deadline:
+                self.step(_POLL_S)
+        with suppress(StreamingBlsError):  # It has been logged, and the status has it.
+            self.snapshot()
+
+    def close(self) -> None:
+        self._opened.close()
+        self._log.close()
+
+    def status(self) -> TrainerStatus | None:
+        """None while recovering."""
+        if self._status is None:
+            return None
+        newest = self._archivist.newest
+        return replace(
+            self._status,
+            lag_s=max(0.0, time.time() - self._applied_s),
+            snapshot=newest.name,
+            snapshot_time_s=newest.time_s,
+            unsaved_events=max(0, self._status.counts.received - newest.received),
+            snapshot_error=self._archivist.error,
+            snapshot_failures=self._archivist.failures,
+        )
+
+    def update_for(self, held: Held, wait_s: float) -> Update | None:
+        """What a prediction server lacks, as soon as it lacks anything."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._is_ahead_of(held), wait_s):
+                return None
+            learner, ledger = self.learning.learner, self.learning.ledger
+            version = ledger.policy_version
+            deltas = [] if held.version == version else self._history.since(held.version)
+            return Update(
+                version,
+                base=None if deltas is None else held.version,
+                spec=learner.spec,
+                tensors=[learner.state.whole_policy()]
+                if deltas is None
+                else [delta.tensors for delta in deltas],
+                counts=ledger.counts,
+                feedback_times_ms=[at for delta in deltas or () for at in delta.feedback_times_ms],
+                trusted=self._trusted_for(held),
+            )
+
+    def wait_applied(self, offset: int, wait_s: float) -> bool:
+        """Whether the published policy reflects the journal's record at `offset`."""
+        with self._changed:
+            return self._changed.wait_for(lambda: self._published_offset > offset, wait_s)
+
+    def snapshot(self) -> str:
+        """Write a snapshot now, and give its name."""
+        with self._changed:
+            writing = None if self._status is None else self._save()
+        if writing is None:
+            raise StreamingBlsError("no snapshot can be taken while the learner is recovering")
+        return writing.result()
+
+    def _apply(self, entries: Iterable[Entry]) -> list[int]:
+        """Gives the log times of a sample of the feedback."""
+        times_ms: list[int] = []
+        for entry in entries:
+            self.learning.apply(entry)
+            self._applied_s = entry.time_ms / 1000
+            if self._status is not None and isinstance(entry.body, Batch):
+                sample = entry.body.joined[:: len(entry.body.joined) // _SAMPLED_TIMES + 1]
+                times_ms += [joined.judged_ms for joined in sample if not joined.silent]
+        self.learning.ledger.cursor = self._reader.cursor
+        self._archivist.pinned = self.learning.ledger.pinned
+        return times_ms
+
+    def _publish(self, feedback_times_ms: list[int]) -> None:
+        learner, ledger = self.learning.learner, self.learning.ledger
+        if self._diverged_at == ledger.restored_version:
+            return
+        self._diverged_at, self._restore_asked = None, False
+        base = -1 if self._status is None else self._status.policy_version
+        if ledger.policy_version != base:
+            delta = learner.state.take_delta()
+            if not all_finite(delta):
+                self._diverged_at = ledger.restored_version
+                return
+            if base < ledger.restored_version:
+                self._history = History()
+            else:
+                self._history.add(base, delta, feedback_times_ms)
+        self._published_offset = ledger.cursor.offset
+        self._status = TrainerStatus(
+            policy_version=ledger.policy_version,
+            counts=ledger.counts,
+            statistics=copy.deepcopy(ledger.statistics),
+            curve=ledger.curve,
+            paused=ledger.gate.paused_ms is not None,
+            pinned=ledger.pinned,
+            lost_records=ledger.lost_records,
+            damaged_snapshots=self._damaged,
+        )
+        self._changed.notify_all()
+
+    def _is_ahead_of(self, held: Held) -> bool:
+        if self._status is None or self._diverged_at is not None:
+            return False
+        version, counts = self._status.policy_version, self._status.counts
+        if held.version != version or held.counts is None:
+            return held.version <= version
+        counted = counts != held.counts and counts.received >= held.counts.received
+        return counted or self._trusted_for(held) is not None
+
+    def _trusted_for(self, held: Held) -> Policy | None:
+        is_new = self.trusted is not None and self.trusted.version != held.trusted_version
+        return self.trusted if is_new else None
+
+    def _save(self) -> Future[str] | None:
+        learner, ledger = self.learning.learner, self.learning.ledger
+        if self._diverged_at is None and all_finite(tensors := learner.state.export()):
+            return self._archivist.save(learner.spec, tensors, ledger)
+        self._diverged_at = ledger.restored_version
+        return None
+
+    def _ask_restore(self) -> None:
+        """Roll back through the journal, so that every replay does so at the same place."""
+        name = self._archivist.newest.name
+        try:
+            model = self._store.keep_for_restore(self._store.read(name))
+        except FileError as error:
+            logger.error("weights are not finite, and the rollback must wait: %s", error)
+            return
+        restore = Restore(f"divergence-{self._diverged_at}", model, "divergence")
+        self._log.append("journal", [encode_record(restore)])
+        self._restore_asked = True
+        logger.error("WEIGHTS NOT FINITE: none was published; rolling back to snapshot %s", name)
+
+    def _reference(self) -> Learner | None:
+        try:
+            first = load_model(self._store, FIRST_SNAPSHOT)
+        except FileError as error:
+            logger.error("the learning curve stops here, for want of the first model: %s", error)
+            return None
+        return build_learner(first.spec, first.state.whole_policy())

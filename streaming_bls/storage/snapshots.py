@@ -1,0 +1,140 @@
+"""A loop's snapshots, in a directory or an object store. A file is written once, whole."""
+
+import hashlib
+import re
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import fsspec
+
+from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.storage.model_file import write_atomically
+
+_SNAPSHOT = re.compile(r"((\d{10,})-\d{12,})\.model")
+_RESTORED = "restored"
+_HOURLY_SNAPSHOTS = 24
+_ABANDONED_AFTER_S = 600
+
+
+def snapshot_name(policy_version: int, journal_offset: int) -> str:
+    """Names sort by age."""
+    return f"{policy_version:010d}-{journal_offset:012d}"
+
+
+FIRST_SNAPSHOT = snapshot_name(0, 0)  # The model that the loop began with, kept for good.
+
+
+class SnapshotInfo(NamedTuple):
+    name: str
+    policy_version: int
+    time_s: float
+    size: int
+
+
+class SnapshotStore:
+    """Every method raises `FileError` when the store cannot be reached."""
+
+    def __init__(self, settings: LogSettings, state: Path) -> None:
+        shared = settings.snapshots and f"{settings.snapshots.rstrip('/')}/{settings.name}"
+        self.location = shared or str(state / "snapshots")
+        self._keep = settings.keep_snapshots
+        self._local = "://" not in self.location or self.location.startswith("file://")
+        try:
+            if self._local:
+                self._files = fsspec.filesystem("file")
+                self._root = str(Path(self.location.removeprefix("file://")).expanduser())
+            else:
+                self._files, self._root = fsspec.url_to_fs(self.location, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise SettingsError(f"cannot keep snapshots at {self.location}: {error}") from error
+
+    def entries(self) -> list[SnapshotInfo]:
+        """Oldest first."""
+        return sorted(
+            SnapshotInfo(match[1], int(match[2]), _modified_s(info), info["size"])
+            for name, info in self._listing(self._root).items()
+            if (match := _SNAPSHOT.fullmatch(name))
+        )
+
+    def resolve(self, wanted: str) -> str:
+        """The snapshot with that name, or the newest with that policy version."""
+        entries = self.entries()
+        for entry in reversed(entries):
+            if wanted in (entry.name, str(entry.policy_version)):
+                return entry.name
+        versions = ", ".join(dict.fromkeys(str(entry.policy_version) for entry in entries))
+        raise FileError(self.location, f"no snapshot {wanted!r}; there are versions {versions}")
+
+    def describe(self, name: str) -> str:
+        return f"{self.location}/{name}.model"
+
+    def read(self, name: str) -> bytes:
+        with _reaching(self.describe(name)):
+            return self._files.cat_file(self._path(name))
+
+    def write(self, name: str, data: bytes) -> None:
+        """Returns once the file has been read back."""
+        if self._local:
+            write_atomically(Path(self._path(name)), data)
+        else:
+            with _reaching(self.describe(name)):
+                self._files.pipe_file(self._path(name), data)
+        if self.read(name) != data:
+            raise FileError(self.describe(name), "it reads back differently from what was written")
+
+    def keep_for_restore(self, data: bytes) -> str:
+        """Store a model that a journal record is to name, apart from what pruning may take."""
+        name = f"{_RESTORED}/{hashlib.sha256(data).hexdigest()[:32]}"
+        self.write(name, data)
+        return name
+
+    def prune(self, protected: Collection[str], restores_before_s: float) -> None:
+        """Keep the latest policy versions, one snapshot an hour before them, and `protected`."""
+        entries = self.entries()
+        by_version = {entry.policy_version: entry for entry in entries}
+        by_hour = {entry.time_s // 3600: entry for entry in by_version.values()}
+        kept = [*by_version.values()][-self._keep :] + [*by_hour.values()][-_HOURLY_SNAPSHOTS:]
+        names = {FIRST_SNAPSHOT, *protected, *(entry.name for entry in kept)}
+        doomed = [self._path(entry.name) for entry in entries if entry.name not in names]
+
+        # A file may be on its way to its name, or to the journal record that names it.
+        abandoned_s = time.time() - _ABANDONED_AFTER_S
+        for name, info in self._listing(self._root).items():
+            if name.startswith(".partial-") and _modified_s(info) < abandoned_s:
+                doomed.append(info["name"])
+        for info in self._listing(f"{self._root}/{_RESTORED}").values():
+            if _modified_s(info) < min(restores_before_s - _ABANDONED_AFTER_S, abandoned_s):
+                doomed.append(info["name"])
+        for path in doomed:
+            with _reaching(path), suppress(FileNotFoundError):
+                if self._local and Path(path).is_dir():
+                    self._files.rm(path, recursive=True)
+                else:
+                    self._files.rm_file(path)
+
+    def _path(self, name: str) -> str:
+        return f"{self._root}/{name}.model"
+
+    def _listing(self, directory: str) -> dict[str, dict[str, Any]]:
+        with _reaching(self.location), suppress(FileNotFoundError):
+            listed = self._files.ls(directory, detail=True)
+            return {info["name"].rpartition("/")[2]: info for info in listed}
+        return {}
+
+
+def _modified_s(info: dict[str, Any]) -> float:
+    """Each kind of store has its own word for it."""
+    modified = info.get("mtime") or info.get("LastModified") or info.get("created") or 0.0
+    return modified if isinstance(modified, int | float) else modified.timestamp()
+
+
+@contextmanager
+def _reaching(place: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The clients of object stores share no type of error.
+        raise FileError(place, getattr(error, "strerror", None) or str(error)) from error
