@@ -92,4 +92,4 @@ def _items(value: bytes | None) -> list[bytes | None]:
         items = None if value.startswith(b"{") else split_items(value)
     except EventError:
         items = None
-    return [bytes(item)[: MAX_FEEDBACK_BYTES + 1] for item in items or [value]]
+    return [event[: MAX_FEEDBACK_BYTES + 1] for event in (map(bytes, items) if items else [value])]

@@ -19,8 +19,8 @@ from streaming_bls.loop.journal import (
     SupersededError,
     cursor_at,
 )
-from streaming_bls.loop.ledger import Ledger, load_model, require_newest
 from streaming_bls.loop.learning import retuned
+from streaming_bls.loop.ledger import Ledger, load_model, require_newest
 from streaming_bls.loop.outages import patiently
 from streaming_bls.loop.records import Batch, Claim, Restore, Retune, encode_record
 from streaming_bls.loop.rejections import encode_rejection
@@ -147,7 +147,7 @@ class Ingestor:
         self._tidy()
 
     def close(self) -> None:
-        """Let go of the cache and the log. What no checkpoint holds is replayed at the next start."""
+        """Let go of the cache and the log. The next start replays what no checkpoint holds."""
         self._status = None
         self._opened.close()
         self._log.close()
@@ -231,7 +231,11 @@ class Ingestor:
 
     def _usable_checkpoint(self, ledger: Ledger) -> Checkpoint:
         saved = self._cache.checkpoint
-        if saved and saved.log == ledger.log and saved.cursor.offset >= cursor_at(self._log, 0).offset:
+        if (
+            saved
+            and saved.log == ledger.log
+            and saved.cursor.offset >= cursor_at(self._log, 0).offset
+        ):
             return saved
         self._cache.clear()
         since_ms = ledger.horizon_ms(self._settings)

@@ -208,7 +208,9 @@ class Join:
             self._accept(match, feedback, closed_ms, silent=True)
             return
 
-    def _accept(self, match: _Match, feedback: Feedback, time_ms: int, silent: bool = False) -> None:
+    def _accept(
+        self, match: _Match, feedback: Feedback, time_ms: int, silent: bool = False
+    ) -> None:
         self._mark(feedback.id, match.time_ms, JUDGED)
         self._size += len(match.data)
         self.batch.joined.append(

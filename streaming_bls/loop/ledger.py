@@ -78,7 +78,9 @@ def load_newest(store: SnapshotStore) -> Snapshot | None:
             learner, extra = decode_model(data, store.describe(info.name))
             return Snapshot(info, learner, msgspec.convert(extra["ledger"], Ledger), passed_over)
         except (FileError, KeyError, msgspec.ValidationError) as error:
-            logger.error("snapshot %s is damaged, so falling back to the one before (%s)", info.name, error)
+            logger.error(
+                "snapshot %s is damaged, so falling back to the one before (%s)", info.name, error
+            )
     return None
 
 

@@ -138,4 +138,6 @@ def decode_record(value: bytes | None) -> Body | None:
     try:
         return _decode(memoryview(value)[len(_MARK) + 1 :])
     except (ValueError, RecursionError) as error:
-        raise JournalError(f"a journal record is damaged, or from a later release: {error}") from None
+        raise JournalError(
+            f"a journal record is damaged, or from a later release: {error}"
+        ) from None

@@ -1,0 +1,134 @@
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.learners import build_learner
+from streaming_bls.loop import publishing
+from streaming_bls.loop.publishing import Policy, Replica
+from streaming_bls.loop.records import Pause, encode_record
+from tests.support.data_plane import reference, weights
+
+
+def refresh(replica, plane):
+    update = plane.trainer.update_for(replica.held, 0)
+    replica.apply(update)
+    live = plane.trainer.learning.learner
+    np.testing.assert_equal(replica.learner.state.whole_policy(), live.state.whole_policy())
+    assert replica.held.counts == plane.trainer.status().counts
+    return update
+
+
+def test_a_replica_gets_deltas_unless_it_is_new_or_far_behind(start, monkeypatch):
+    monkeypatch.setattr(publishing, "_HISTORY_DELTAS", 2)
+    plane, replica = start(), Replica()
+    first = refresh(replica, plane)
+    assert first.base is None
+    assert plane.trainer.update_for(replica.held, 0) is None
+
+    plane.teach(1)
+    plane.teach(1)
+    update = refresh(replica, plane)
+    assert (update.base, len(update.tensors), len(update.feedback_times_ms)) == (0, 2, 2)
+    size, whole = (sum(a.nbytes for a in u.tensors[0].values()) for u in (update, first))
+    assert size < whole / 3
+    replica.apply(first)
+    assert replica.held.version == 2
+
+    plane.send(b"junk")
+    plane.step()
+    assert refresh(replica, plane).tensors == []
+    for _ in range(3):
+        plane.teach(5)
+    assert refresh(replica, plane).base is None
+
+
+def test_the_trusted_policy_is_sent_once(start):
+    plane, replica = start(), Replica()
+    plane.trainer.trusted = Policy(0, plane.model.spec, plane.model.state.whole_policy())
+    assert refresh(replica, plane).trusted is not None
+    plane.teach(1)
+    assert refresh(replica, plane).trusted is None
+    assert replica.trusted.spec == plane.model.spec
+
+
+def test_a_rollback_restores_weights_alone_and_survives_a_restart(start, log_settings):
+    plane, replica = start(log_settings), Replica()
+    plane.teach(10)
+    plane.trainer.snapshot()
+    good = plane.weights
+    plane.teach(10)
+    refresh(replica, plane)
+    offset = plane.control.rollback("1")
+    assert not plane.trainer.wait_applied(offset, 0)
+    plane.expect(learned=20)
+    assert plane.trainer.wait_applied(offset, 0)
+    assert (plane.weights, refresh(replica, plane).version) == (good, 3)
+
+    plane.teach(10)
+    after = plane.weights
+    plane.trainer.close()
+    for each in plane.control.snapshots()[1:]:
+        (plane.state / "snapshots" / f"{each.name}.model").unlink()
+    plane.restart_trainer()
+    assert plane.weights == after
+
+
+def test_an_imported_model_takes_over_and_a_misfit_is_refused(start):
+    plane, old = start(), reference().spec
+    open_decision = plane.predict()
+    other = build_learner(replace(old, labels=("A", "B")))
+    plane.control.import_model(weights(other))
+    plane.step()
+    assert plane.weights == weights(other)
+    plane.send({"id": open_decision["id"], "corrections": {"0": "B"}})
+    plane.expect(learned=1)
+
+    with pytest.raises(SettingsError, match="input columns"):
+        plane.control.import_model(weights(build_learner(replace(old, columns=2))))
+    with pytest.raises(FileError, match="not a streaming-bls model"):
+        plane.control.import_model(b"junk")
+    with pytest.raises(FileError, match="no snapshot"):
+        plane.control.rollback("../../lock")
+
+
+@pytest.mark.parametrize("discard", [False, True])
+def test_a_pause_holds_feedback_across_restarts(start, clock, discard):
+    plane = start(window=60)
+    plane.control.pause()
+    plane.teach(3)
+    plane.trainer.snapshot()
+    plane.restart_ingestor()
+    plane.restart_trainer()
+    clock.now_s += 86_400
+    plane.expect()
+    assert plane.trainer.status().paused
+    plane.control.resume(discard)
+    clock.now_s += 1
+    plane.teach(1)
+    plane.expect(learned=1 if discard else 4, invalid=3 if discard else 0)
+
+
+def test_a_late_copy_of_a_command_is_not_obeyed_again(start):
+    plane = start()
+    plane.log.append("journal", [pause := encode_record(Pause("once"))])
+    plane.control.resume()
+    plane.log.append("journal", [pause])
+    plane.teach(1)
+    plane.expect(learned=1)
+
+
+def test_a_pinned_snapshot_outlives_pruning(start):
+    plane = start(keep_snapshots=2)
+
+    def move_on():
+        for _ in range(3):
+            plane.teach(1)
+            plane.trainer.snapshot()
+        return [each.name for each in plane.control.snapshots()]
+
+    plane.teach(1)
+    plane.control.pin(name := plane.trainer.snapshot())
+    assert name in move_on()
+    plane.control.unpin(name)
+    assert name not in move_on()

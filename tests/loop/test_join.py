@@ -1,0 +1,183 @@
+import base64
+import json
+import shutil
+
+import pytest
+
+from streaming_bls.loop import ingestor, join
+from streaming_bls.settings.log import LogSettings
+from tests.support.data_plane import STREAM, reference, weights
+
+DAY = 86_400
+
+
+def test_every_event_has_one_outcome_on_either_log(start, log_settings):
+    plane = start(log_settings, grace=0.3)
+    good, other = plane.predict(), plane.predict()
+    beyond, stranger = {"id": other["id"], "wrong": [999]}, {"id": "nobody", "loss": 1}
+    plane.send(good, good, beyond, other, stranger, b"\xff\x00", b"{oops", b"[]")
+    plane.expect(learned=2, duplicate=1, invalid=4, unknown=1)
+
+    assert [each.id for each in plane.joined()] == [good["id"], other["id"]]
+    rejected = plane.rejected()
+    assert [(each["reason"], each["id"], each["offset"], each["event"]) for each in rejected] == [
+        ("duplicate", good["id"], 1, good),
+        ("invalid", other["id"], 2, beyond),
+        ("invalid", None, 5, "\ufffd\x00"),
+        ("invalid", None, 6, "{oops"),
+        ("invalid", None, 7, []),
+        ("unknown", "nobody", 4, stranger),
+    ]
+    assert "999" in rejected[1]["message"]
+    assert base64.b64decode(rejected[2]["event_base64"]) == b"\xff\x00"
+
+
+def test_early_feedback_waits_for_its_decision_and_blocks_nothing(start, log_settings):
+    plane = start(log_settings, grace=600)
+    decision, early = plane.decide()
+    plane.send(early, early, plane.predict())
+    plane.expect(learned=1, pending=2)
+    plane.restart_ingestor()
+    plane.log_decisions(decision)
+    plane.expect(learned=2, duplicate=1)
+
+
+def test_the_loop_learns_what_the_learner_would_by_itself(start):
+    plane = start()
+    for count in (1, 40, 7):
+        plane.teach(count)
+    plane.expect(learned=48)
+    alone = reference()
+    alone.learn([each.decode() for each in plane.joined()])
+    assert plane.weights == weights(alone) != weights(reference())
+    statistics = plane.trainer.status().statistics
+    assert statistics.losses == 48
+    assert sum(statistics.label_judged.values()) == sum(len(e.labels) for e in STREAM[:48])
+
+
+def test_the_window_is_in_log_time_so_an_outage_expires_nothing(start, clock):
+    plane = start(window=60)
+    timely, tardy = plane.predict(), plane.predict()
+    decision, early = plane.decide()
+    plane.send(early)
+    clock.now_s += 5
+    plane.log_decisions(decision)
+    clock.now_s += 55
+    plane.send(timely)
+    clock.now_s += 1
+    plane.send(tardy)
+    clock.now_s += DAY
+    plane.restart_ingestor()
+    plane.expect(learned=2, late=1)
+    assert [each["id"] for each in plane.rejected()] == [tardy["id"]]
+
+
+def test_a_backlog_holds_log_time_back(start, clock, monkeypatch):
+    monkeypatch.setattr(join, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(ingestor, "_CHECKPOINT_S", 0)
+    plane = start(window=60, accept_silence=True)
+    plane.send([plane.predict() for _ in range(10)])
+    clock.now_s += DAY
+    plane.expect(learned=10)
+    assert not any(each.silent for each in plane.joined())
+
+
+def test_a_decision_that_comes_after_the_grace_is_too_late(start, clock):
+    plane = start(grace=10)
+    decision, early = plane.decide()
+    plane.send(early)
+    clock.now_s += 11
+    plane.log_decisions(decision)
+    plane.expect(unknown=1)
+
+
+def test_an_id_may_be_retried_or_used_after_the_window_but_not_reused_within_it(start, clock):
+    plane = start(window=60)
+    retried = plane.predict("retried", STREAM[0])
+    plane.predict("reused", STREAM[0])
+    plane.send(plane.predict("recycled", STREAM[0]), retried)
+    clock.now_s += 30
+    plane.predict("retried", STREAM[0])
+    plane.send(plane.predict("reused", STREAM[1]))
+    clock.now_s += 45
+    plane.send(retried, plane.predict("recycled", STREAM[2]))
+    plane.expect(learned=3, duplicate=1, invalid=1)
+    learned = [(each.id, each.decode()[0].input) for each in plane.joined()]
+    assert learned[2] == ("recycled", STREAM[2].input)
+    assert "differing decisions" in plane.rejected()[0]["message"]
+
+
+@pytest.mark.parametrize("lose_cache", [False, True])
+def test_the_highest_revision_within_the_settling_time_is_learned(start, clock, lose_cache):
+    plane = start(settle=30)
+    plane.predict("edited")
+    for revision, wrong in ((1, [0]), (3, [1]), (2, [0, 1]), (9, [999])):
+        plane.send({"id": "edited", "wrong": wrong, "revision": revision})
+        clock.now_s += 5
+    plane.expect(pending=1, duplicate=2, invalid=1)
+    if lose_cache:
+        shutil.rmtree(plane.state / "join")
+    plane.restart_ingestor()
+    clock.now_s += 11
+    plane.send({"id": "edited", "wrong": [], "revision": 4})
+    plane.expect(learned=1, duplicate=3, invalid=1)
+    assert json.loads(plane.joined()[0].feedback) == {"id": "edited", "wrong": [1], "revision": 3}
+
+
+def test_silence_is_acceptance_once_but_not_after_a_complaint(start, clock):
+    plane = start(window=60, accept_silence=True)
+    quiet, judged, garbled = (plane.predict(name) for name in ("quiet", "judged", "garbled"))
+    plane.send(judged, garbled | {"wrong": [999]})
+    clock.now_s += 59
+    plane.expect(learned=1, invalid=1)
+    assert len(plane.joined()) == 1
+    clock.now_s += 2
+    plane.send(quiet)
+    plane.expect(learned=1, invalid=1, late=1)
+    plane.restart_ingestor()
+    plane.step()
+    assert [json.loads(each.feedback) for each in plane.joined() if each.silent] == [
+        {"id": "quiet", "wrong": []}
+    ]
+    assert plane.trainer.status().statistics.silent == 1
+
+
+def test_old_decisions_are_forgotten(start, clock, monkeypatch):
+    monkeypatch.setattr(ingestor, "_CHECKPOINT_S", 0)
+    plane = start(window=60, grace=0)
+    old = plane.predict()
+    clock.now_s += 2 * 3600
+    recent = plane.predict()
+    plane.step()
+    assert plane.ingestor.status().open_decisions == 1
+    plane.send(old, recent)
+    plane.expect(learned=1, unknown=1)
+
+
+def test_a_restart_in_the_middle_of_an_array_goes_on_from_the_next_item(start, monkeypatch):
+    monkeypatch.setattr(join, "_BATCH_BYTES", 1)
+    plane = start()
+    events = [plane.predict() for _ in range(5)]
+    plane.send(events)
+    for _ in events:
+        plane.ingestor.step()
+        plane.restart_ingestor()
+    plane.expect(learned=5)
+    assert [each.id for each in plane.joined()] == [each["id"] for each in events]
+
+
+def test_hostile_records_stop_nothing(start):
+    plane = start()
+    plane.log.append("decisions", [b"", b"\x01junk", b"\x09later"])
+    plane.log.append("journal", [b"junk"])
+    deep, huge = b'{"id":"x","loss":0,"meta":' + b"[" * 50_000, b'{"id":"' + b"x" * 2**21 + b'"}'
+    plane.send(deep, huge, b"", b"null", [1, [2]], b'{"id":"\\ud800","loss":0}', plane.predict())
+    plane.expect(learned=1, invalid=7)
+    assert len(plane.rejected()) == 7
+
+
+def test_a_throttled_loop_leaves_its_backlog_in_the_log(start):
+    plane = start(LogSettings(learn_rate_limit=1e-3))
+    plane.teach(3)
+    plane.expect(learned=1)
+    assert plane.ingestor.status().feedback_lag == 1
