@@ -2,13 +2,19 @@
 
 import logging
 from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
+from unicodedata import is_normalized, normalize
+
+import msgspec
+import regex
 
 from streaming_bls.corpora.document import Source, quoted
 from streaming_bls.scores.spans import TypedSpan, labels_of
 
 _log = logging.getLogger(__name__)
 _TYPE_KEYS = ("label", "type", "tag", "labels", "entity", "entity_group")
+_COMPOSABLE = regex.compile(r".[\p{M}\u1160-\u11ff]*", regex.DOTALL)
 _Offsets = list[tuple[int, int]]
 
 
@@ -81,11 +87,15 @@ class SpanAligner:
             )
             quote = item.get("text") if isinstance(item.get("text"), str) else None
             item = [start, end, kind[0] if isinstance(kind, list) and kind else kind, quote]
-        match item:
-            case [int(start), int(end), str(kind), *rest] if kind.strip():
-                quote = rest[0] if rest and isinstance(rest[0], str) else None
-                return _Span(kind.strip(), start, end, quote)
-        raise self._source.error("a span needs a whole `start` and `end`, and a `label`", line)
+        try:
+            start, end, kind = msgspec.convert(item[:3], tuple[int, int, str], strict=False)
+        except (msgspec.ValidationError, TypeError) as error:
+            cause = "a span needs a whole `start` and `end`, and a `label`"
+            raise self._source.error(cause, line) from error
+        if not kind.strip():
+            raise self._source.error(f"the span {start}-{end} has an empty label", line)
+        quote = item[3] if item[3:] and isinstance(item[3], str) else None
+        return _Span(kind.strip(), start, end, quote)
 
     def _ordered(self, spans: list[_Span], length: int, line: int) -> list[_Span]:
         ordered = sorted(dict.fromkeys(spans), key=lambda span: span[1:3])
@@ -102,14 +112,20 @@ class SpanAligner:
 
 
 def _in_code_points(spans: list[_Span], text: str, edges: set[int], unit: Any) -> list[_Span]:
-    """Tools written in JavaScript count UTF-16 units. Unless told, take the reading that fits."""
-    if unit == "codepoint" or max(text) <= "\uffff":
-        return spans
-    positions = [at for at, letter in enumerate(text) for _ in range(1 + (letter > "\uffff"))]
-    positions.append(len(text))
-    if not all(0 <= span.start < span.end < len(positions) for span in spans):
-        return spans
-    moved = [span._replace(start=positions[span.start], end=positions[span.end]) for span in spans]
+    """Offsets may count UTF-16 units, as JavaScript does, or the text before it was decomposed.
+
+    Unless the file says which, take the reading that fits the tokens best.
+    """
+
+    def moved(pieces: Iterable[str], length: Callable[[str], int]) -> list[_Span]:
+        places, at = [], 0
+        for piece in pieces:
+            places += [at] * length(piece)
+            at += len(piece)
+        places.append(at)
+        if not all(0 <= span.start < span.end < len(places) for span in spans):
+            return spans
+        return [span._replace(start=places[span.start], end=places[span.end]) for span in spans]
 
     def fit(reading: list[_Span]) -> int:
         return sum(
@@ -120,4 +136,12 @@ def _in_code_points(spans: list[_Span], text: str, edges: set[int], unit: Any) -
             for _, start, end, quote in reading
         )
 
-    return moved if unit == "utf16" or fit(moved) > fit(spans) else spans
+    readings = {"codepoint": spans}
+    if max(text) > "\uffff":
+        readings["utf16"] = moved(text, lambda letter: 1 + (letter > "\uffff"))
+    if not is_normalized("NFC", text):
+        pieces = _COMPOSABLE.findall(text)
+        readings["composed"] = moved(pieces, lambda piece: len(normalize("NFC", piece)))
+    if unit in ("codepoint", "utf16"):
+        return readings.get(unit, spans)
+    return max(readings.values(), key=fit)

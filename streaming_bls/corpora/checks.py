@@ -1,5 +1,6 @@
 """What must hold of sentences in any format before a learner sees them."""
 
+import re
 import unicodedata
 from functools import cache
 
@@ -7,6 +8,8 @@ from streaming_bls.corpora.document import Document, Source, quoted
 from streaming_bls.events.example import Example
 from streaming_bls.limits import MAX_COLUMNS, MAX_LABEL_LENGTH, MAX_TOKEN_BYTES, MAX_TOKENS
 
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff]")
+_CONTROL = re.compile("[\0-\x1f\x7f]")
 Fault = tuple[str, int]  # A cause, and the token that it is about.
 
 
@@ -29,7 +32,7 @@ def check_sentences(source: Source, document: Document) -> None:
 
 
 def clean_label(label: str) -> str:
-    return unicodedata.normalize("NFC", label.replace("\u200b", "").strip())
+    return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", label).split()))
 
 
 def _input_fault(example: Example, columns: int, for_model: bool) -> Fault | None:
@@ -65,6 +68,9 @@ def _answer_fault(example: Example, task: str) -> Fault | None:
         return f"{quoted(example.input.tokens[labels.index('')])} has no label", labels.index("")
     if labels and len(longest := max(labels, key=len)) > MAX_LABEL_LENGTH:
         return f"a label is longer than {MAX_LABEL_LENGTH} characters", labels.index(longest)
+    if labels and _CONTROL.search("".join(labels)):
+        odd = next(filter(_CONTROL.search, labels))
+        return f"the label {quoted(odd)} holds a control character", labels.index(odd)
     return _tree_fault(heads) if heads else None
 
 

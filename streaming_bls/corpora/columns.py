@@ -13,6 +13,7 @@ from streaming_bls.events.decision import Output
 # Other white space, such as U+00A0 and U+2028, belongs to the token.
 _BLANKS = " \t"
 _FIELD = re.compile(r"[^ \t]+")
+_BREAK = re.compile(r'\s*$|""(\t"")*$|\s*"?-DOCSTART-')
 _METADATA = re.compile(r"#+ ?[\w.-]+(?: \w+)? ?[=:] |# new(?:doc|par)\b")
 _COMMENT = re.compile(r"#+(?:\s|$)|#\w+=")
 _IN_QUOTES = re.compile(r'"(?:[^"]|"")+"')
@@ -100,7 +101,7 @@ def _split(source: Source) -> tuple[list[list[Row]], bool]:
 def _blocks(lines: list[str]) -> list[_Block]:
     blocks: list[_Block] = [[]]
     for number, line in enumerate(lines, 1):
-        if not line.strip() or line.lstrip().startswith("-DOCSTART-"):
+        if _BREAK.match(line):
             blocks.append([])
         elif blocks[-1] or not _METADATA.match(line) or _is_tabbed_row(line):
             blocks[-1].append((number, line))

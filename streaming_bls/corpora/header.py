@@ -11,6 +11,7 @@ SENTENCE = tuple(
     for ending in ("id", "number", "num", "no", "nr", "index", "idx", "")
     for stem in ("sentence", "sent")
 )
+DOCUMENT = ("doc", "docid", "document", "documentid")
 HEAD = ("head", "parent", "governor")
 _TAG = ("upos", "pos", "postag", "upostag", "xpos")
 _LABEL = ("label", "tag", "gold")

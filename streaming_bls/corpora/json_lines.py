@@ -27,8 +27,7 @@ _REFERENCES = ("reference", "target")
 
 def looks_like_json(source: Source) -> bool:
     start = "\n".join([line for line in source.lines[:100] if line.strip()][:5])
-    named = re.search(r"\.(nd)?jsonl?\b", source.path.name.lower())
-    return bool(_OPENING.match(start) or (named and start.lstrip().startswith(("{", "["))))
+    return bool(_OPENING.match(start) or {".json", ".jsonl"} & set(source.path.suffixes))
 
 
 class _Token(msgspec.Struct):

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from streaming_bls.corpora import running_text
+from streaming_bls.corpora.cells import find_dialect
 from streaming_bls.corpora.checks import check_sentences, clean_label
 from streaming_bls.corpora.columns import read_columns
 from streaming_bls.corpora.conllu import looks_like_conllu, read_conllu
@@ -12,7 +13,7 @@ from streaming_bls.corpora.generated import generate
 from streaming_bls.corpora.json_lines import looks_like_json, read_json_lines
 from streaming_bls.corpora.parallel import read_candidates, read_parallel
 from streaming_bls.corpora.schemes import convert_to_iob2
-from streaming_bls.corpora.table import find_dialect, read_table
+from streaming_bls.corpora.table import read_table
 from streaming_bls.corpora.text import read_lines
 from streaming_bls.corpora.vocabulary import Domain
 from streaming_bls.corpora.writing import as_columns, as_conllu

@@ -1,15 +1,14 @@
 """Tables as spreadsheets save them: a token a row, or a sentence a row."""
 
 import ast
-import csv
-import io
 import re
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import groupby
+from unicodedata import normalize
 
 from streaming_bls.corpora import grid, header
+from streaming_bls.corpora.cells import Dialect, read_rows, titled, write_rows
 from streaming_bls.corpora.columns import layout_by_position
 from streaming_bls.corpora.document import Document, Source, quoted
 from streaming_bls.corpora.grid import Layout, Row
@@ -17,59 +16,11 @@ from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
 
-_DELIMITERS = ",;\t|"
-_TITLE_LINES = 10  # How far down a header is looked for.
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
 
 
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    header_line: int = 0  # 0 if there is no header.
-    quoting: bool = True
-
-
-def find_dialect(source: Source) -> Dialect | None:
-    """How a file is a table, if it has a header that names its columns, or is called CSV."""
-    for number, line in enumerate(source.lines[:_TITLE_LINES], 1):
-        for delimiter in _DELIMITERS + " ":
-            names = [header.plain(cell) for cell in line.split(delimiter) if cell.strip()]
-            if (delimiter in line or line.strip('" ').isalpha()) and _is_header(
-                source, names, number, delimiter
-            ):
-                return Dialect(delimiter, number, _uses_quoting(source.lines, delimiter))
-    if ".csv" not in source.path.name.lower():
-        return None
-    lines = [line for line in source.lines[:100] if line.strip()]
-    for delimiter in _DELIMITERS.replace("\t", ""):  # With tabs it is a column file.
-        if 2 * sum(delimiter in line for line in lines) > len(lines):
-            return Dialect(delimiter)
-    return None
-
-
-def _is_header(source: Source, names: list[str], number: int, delimiter: str) -> bool:
-    known = {name for name in names if header.is_known(name)}
-    if not known & {*header.TOKEN, *header.SENTENCE}:
-        return False
-    if ".csv" in source.path.name.lower() and delimiter != " ":
-        return len(known) > 1 or (number == 1 and not source.labelled)
-    # Elsewhere `word POS` may be a word and its tag, unless nothing like it stands above.
-    above = [line.split(delimiter) for line in source.lines[: number - 1]]
-    if any(sum(bool(cell.strip()) for cell in cells) == len(names) for cells in above):
-        return False
-    return len(known) > 1 and (delimiter != " " or (number == 1 and len(known) == len(names)))
-
-
-def _uses_quoting(lines: list[str], delimiter: str) -> bool:
-    """Between tabs or spaces, a quotation mark is often just a token."""
-    if delimiter not in "\t ":
-        return True
-    cells = (cell for line in lines if '"' in line for cell in line.split(delimiter))
-    return all(re.fullmatch(r'"([^"]|"")*"', cell) for cell in cells if cell.startswith('"'))
-
-
 def read_table(source: Source, dialect: Dialect) -> Document:
-    rows = list(_rows(source, dialect))
+    rows = list(read_rows(source, dialect))
     titles = rows.pop(0).fields if dialect.header_line else []
     names = [header.plain(title) for title in titles]
     rows = [row for row in rows if row.fields != titles or not titles]  # Joined files repeat it.
@@ -77,40 +28,21 @@ def read_table(source: Source, dialect: Dialect) -> Document:
         raise source.error("the file holds no sentences")
     _even_out(source, rows, len(names))
     if not names:
-        sentences = _sentences(rows, None)
+        sentences = _sentences(rows)
         layout = layout_by_position(source, sentences)
         return _token_rows(source, dialect, titles, rows, sentences, layout)
     layout, key = _layout_by_name(source, names, dialect.header_line)
     filled = [row for row in rows if row.fields]
     if key is None and _holds_sentences(names, filled, layout):
+        if all(grid.is_number(row.fields[layout.token] or "0") for row in filled):
+            cause = "the header names no column of tokens; call it `token`"
+            raise source.error(cause, dialect.header_line)
         return _sentence_rows(source, dialect, titles, filled, layout)
     if key is None and len(filled) == len(rows) and len(rows) > 200:
         cause = "nothing parts the sentences; add a column called `sentence`, or empty rows"
         raise source.error(cause, dialect.header_line)
-    return _token_rows(source, dialect, titles, rows, _sentences(rows, key), layout)
-
-
-def _rows(source: Source, dialect: Dialect) -> Iterator[Row]:
-    """The rows from the header on, without the empty cells at their ends."""
-    skipped = max(dialect.header_line - 1, int(source.lines[0].lower().startswith("sep=")))
-    reader = csv.reader(
-        (f"{line.rstrip(' ')}\n" for line in source.lines[skipped:]),
-        delimiter=dialect.delimiter,
-        quoting=csv.QUOTE_MINIMAL if dialect.quoting else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
-    )
-    line = skipped + 1
-    try:
-        for cells in reader:
-            fields = [cell.strip(" \t") for cell in cells]
-            while fields and not fields[-1]:
-                fields.pop()
-            yield Row(line, [] if "-DOCSTART-" in fields else fields)
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        cause = f'a quoted cell does not end properly ({error}); a lone " is written """"'
-        raise source.error(cause, line) from error
+    keys = [] if key is None else [key, *(at for at, n in enumerate(names) if n in header.DOCUMENT)]
+    return _token_rows(source, dialect, titles, rows, _sentences(rows, keys), layout)
 
 
 def _even_out(source: Source, rows: list[Row], named: int) -> None:
@@ -159,18 +91,19 @@ def _holds_sentences(names: list[str], rows: list[Row], layout: Layout) -> bool:
     return 2 * several > len(rows)
 
 
-def _sentences(rows: list[Row], key: int | None) -> list[list[Row]]:
+def _sentences(rows: list[Row], keys: Sequence[int] = ()) -> list[list[Row]]:
     """A sentence's name may stand on its first row only, as merged cells are saved."""
-    if key is None:
+    if not keys:
         return [list(run) for filled, run in groupby(rows, lambda row: bool(row.fields)) if filled]
     sentences: list[list[Row]] = []
-    current = None
+    current: dict[int, str] = {}
     for row in rows:
         if not row.fields:
             continue
-        if not sentences or row.fields[key] not in ("", current):
+        named = {at: normalize("NFKC", row.fields[at]) for at in keys if row.fields[at]}
+        if not sentences or not named.items() <= current.items():
             sentences.append([])
-            current = row.fields[key]
+            current |= named
         sentences[-1].append(row)
     return sentences
 
@@ -187,7 +120,7 @@ def _token_rows(
         written = {row.line: row.fields for row in rows}
         for sentence, output in zip(sentences, outputs, strict=True):
             written.update(grid.answered(sentence, layout, output))
-        return _table(dialect, titles, layout, list(written.values()))
+        return write_rows(dialect, titles, layout, list(written.values()))
 
     examples = [grid.example_of(source, sentence, layout) for sentence in sentences]
     return Document(examples, grid.lines_of(sentences), render)
@@ -205,8 +138,8 @@ def _sentence_rows(
                 fields[layout.label] = _cell(grid.labels_or_relations(output))
             if layout.head is not None:
                 fields[layout.head] = _cell([str(head) for head in output.heads or ()])
-            written.append(fields[: len(_titled(titles, layout))])
-        return _table(dialect, titles, layout, written)
+            written.append(fields[: len(titled(titles, layout))])
+        return write_rows(dialect, titles, layout, written)
 
     examples = [_sentence_of(source, row, layout) for row in rows]
     return Document(examples, [[row.line] for row in rows], render)
@@ -247,18 +180,3 @@ def _as_list(cell: str) -> list[str] | None:
 
 def _cell(items: list[str]) -> str:
     return " ".join(items) if _items(" ".join(items)) == items else repr(items)
-
-
-def _titled(titles: list[str], layout: Layout) -> list[str]:
-    added = {layout.head: "head", layout.label: "label" if layout.head is None else "relation"}
-    return titles + [name for at, name in added.items() if at is not None and at >= len(titles)]
-
-
-def _table(dialect: Dialect, titles: list[str], layout: Layout, rows: list[list[str]]) -> str:
-    if titles:
-        rows = [_titled(titles, layout), *rows]
-    if not dialect.quoting:
-        return "".join(f"{dialect.delimiter.join(fields)}\n" for fields in rows)
-    text = io.StringIO()
-    csv.writer(text, delimiter=dialect.delimiter, lineterminator="\n").writerows(rows)
-    return text.getvalue()

@@ -66,6 +66,7 @@ FORMS = {
     "titled.csv": "sep=;\nMy data;;\n\nTag;Token;Sentence ID;\n"
     + rows("{label};{token};{s};\n", quote=True),
     "sentence.tsv": "sent_id\ttoken\tner\n" + rows("{s}\t{token}\t{label}\n", between=""),
+    "documents.csv": "doc,sentence,word,tag\n" + rows("{s},0,{token},{label}\n", quote=True),
     "bare.csv": rows("{token},{label}\n", between=",\n", quote=True),
     "rows.csv": 'sentence,labels\n"# Ann Lee Bo , Rome",O B-PER I-PER B-PER O B-LOC\n'
     '"#go ""Oslo",O O B-LOC\n',
@@ -160,10 +161,16 @@ def test_labels_are_composed_and_tokens_left_alone(saved):
     assert (example.input.tokens, example.labels) == (["e\u0301"], ["É"])
 
 
-@pytest.mark.parametrize("span", [[3, 7, "LOC"], [5, 9, "LOC"], [2, 8, "LOC"]])
+@pytest.mark.parametrize("span", [[3, 7, "LOC"], [5, 9, "LOC"], [2, 8, "LOC"], ["3", 7.0, "LOC"]])
 def test_spans_in_code_points_in_utf16_or_with_spaces(saved, span):
     line = json.dumps({"text": "😀😀 Oslo rocks", "entities": [span]})
     assert read_examples(saved(line), CHUNK)[0].labels == ["O", "O", "B-LOC", "O"]
+
+
+def test_spans_counted_before_the_text_was_decomposed(saved):
+    text = unicodedata.normalize("NFD", "Zoë à Oslo")
+    line = json.dumps({"text": text, "spans": [[0, 3, "PER"], [6, 10, "LOC"]]})
+    assert read_examples(saved(line), CHUNK)[0].labels == ["B-PER", "O", "B-LOC"]
 
 
 def test_a_span_that_cuts_a_token_is_widened_aloud(saved, caplog):
@@ -188,6 +195,7 @@ def test_a_span_that_cuts_a_token_is_widened_aloud(saved, caplog):
         ("a.csv", "sentence,word,tag\n1,a,O\n1,b,\n", ":3: 'b' has no label"),
         ("a.csv", "sentence,word,tag\n1,#NAME?,O\n", ":2: .* formula"),
         ("a.csv", "sentence,word,colour\n1,a,O\n", ":1: .* call it `label`"),
+        ("a.csv", "sentence,tag\n1,O\n", ":1: .* call it `token`"),
         ("a.csv", "sentence,tags\na b c,O O\n", ":2: there are 3 tokens and 2 labels"),
         (
             "a.jsonl",
