@@ -47,8 +47,8 @@ def read_labels(file: str | Path) -> list[str]:
     labels = []
     for number, line in enumerate(read_lines(path), 1):
         label = clean_label(line)
-        if "\t" in label or len(label) > MAX_LABEL_LENGTH:
-            raise FileError(path, f"expected one label a line, not {quoted(label)}", number)
+        if "\t" in line.strip() or len(label) > MAX_LABEL_LENGTH:
+            raise FileError(path, f"expected one label a line, not {quoted(line)}", number)
         if label and not label.startswith("# "):  # A lone `#` is a Penn tag.
             labels.append(label)
     if not labels:

@@ -41,10 +41,15 @@ JUNK = [
     "{}",
 ]
 JUNK += ['""', "\n\n", "|||", "9" * 5000, "[" * 5000, '"\\ud800"', "B-", "word", "text"]
+VALUES = ["null", "true", "-1", "2.5", "1e999", "NaN", "9" * 30, '""', "[]", "[[]]", "{}", "[null]"]
 
 
 def damage(text, chance):
     pieces = re.findall(r'"[^"]*"|\w+|.', text, re.DOTALL)
+    if text[0] in "[{" and chance.random() < 0.7:  # Other damage seldom leaves valid JSON.
+        at = chance.choice([at for at, piece in enumerate(pieces) if piece[0] in '"0123456789'])
+        pieces[at] = chance.choice([*VALUES, *(piece for piece in pieces if piece[0] == '"')])
+        return "".join(pieces).encode()
     for _ in range(chance.randint(1, 3)):
         at, length = chance.randrange(len(pieces)), chance.choice([0, 1, 1, 1, 4, 40])
         pieces[at : at + length] = [chance.choice(chance.choice([JUNK, pieces]))]
