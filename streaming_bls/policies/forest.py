@@ -50,7 +50,10 @@ class ForestPolicy(LogLinearPolicy[Derivations]):
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        return {"bits": 21, "epochs": 4, "beam": 30}
+        own: dict[str, Any] = {"bits": 21, "epochs": 4, "beam": 30}
+        if not (spec.settings.plain or spec.settings.adagrad is False):
+            own["learning_rate"] = 0.3
+        return own
 
     def initial_weights(self) -> dict[int, float]:
         return dict(enumerate(self.decoder.weights.tolist()))

@@ -36,12 +36,12 @@ class Decoder:
         self._sources, self._rule_start = index_grammar(grammar), grammar.rule_start
         self.rules, self.dense_names = rules_of(grammar), dense_names(grammar)
         self.beam, self.prunes = beam, ngrams is not None
-        self._words = unpack_words(grammar.words)
-        self._numbers = {word: number for number, word in enumerate(self._words)}
+        self.words = unpack_words(grammar.words)
+        self._numbers = {word: number for number, word in enumerate(self.words)}
         self._model = None if ngrams is None else index_ngrams(ngrams)
         known = [] if ngrams is None else unpack_words(ngrams.words)
         self._model_numbers = {word: number for number, word in enumerate(known) if number > END}
-        self._model_words = _look_up(self._model_numbers, self._words, UNKNOWN)
+        self._model_words = _look_up(self._model_numbers, self.words, UNKNOWN)
         self.reweigh(weights)
 
     def reweigh(self, weights: Doubles) -> None:
@@ -69,13 +69,13 @@ class Decoder:
         return pack(prune(chart, self._scorer, words, self.beam))
 
     def translation(self, forest: Forest, edges: Ints, tokens: Sequence[str]) -> list[str]:
-        known = len(self._words)
+        known = len(self.words)
         words = target_words(self.rules, forest.rules[forest.rule[edges]]).tolist()
-        return [self._words[word] if word < known else tokens[word - known] for word in words]
+        return [self.words[word] if word < known else tokens[word - known] for word in words]
 
     def k_best(self, forest: Forest, scores: Doubles, tokens: Sequence[str], k: int) -> list[Ints]:
         """The best derivation of each of the k best translations."""
-        known = len(self._words)
+        known = len(self.words)
         copies = [self._numbers.get(token, known + tokens.index(token)) for token in tokens]
         words = np.concatenate((np.arange(known), copies), dtype=np.int32)
         return k_best(forest, scores, self.rules, words, k)
@@ -90,9 +90,9 @@ class Decoder:
         word = feature - self.rules.dense
         if word < 0:
             return self.dense_names[feature]
-        if word < len(self._words):
-            return f"Word_{quote(self._words[word], safe='')}"
-        return f"Rule_{word - len(self._words)}"
+        if word < len(self.words):
+            return f"Word_{quote(self.words[word], safe='')}"
+        return f"Rule_{word - len(self.words)}"
 
     def _dense_features(self, rules: Ints) -> csr_array:
         starts, features, values = rule_features(self.rules, rules)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.translation.arrays import Doubles, pack_words
 from streaming_bls.translation.language_model import END, MARKERS, START, UNKNOWN, NGrams
+from streaming_bls.translation.trie import ROOT
 
 Numbers = NDArray[np.int64]
 NEVER = -99.0  # ARPA's stand-in for the log of 0.
@@ -49,7 +50,7 @@ def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int) -> NGrams:
     backoffs.append(np.ones(len(probabilities[-1])))
 
     log_probability = np.log10(np.concatenate(probabilities)).astype(np.float32)
-    log_probability[START + 1] = NEVER
+    log_probability[[ROOT, START + 1]] = 0.0, NEVER
     firsts = np.cumsum([0, *map(len, probabilities)])
     contexts = [level.context + first for level, first in zip(levels, firsts, strict=False)]
     return NGrams(
