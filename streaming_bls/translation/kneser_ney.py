@@ -50,7 +50,9 @@ def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int) -> NGrams:
     backoffs.append(np.ones(len(probabilities[-1])))
 
     log_probability = np.log10(np.concatenate(probabilities)).astype(np.float32)
-    log_probability[[ROOT, START + 1]] = 0.0, NEVER
+    backoff = np.log10(np.concatenate(backoffs)).astype(np.float32)
+    log_probability[ROOT] = backoff[ROOT] = 0.0
+    log_probability[START + 1] = NEVER
     firsts = np.cumsum([0, *map(len, probabilities)])
     contexts = [level.context + first for level, first in zip(levels, firsts, strict=False)]
     return NGrams(
@@ -58,7 +60,7 @@ def estimate_ngrams(sentences: Iterable[Sequence[str]], order: int) -> NGrams:
         np.concatenate([[0], *contexts]).astype(np.int32),
         np.concatenate([[0], *(level.word for level in levels)]).astype(np.int32),
         log_probability,
-        np.log10(np.concatenate(backoffs)).astype(np.float32),
+        backoff,
     )
 
 
