@@ -72,13 +72,18 @@ def run(problem: Problem, settings: Settings, iterations: int, checks: int = 20)
 
 
 def tune(
-    problem: Problem, start: Settings, choices: Mapping[str, Sequence[Any]], iterations: int
+    problem: Problem, start: Settings, choices: Mapping[Any, Sequence[Any]], iterations: int
 ) -> tuple[Settings, list[tuple[Settings, float]]]:
-    """The best settings on the dev set, choosing one at a time, and all that were tried."""
+    """The best settings on the dev set, choosing one at a time, and all that were tried.
+
+    Settings that depend on each other are chosen together: a tuple of names, with tuples of values.
+    """
     tried: list[tuple[Settings, float]] = []
     best = start
     for name, values in choices.items():
-        for settings in [{**best, name: value} for value in values]:
+        for value in values:
+            change = {name: value} if isinstance(name, str) else dict(zip(name, value, strict=True))
+            settings = {**best, **change}
             if all(settings != earlier for earlier, _ in tried):
                 tried.append((settings, run(problem, settings, iterations, checks=4).dev_score))
         best = max(tried, key=lambda attempt: attempt[1])[0]

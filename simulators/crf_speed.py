@@ -15,7 +15,7 @@ import pycrfsuite
 
 from simulators.bandit import Problem, stages
 from simulators.noun_phrases import Corpus, chunking_problem, read_corpus
-from simulators.tables import print_table
+from simulators.rig import print_table
 
 EPOCHS = 5
 ROUNDS = 3
@@ -65,9 +65,14 @@ def main() -> None:
     peer = statistics.median(trainer.epoch_seconds)
     medians = {system: statistics.median(spent) for system, spent in seconds.items()}
     print_table(
-        ["System", "Order", "Sentences a CPU second", "Times CRFsuite"],
+        "Learning noun phrases",
         [
-            [name, order, f"{size / spent:,.0f}", f"{peer / spent:.2f}"]
+            {
+                "System": name,
+                "Order": order,
+                "Sentences a CPU second": size / spent,
+                "Times CRFsuite": peer / spent,
+            }
             for (name, order), spent in medians.items()
         ],
     )

@@ -23,4 +23,11 @@ class Dagger(SearchLearner):
             raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
 
     def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        imitate_all(lesson, at_face_value(lesson.marks), np.arange(len(events)), True, TUNE["margin"], TUNE["own"])
+        imitate_all(
+            lesson,
+            at_face_value(lesson.marks),
+            np.arange(len(events)),
+            True,
+            TUNE["margin"],
+            TUNE["own"],
+        )

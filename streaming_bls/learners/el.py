@@ -17,7 +17,7 @@ class ExpectedLossObjective(NamedTuple):
 
 class ExpectedLoss(LogLinearLearner):
     plain_rate = 3e-3
-    adagrad_rate = 0.1
+    adagrad_rate = 0.05
 
     @staticmethod
     def objective(settings: Any) -> Objective:

@@ -14,7 +14,12 @@ SKIP_BELOW = 0.01  # A state where the policy is this close to its target is not
 
 @kernel
 def imitate_all(
-    lesson: Lesson, evidence: Evidence, order: NDArray[np.int64], calibrating: bool, margin: float, own_path: bool
+    lesson: Lesson,
+    evidence: Evidence,
+    order: NDArray[np.int64],
+    calibrating: bool,
+    margin: float,
+    own_path: bool,
 ) -> None:
     rows = np.empty((3, len(lesson.scorer.scores)), np.float32)
     for sentence in order:
@@ -24,7 +29,14 @@ def imitate_all(
 
 
 @inner
-def imitate(lesson: Lesson, evidence: Evidence, sentence: int, rows: NDArray[np.float32], margin: float, own_path: bool) -> None:
+def imitate(
+    lesson: Lesson,
+    evidence: Evidence,
+    sentence: int,
+    rows: NDArray[np.float32],
+    margin: float,
+    own_path: bool,
+) -> None:
     """At each state that the policy reaches, raise the probability of the cheapest actions."""
     search, scorer, system = lesson.search, lesson.scorer, lesson.search.system
     cheapest, gradient, target = rows[0], rows[1], rows[2]

@@ -25,7 +25,17 @@ from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State
 
-TUNE = dict(damping=0.1, ceiling=1e3, fit_rate=0.1, fit_margin=0.0, margin=0.0, own=True, fit_own=True, keep=0.0, fit_damping=0.1)
+TUNE = dict(
+    damping=0.1,
+    ceiling=1e3,
+    fit_rate=0.1,
+    fit_margin=0.0,
+    margin=0.0,
+    own=True,
+    fit_own=True,
+    keep=0.0,
+    fit_damping=0.1,
+)
 
 
 class SearchLearner(Learner):
@@ -41,7 +51,9 @@ class SearchLearner(Learner):
         super().__init__(spec, state)
         self.bits = spec.settings.bits or 0
         width = self.task.system.masks.shape[1]
-        self.policy = state.table("policy", 1 << self.bits, width, served=True, optimiser_width=width)
+        self.policy = state.table(
+            "policy", 1 << self.bits, width, served=True, optimiser_width=width
+        )
         self.calibration = state.array("calibration", new_calibration(), served=True)
         self.events = state.array("events", np.zeros(1, np.int64), served=False)
 
@@ -54,7 +66,9 @@ class SearchLearner(Learner):
 
     @property
     def optimiser(self) -> AdaGrad:
-        return AdaGrad(float(self.spec.settings.learning_rate or 0), TUNE["damping"], TUNE["ceiling"])
+        return AdaGrad(
+            float(self.spec.settings.learning_rate or 0), TUNE["damping"], TUNE["ceiling"]
+        )
 
     def search(self, words: Words, breadth: int = 1) -> Search:
         return new_search(self.task.system, words, self.task.features, self.bits, breadth)
@@ -85,7 +99,9 @@ class SearchLearner(Learner):
 
     def imitate(self, lesson: Lesson, order: NDArray[np.int64]) -> None:
         """One supervised pass over the reference data."""
-        imitate_all(lesson, at_face_value(lesson.marks), order, False, TUNE["fit_margin"], TUNE["fit_own"])
+        imitate_all(
+            lesson, at_face_value(lesson.marks), order, False, TUNE["fit_margin"], TUNE["fit_own"]
+        )
 
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         words = describe_words(inputs)

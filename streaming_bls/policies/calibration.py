@@ -32,7 +32,9 @@ def confidence(calibration: Calibration, belief: float) -> float:
 
 
 @kernel
-def calibrate(calibration: Calibration, beliefs: NDArray[np.float32], out: NDArray[np.float64]) -> None:
+def calibrate(
+    calibration: Calibration, beliefs: NDArray[np.float32], out: NDArray[np.float64]
+) -> None:
 
     for token in range(len(beliefs)):
         out[token] = confidence(calibration, beliefs[token])

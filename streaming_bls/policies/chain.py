@@ -30,6 +30,7 @@ from streaming_bls.weights.lanes import padded
 from streaming_bls.weights.state import Tensors
 
 MAX_STATES = 625
+_TABLE_BITS = 24  # By default, a table has as many rows as give about 2^24 weights.
 
 _WINDOW = (
     *("lower[-2]", "lower[-1]", "lower[0]", "lower[1]", "lower[2]"),
@@ -60,11 +61,13 @@ class ChainPolicy(LogLinearPolicy[Lattice]):
         self._start = self._before if order == 1 else self._before * (count + 1)
         self._states = count**order
         self.row_count += count
-        self.width = padded(count if order == 1 else count + self._states)
+        self.width = _width(count, order)
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        return {"order": 1, "bits": 18, "epochs": 10}
+        width = _width(len(spec.labels), spec.settings.order or 1)
+        bits = _TABLE_BITS - (width - 1).bit_length()
+        return {"order": 1, "bits": min(max(bits, 16), 20), "epochs": 10}
 
     def structures(self, inputs: Sequence[Input]) -> Iterator[Lattice]:
         attributes, starts = describe_words(inputs)
@@ -96,6 +99,10 @@ class ChainPolicy(LogLinearPolicy[Lattice]):
     def _may_follow(self, previous: str, label: str) -> bool:
         continues = self.spec.task == "chunk" and label.startswith("I-")
         return not continues or previous[1:] == label[1:]
+
+
+def _width(labels: int, order: int) -> int:
+    return padded(labels if order == 1 else labels + labels**2)
 
 
 def _check_size(labels: int, order: int) -> None:

@@ -11,7 +11,8 @@ from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numba import types
-from numba.extending import overload_method
+from numba.core.typing.collections import NamedTupleAttribute
+from numba.extending import infer_getattr, overload_method
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import OPTIONS
@@ -21,6 +22,13 @@ Parts = NDArray[np.int32]  # One output. A part is listed as often as it is used
 PerPart = NDArray[np.float64]  # A number for each part of a structure.
 Rows = NDArray[np.float32]  # Rows of weights, or of a gradient.
 Interface = TypeVar("Interface", bound=type)
+
+
+@infer_getattr
+class _FieldsFirst(NamedTupleAttribute):
+    """Without this, a compiled method of any NamedTuple hides every field of the same name."""
+
+    key = types.NamedTuple
 
 
 def compiled_methods(protocol: Interface) -> Interface:

@@ -25,7 +25,9 @@ def read_sentence(request: Request, columns: int, max_tokens: int = MAX_TOKENS) 
     if not length:
         raise _invalid("the sentence has no tokens")
     if length > max_tokens:
-        raise EventError("too_large", f"the sentence has {length} tokens; the limit is {max_tokens}")
+        raise EventError(
+            "too_large", f"the sentence has {length} tokens; the limit is {max_tokens}"
+        )
     if len(given.columns) != columns:
         raise _invalid(
             f"the model reads {columns} input column(s) beside the tokens, "

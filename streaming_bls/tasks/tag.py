@@ -97,4 +97,6 @@ class TagTask(TokenTask):
         new = tuple(each for each in self.label_set({label}) if each not in self.index)
         if len(labels) + len(new) > self.room:
             return self.spec
-        return replace(self.spec, labels=labels + new, added_labels=self.spec.added_labels + len(new))
+        return replace(
+            self.spec, labels=labels + new, added_labels=self.spec.added_labels + len(new)
+        )

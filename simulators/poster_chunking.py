@@ -1,0 +1,111 @@
+"""Reproduce the poster's chunking experiment: tune on dev, learn from losses alone, test once.
+
+python -m simulators.poster_chunking
+"""
+
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from simulators.bandit import Problem, Run, Settings, run, tune
+from simulators.noun_phrases import POSTER_MODEL, Scorer, build, chunking_problem, read_corpus
+from simulators.rig import RESULTS, print_table, save
+
+POSTER = {"el": (7_500_000, 92.3), "pr": (4_700_000, 91.4), "ce": (5_900_000, 89.1)}
+POSTER_SUPERVISED = 93.5
+TUNING_ITERATIONS = 400_000
+DEFAULT_ITERATIONS = 1_000_000
+CHECK_EVERY = 50_000
+MILESTONE = 90.0  # The best check on a flat curve is chance, so speed is also measured to here.
+_L2 = (0.0, 1e-6, 1e-5)
+CHOICES: dict[str, dict[Any, Any]] = {
+    "el": {"learning_rate": (3e-3, 1e-2, 3e-2), "l2": _L2},
+    "pr": {
+        "pair_feedback": ("signed", "shifted", "continuous", "binary"),
+        "learning_rate": (1e-3, 3e-3, 1e-2),
+        "l2": _L2,
+    },
+    "ce": {
+        # The largest step is the rate over the clip, so each clip has its own rates.
+        ("clip", "learning_rate"): [
+            *((0.01, 3e-6), (0.01, 1e-5), (0.1, 3e-5), (0.1, 1e-4)),
+            *((0.5, 3e-4), (0.5, 1e-3), (1.0, 1e-3)),
+        ],
+        "l2": _L2,
+    },
+}
+
+
+def tuned(problem: Problem, learner: str) -> Settings:
+    start = {"learner": learner, "plain": True, "learning_rate": 3e-3, "l2": 0.0}
+    best, tried = tune(problem, start, CHOICES[learner], TUNING_ITERATIONS)
+    rows = [{"Settings": describe(settings), "Dev F1": score} for settings, score in tried]
+    print_table(f"Tuning {learner}, {TUNING_ITERATIONS:,} iterations each", rows)
+    return best
+
+
+def describe(settings: Settings) -> str:
+    shown = {name: value for name, value in settings.items() if name not in ("learner", "plain")}
+    return ", ".join(f"{name} {value}" for name, value in shown.items())
+
+
+def summary(result: Run, test: Scorer) -> dict[str, Any]:
+    passed = [iterations for iterations, score in result.curve if score >= MILESTONE]
+    return {
+        f"Iterations to dev F1 {MILESTONE:g}": passed[0] if passed else "never",
+        "Iterations chosen": result.iterations,
+        "Dev F1": result.dev_score,
+        "Test F1": test(result.weights),
+    }
+
+
+def plot(curves: dict[str, list[tuple[int, float]]]) -> None:
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, curve in curves.items():
+        colour, style = f"C{list(POSTER).index(name[:2])}", "-" if "plain" in name else "--"
+        axes.plot(*zip(*curve[1:], strict=True), style, color=colour, label=name, linewidth=1.2)
+    axes.set(xscale="log", ylim=(80, 95), xlabel="Iterations", ylabel="Dev F1")
+    axes.set_title("Noun phrases from zero weights and losses alone")
+    axes.grid(alpha=0.3)
+    axes.legend(ncols=2, loc="lower right")
+    figure.savefig(RESULTS / "poster_chunking.png", dpi=120)
+
+
+def main() -> None:
+    corpus = read_corpus()
+    supervised = build({"learner": "el", **POSTER_MODEL})
+    supervised.fit(corpus.train)
+    problem, test = chunking_problem(corpus, POSTER_MODEL), Scorer(corpus.test, supervised)
+    dev_score, test_score = problem.dev_score(supervised.weights), test(supervised.weights)
+    full = {"Dev F1": dev_score, "Test F1": test_score, "Poster F1": POSTER_SUPERVISED}
+    print_table("Full supervision", [full])
+
+    chosen, plain, curves = {}, [], {}
+    for learner, (iterations, published) in POSTER.items():
+        chosen[learner] = tuned(problem, learner)
+        result = run(problem, chosen[learner], iterations, iterations // CHECK_EVERY)
+        curves[f"{learner}, plain"] = result.curve
+        plain.append(
+            {"Learner": learner, "Tuned": describe(result.settings)}
+            | summary(result, test)
+            | {"Poster iterations": iterations, "Poster F1": published}
+        )
+    print_table("Plain form, second order", plain)
+
+    problem, test = chunking_problem(corpus, {}), Scorer(corpus.test, build({"learner": "el"}))
+    defaults = []
+    for learner in POSTER:
+        checks = DEFAULT_ITERATIONS // CHECK_EVERY
+        result = run(problem, {"learner": learner}, DEFAULT_ITERATIONS, checks)
+        curves[f"{learner}, defaults"] = result.curve
+        defaults.append({"Learner": learner} | summary(result, test))
+    print_table("Every setting at its default", defaults)
+
+    tables = {"supervised": full, "plain": plain, "defaults": defaults}
+    save("poster_chunking", tables | {"tuned": chosen, "curves": curves})
+    plot(curves)
+
+
+if __name__ == "__main__":
+    main()
