@@ -50,7 +50,7 @@ class Client:
         )
 
     @overload
-    def predict(self, request: RequestLike | None = None, /, **fields: Any) -> Prediction: ...  # type: ignore[overload-overlap]
+    def predict(self, request: RequestLike | None = None, /, **fields: Any) -> Prediction: ...
     @overload
     def predict(
         self, request: Sequence[RequestLike], /, **fields: Any

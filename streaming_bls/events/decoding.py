@@ -48,6 +48,11 @@ def decode_feedback(data: bytes | Raw) -> Feedback:
     return feedback
 
 
+def decode_as(data: bytes, kind: type[Decoded]) -> Decoded:
+    """Any other request body. Raises `EventError`: `invalid_json` or `invalid_request`."""
+    return _decode(Decoder(kind), data, "invalid_request")
+
+
 def split_items(body: bytes) -> list[Raw] | None:
     """The undecoded items of a JSON array, or None if `body` is no array."""
     if len(body) > MAX_VALUES and body.count(b",") + body.count(b"[") > MAX_VALUES:

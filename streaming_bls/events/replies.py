@@ -55,3 +55,29 @@ class Status(Struct):
     feedback: dict[str, int]
     actors: list[ActorStatus]
     down: list[str]
+
+
+class Snapshot(Struct):
+    """`time` is Unix time."""
+
+    id: str
+    policy_version: int
+    time: float
+    bytes: int
+    pinned: bool
+
+
+class SnapshotChoice(Struct, forbid_unknown_fields=True):
+    id: str
+
+
+class Resumption(Struct, forbid_unknown_fields=True):
+    """With `discard`, the feedback that came during the pause is not learned."""
+
+    discard: bool = False
+
+
+class Changed(Struct):
+    """The change is in the journal. If it is not yet `applied`, it will be in its turn."""
+
+    applied: bool

@@ -1,13 +1,16 @@
 """Settings of the prediction servers."""
 
+from ipaddress import ip_address
 from typing import Annotated
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
-from streaming_bls.settings.fields import Positive, PositiveCount, about
+from streaming_bls.errors import SettingsError
+from streaming_bls.settings.fields import Positive, PositiveCount, Probability, about
 
-MAX_REPLICAS = 1024
-Replicas = Annotated[int, Meta(ge=1, le=MAX_REPLICAS)]
+Replicas = Annotated[int, Meta(ge=1, le=1024)]
+_KEYS = ("api_key", "admin_key")
 
 
 class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -23,7 +26,7 @@ class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     admin_key: Annotated[str | None, about("The key that lets a caller change the model.")] = None
     allow_anonymous: Annotated[bool, about("Listen beyond loopback with no API key.")] = False
     allowed_hosts: Annotated[
-        tuple[str, ...], about("Host names that a loop with no API key answers to; `*` for any.")
+        tuple[str, ...], about("Names that the loop answers to, beside localhost and addresses.")
     ] = ()
     allowed_origins: Annotated[
         tuple[str, ...], about("Other web sites whose pages may call the loop.")
@@ -36,6 +39,39 @@ class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     log_timeout: Annotated[
         Positive, about("Seconds that an answer waits for the log before it goes out unlogged.")
     ] = 2.0
-    publish_interval: Annotated[
-        Positive, about("The fewest seconds between two policies sent to a server.")
-    ] = 0.02
+    control_share: Annotated[
+        Probability, about("Share of logged predictions that the trusted policy makes.")
+    ] = 0.0
+
+    def __post_init__(self) -> None:
+        for name in _KEYS:
+            key = getattr(self, name)
+            if key is not None and not (
+                key and key.isascii() and key.isprintable() and " " not in key
+            ):
+                raise SettingsError(f"{name} must be printable ASCII, with no space or line break")
+        if self.admin_key is not None and self.admin_key == self.api_key:
+            raise SettingsError("admin_key must differ from api_key, which applications hold")
+        if not (is_loopback(self.host) or self.api_key or self.allow_anonymous):
+            raise SettingsError(
+                f"anyone who reaches {self.host} could teach the model; set STREAMING_BLS_API_KEY, "
+                "or pass --allow-anonymous if the network is trusted"
+            )
+        if self.max_queue < self.max_batch:
+            raise SettingsError("max_queue must be at least max_batch")
+
+    def __repr__(self) -> str:
+        hidden = {name: "..." for name in _KEYS if getattr(self, name)}
+        return f"{type(self).__name__}({asdict(self) | hidden})"
+
+
+def is_address(host: str) -> bool:
+    try:
+        ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def is_loopback(host: str) -> bool:
+    return ip_address(host).is_loopback if is_address(host) else host.lower() == "localhost"

@@ -1,0 +1,9 @@
+"""`streaming-bls pause`."""
+
+from streaming_bls.cli.reaching import change
+from streaming_bls.settings.target import Target
+
+
+def command(target: Target) -> None:
+    """Stop a running loop from learning. Predictions go on, and feedback is kept."""
+    change(target, "pause", None, "Learning is paused")

@@ -1,0 +1,19 @@
+"""`streaming-bls resume`."""
+
+from typing import Annotated
+
+import msgspec
+
+from streaming_bls.cli.reaching import change
+from streaming_bls.events.replies import Resumption
+from streaming_bls.settings.fields import about
+from streaming_bls.settings.target import Target
+
+
+def command(
+    target: Target,
+    *,
+    discard: Annotated[bool, about("Do not learn the feedback that came meanwhile.")] = False,
+) -> None:
+    """Let a paused loop learn again."""
+    change(target, "resume", msgspec.json.encode(Resumption(discard)), "Learning has resumed")

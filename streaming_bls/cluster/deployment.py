@@ -1,0 +1,164 @@
+"""Running a loop from Python: what `serve`, `simulate --engine ray` and `demo` share."""
+
+import fcntl
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
+
+from streaming_bls.client import Client
+from streaming_bls.cluster.session import ray_session
+from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.control import Control
+from streaming_bls.loop.startup import prepare_loop
+from streaming_bls.loop.warming import compilation_progress, warm_learning
+from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.settings.serving import ServingSettings
+from streaming_bls.storage.model_file import decode_model
+from streaming_bls.web.ports import reserve_port
+
+if TYPE_CHECKING:
+    from streaming_bls.cluster.crew import Crew
+
+Note = Callable[[str], object]
+_EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Loop:
+    """A running loop, seen from a process that is connected to its Ray cluster."""
+
+    def __init__(self, crew: "Crew") -> None:
+        self.crew = crew
+
+    @property
+    def url(self) -> str:
+        """The address of one of its prediction servers."""
+        serving = self.crew.plan.serving
+        host = serving.host
+        if host in _EVERY_INTERFACE:
+            actors = [report.actor for report in self.crew.reports().values() if report]
+            servers = [actor.address for actor in actors if actor.role == "prediction_server"]
+            host = servers[0] if servers and serving.ray_address else _EVERY_INTERFACE[host]
+        return f"http://[{host}]:{serving.port}" if ":" in host else f"http://{host}:{serving.port}"
+
+    def status(self) -> dict[str, Any]:
+        with Client(self.url, self.crew.plan.serving.api_key) as client:
+            return client.status()
+
+    def export(self) -> Learner:
+        """The model as it is now."""
+        plan, name = self.crew.plan, self.crew.snapshot()
+        return decode_model(Control(plan.log, plan.state).export(name), name).learner
+
+    def cpu_seconds(self) -> dict[str, float]:
+        """The CPU time of each role's processes, since they started."""
+        seconds: dict[str, float] = defaultdict(float)
+        for report in filter(None, self.crew.reports().values()):
+            seconds[report.actor.role] += report.actor.cpu_seconds
+        return dict(seconds)
+
+    def stop(self, report: Note) -> None:
+        if self.crew.is_running() and not self.crew.stop():
+            report("The last snapshot was not confirmed; the next start will replay the journal")
+
+
+def _to_stderr(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def running_loop(
+    model: Learner | Path | None,
+    state: str | Path,
+    serving: ServingSettings = ServingSettings(port=0),  # noqa: B008
+    log: LogSettings = LogSettings(),  # noqa: B008
+    report: Note = _to_stderr,
+    *,
+    changes: LearningSettings = LearningSettings(),  # noqa: B008
+    detach: bool = False,
+) -> Iterator[Loop]:
+    """Start or resume a loop, and give it once it is ready.
+
+    On the way out it drains and writes a snapshot, unless it is detached, which leaves it running.
+    """
+    if detach and serving.ray_address is None:
+        raise SettingsError("--detach needs --ray-address: an embedded Ray ends with its driver")
+    state = Path(state).absolute()
+    with ExitStack() as stack, ExitStack() as starting:
+        stack.enter_context(_only_user_of(state))
+        if serving.ray_address is None:
+            holder = starting.enter_context(reserve_port(serving.host, serving.port))
+            serving = replace(serving, port=holder.getsockname()[1])
+            _prepare(model, state, log, changes, report)
+        stack.enter_context(ray_session(serving.ray_address))
+        from streaming_bls.cluster.actors import Plan
+        from streaming_bls.cluster.crew import Crew, free_port, own_node, refuse_running
+
+        refuse_running(log.name)
+        plan = Plan(serving, log, state, detach, own_node())
+        if serving.ray_address is not None:
+            plan = plan._replace(serving=replace(serving, port=free_port(plan)))
+            _prepare(model, state, log, changes, report)
+        loop = Loop(Crew(plan))
+        with ExitStack() as running:
+            running.callback(loop.stop, report)
+            loop.crew.start()
+            loop.crew.wait_until_ready()
+            starting.close()
+            if detach:
+                running.pop_all()
+            yield loop
+
+
+@contextmanager
+def found_loop(name: str, ray_address: str) -> Iterator[Loop]:
+    """The loop of that name on a Ray cluster, which is left running."""
+    with ray_session(ray_address):
+        from streaming_bls.cluster.crew import Crew
+
+        yield Loop(Crew.find(name))
+
+
+def _prepare(
+    model: Learner | Path | None,
+    state: Path,
+    log: LogSettings,
+    changes: LearningSettings,
+    report: Note,
+) -> None:
+    """Check the state, and compile here, once, what every actor would otherwise compile."""
+    prepared = prepare_loop(log, state, model, changes)
+    if prepared.resumed_from is not None:
+        report(f"Resuming from snapshot {prepared.resumed_from}")
+    with compilation_progress(report):
+        warm_learning(prepared.learner)
+
+
+@contextmanager
+def _only_user_of(state: Path) -> Iterator[None]:
+    """The system releases the lock when this process ends, however it does."""
+    try:
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = (state / "lock").open("a+")
+    except OSError as error:
+        raise FileError(state, f"cannot use this as the state: {error.strerror}") from error
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            lock.seek(0)
+            raise SettingsError(
+                f"a loop is already running on {state} (process {lock.read()}); stop it, or "
+                "choose another --state"
+            ) from None
+        lock.truncate(0)
+        lock.write(str(os.getpid()))
+        lock.flush()
+        yield

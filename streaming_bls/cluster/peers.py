@@ -1,0 +1,92 @@
+"""Finding a loop's actors by name, and calling them from a prediction server."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from streaming_bls.errors import StreamingBlsError
+from streaming_bls.loop.publishing import Held, Update
+from streaming_bls.loop.reports import PARAMETER_SERVER, Report, Reports
+
+_REFRESH_S = 1.0
+_REPORT_WAIT_S = 2.0
+_UPDATE_WAIT_S = 2.0
+_CHANGE_WAIT_S = 20.0
+_SNAPSHOT_WAIT_S = 50.0
+# Beyond a call's own wait: time to send a whole policy, after which the actor counts as lost.
+_SLACK_S = 8.0
+_RETRY_PAUSE_S = 0.1
+
+
+def namespace_of(loop: str) -> str:
+    return f"streaming-bls/{loop}"
+
+
+def find_actors(loop: str) -> dict[str, Any]:
+    """The actors of a loop that are alive or restarting, by name."""
+    namespace, found = namespace_of(loop), {}
+    for entry in ray.util.list_named_actors(all_namespaces=True):
+        if entry["namespace"] == namespace:
+            with suppress(ValueError):  # It has ended since the list was made.
+                found[entry["name"]] = ray.get_actor(entry["name"], namespace)
+    return dict(sorted(found.items(), key=lambda item: (len(item[0]), item[0])))
+
+
+class RayPeers:
+    """`Peers` on Ray. Servers come and go while a loop runs, so the names are looked up anew."""
+
+    def __init__(self, loop: str) -> None:
+        self._loop = loop
+        self._actors: dict[str, Any] = {}
+        self._found_at = -_REFRESH_S
+
+    async def reports(self) -> Reports:
+        await self._refresh()
+        actors = self._actors
+        calls = [_answer(actor.report.remote(), _REPORT_WAIT_S) for actor in actors.values()]
+        reports: list[Report | None] = await asyncio.gather(*calls)
+        return dict(zip(actors, reports, strict=True))
+
+    async def update_for(self, held: Held) -> Update | None:
+        update = await self._ask("update_for", _UPDATE_WAIT_S, held, _UPDATE_WAIT_S)
+        if update is None:
+            await asyncio.sleep(_RETRY_PAUSE_S)
+        return update
+
+    async def applied(self, offset: int) -> bool:
+        return bool(await self._ask("wait_applied", _CHANGE_WAIT_S, offset, _CHANGE_WAIT_S))
+
+    async def snapshot(self) -> str | None:
+        return await self._ask("snapshot", _SNAPSHOT_WAIT_S)
+
+    async def _ask(self, method: str, wait_s: float, *arguments: Any) -> Any:
+        if PARAMETER_SERVER not in self._actors:
+            await self._refresh()
+        if (actor := self._actors.get(PARAMETER_SERVER)) is None:
+            return None
+        return await _answer(getattr(actor, method).remote(*arguments), wait_s + _SLACK_S)
+
+    async def _refresh(self) -> None:
+        if time.monotonic() - self._found_at > _REFRESH_S:
+            with suppress(TimeoutError, RayError):
+                async with asyncio.timeout(_REPORT_WAIT_S):
+                    self._actors = await asyncio.to_thread(find_actors, self._loop)
+            self._found_at = time.monotonic()
+
+
+async def _answer(call: ray.ObjectRef, timeout_s: float) -> Any:
+    """The result of a call, or None if its actor is down or slow."""
+    try:
+        async with asyncio.timeout(timeout_s):
+            # Shielded, since Ray fails to deliver a late result to a cancelled future.
+            return await asyncio.shield(asyncio.wrap_future(call.future()))
+    except RayTaskError as error:
+        if isinstance(error.cause, StreamingBlsError):
+            raise error.cause from None
+        raise
+    except (TimeoutError, RayError):
+        return None

@@ -1,0 +1,72 @@
+"""Compiling or loading a learner's kernels before a request has to wait for them."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from numba.core import event
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Candidate, Request
+from streaming_bls.learners import build_learner
+from streaming_bls.learners.base import Learner
+from streaming_bls.weights.random import new_random
+
+_WORDS = ["One", "small", "step"]
+_FEEDBACK = (
+    Feedback("warm", loss=0.5),
+    Feedback("warm", wrong=[0]),
+    Feedback("warm", wrong=[]),
+    Feedback("warm", preferred="b"),
+)
+
+
+def warm_predicting(learner: Learner) -> Decision:
+    """Predict once with exploration and once without."""
+    if learner.spec.task == "rerank":
+        request = Request(candidates=[Candidate(word, {word: 1.0}, word) for word in _WORDS])
+    else:
+        request = Request(tokens=_WORDS, columns=[_WORDS] * learner.spec.columns or None)
+    decision = learner.read(request, "warm", 0)
+    learner.decide([decision], None)
+    learner.decide([decision], new_random(0))
+    return decision
+
+
+def warm_learning(learner: Learner) -> None:
+    """Predict and learn once, on a copy of `learner`."""
+    copy = build_learner(learner.spec, learner.state.whole_policy())
+    decision = warm_predicting(copy)
+    for feedback in _FEEDBACK:
+        with suppress(EventError):
+            copy.check_feedback(decision, feedback)
+            copy.learn([(decision, feedback)])
+
+
+@contextmanager
+def compilation_progress(report: Callable[[str], object]) -> Iterator[None]:
+    """Report each kernel that has to be compiled. Those found in the cache pass in silence."""
+    with event.install_listener("numba:compile", _CompilationListener(report)):
+        yield
+
+
+class _CompilationListener(event.Listener):
+    def __init__(self, report: Callable[[str], object]) -> None:
+        self._report = report
+        self._depth = self._kernels = 0
+        self._began = 0.0
+
+    def on_start(self, started: event.Event) -> None:
+        if self._depth == 0:
+            if self._kernels == 0:
+                self._report("Compiling kernels; later starts will find them in the cache")
+            self._kernels, self._began = self._kernels + 1, time.monotonic()
+        self._depth += 1
+
+    def on_end(self, ended: event.Event) -> None:
+        self._depth -= 1
+        if self._depth == 0:
+            name = ended.data["dispatcher"].py_func.__name__.strip("_")
+            self._report(f"  {self._kernels}. {name} ({time.monotonic() - self._began:.1f} s)")

@@ -1,0 +1,154 @@
+"""Calls, responses and routes: the little of a web framework that the loop needs."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, MutableMapping
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.replies import Problem, Refusal
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Headers = tuple[tuple[bytes, bytes], ...]
+Clearance = Literal["probe", "page", "api", "admin"]
+
+STATUS_OF_CODE = {
+    "invalid_json": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "timeout": 408,
+    "refused": 409,
+    "too_large": 413,
+    "unsupported_encoding": 415,
+    "overloaded": 429,
+    "internal": 500,
+    "log_unavailable": 503,
+    "learner_unavailable": 503,
+}
+_INVALID = 422
+_HEADERS_OF_STATUS: dict[int, Headers] = {
+    401: ((b"www-authenticate", b"Bearer"),),
+    429: ((b"retry-after", b"1"),),
+    503: ((b"retry-after", b"1"),),
+}
+_STALLED_BODY_S = 30
+_DISCARD_S = 2
+
+encode_json = msgspec.json.Encoder().encode
+
+
+class Response(NamedTuple):
+    body: bytes
+    status: int = 200
+    content_type: bytes = b"application/json"
+    headers: Headers = ()
+
+
+class Budget:
+    """A bound on something that all of a server's calls hold together."""
+
+    def __init__(self, limit: int, what: str) -> None:
+        self.limit, self.held, self._what = limit, 0, what
+
+    def take(self, amount: int) -> None:
+        if self.held + amount > self.limit:
+            raise EventError(
+                "overloaded", f"the server holds its limit of {self.limit} {self._what}; retry"
+            )
+        self.held += amount
+
+    def give_back(self, amount: int) -> None:
+        self.held -= amount
+
+
+class Call:
+    """One HTTP request. Its body counts against `buffers` until `finish`."""
+
+    __slots__ = ("_buffers", "_held", "_receive", "_unread", "headers", "scope")
+
+    def __init__(self, scope: Message, receive: Receive, buffers: Budget) -> None:
+        self.scope = scope
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        self._receive, self._buffers = receive, buffers
+        self._held = 0
+        self._unread = True
+
+    @property
+    def query(self) -> Mapping[str, str]:
+        return dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
+
+    async def body(self, limit: int, *, budgeted: bool = True) -> bytes:
+        if self.headers.get(b"content-encoding", b"identity") != b"identity":
+            raise EventError("unsupported_encoding", "the body must not be compressed")
+        chunks: list[bytes] = []
+        size, declared = 0, int(self.headers.get(b"content-length", 0))
+        while self._unread and max(size, declared) <= limit:
+            chunks.append(await (self._later_chunk() if chunks else self._chunk()))
+            size += len(chunks[-1])
+            if budgeted:
+                self._buffers.take(len(chunks[-1]))
+                self._held = size
+        if max(size, declared) > limit:
+            raise EventError("too_large", f"the body is larger than {limit} bytes")
+        return b"".join(chunks)
+
+    async def discard_body(self) -> None:
+        """A client that is still sending when the connection closes never sees the refusal."""
+        if b"expect" not in self.headers:
+            with suppress(TimeoutError, EventError):
+                async with asyncio.timeout(_DISCARD_S):
+                    while self._unread:
+                        await self._chunk()
+
+    def finish(self) -> None:
+        self._buffers.give_back(self._held)
+
+    async def _chunk(self) -> bytes:
+        message = await self._receive()
+        self._unread = message.get("more_body", False)
+        if message["type"] == "http.disconnect":
+            raise EventError("timeout", "the caller left before its body was complete")
+        return message["body"]
+
+    async def _later_chunk(self) -> bytes:
+        try:
+            async with asyncio.timeout(_STALLED_BODY_S):
+                return await self._chunk()
+        except TimeoutError:
+            raise EventError("timeout", f"the body stalled for {_STALLED_BODY_S} s") from None
+
+
+class Route(NamedTuple):
+    """The handler's docstring, `takes` and `gives` make the route's OpenAPI entry.
+
+    A type of `bytes` stands for a file, and of `str` for text.
+    """
+
+    method: str
+    path: str
+    clearance: Clearance
+    handler: Callable[[Call], Awaitable[Response]]
+    gives: Any = None
+    takes: Any = None
+    status: int = 200
+    query: tuple[tuple[str, str], ...] = ()  # Each parameter's name and JSON type.
+
+
+def json_response(value: Any, status: int = 200) -> Response:
+    return Response(encode_json(value), status)
+
+
+def refusal(error: EventError) -> Refusal:
+    return Refusal(Problem(error.code, error.message))
+
+
+def error_response(error: EventError) -> Response:
+    status = STATUS_OF_CODE.get(error.code, _INVALID)
+    return Response(encode_json(refusal(error)), status, headers=_HEADERS_OF_STATUS.get(status, ()))

@@ -1,0 +1,36 @@
+"""Taking in a body of one item or an array of them, within the server's limits."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from msgspec import Raw
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decoding import split_items
+from streaming_bls.settings.serving import ServingSettings
+from streaming_bls.web.http import Budget, Call
+
+
+class Intake:
+    def __init__(self, settings: ServingSettings) -> None:
+        self._settings = settings
+        self.queue = Budget(settings.max_queue, "unanswered items")
+
+    async def read(self, call: Call) -> tuple[bytes, list[Raw] | None]:
+        """The body, and its items if it is an array."""
+        body = await call.body(self._settings.max_body_bytes)
+        items = split_items(body)
+        if items is not None and len(items) > self._settings.max_batch:
+            raise EventError(
+                "too_large",
+                f"the array has {len(items)} items; the limit is {self._settings.max_batch}",
+            )
+        return body, items
+
+    @contextmanager
+    def queued(self, items: int) -> Iterator[None]:
+        self.queue.take(items)
+        try:
+            yield
+        finally:
+            self.queue.give_back(items)

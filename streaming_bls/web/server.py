@@ -1,0 +1,117 @@
+"""One prediction server: the application under uvicorn, following the published policy."""
+
+import asyncio
+import gc
+import threading
+from pathlib import Path
+
+import uvicorn
+import uvloop
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from streaming_bls.loop.control import Control
+from streaming_bls.loop.predictor import Predictor
+from streaming_bls.loop.publishing import Replica
+from streaming_bls.loop.reports import Peers, ServerStatus
+from streaming_bls.loop.telemetry import ServerMetrics
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.settings.serving import ServingSettings
+from streaming_bls.stream import open_log
+from streaming_bls.web.admin import Admin
+from streaming_bls.web.app import App
+from streaming_bls.web.feedback import TakingFeedback
+from streaming_bls.web.following import Follower
+from streaming_bls.web.intake import Intake
+from streaming_bls.web.openapi import schema_routes
+from streaming_bls.web.page import page_routes
+from streaming_bls.web.ports import shared_socket
+from streaming_bls.web.predicting import Predicting
+from streaming_bls.web.watching import Watching
+
+MAX_HEAD_BYTES = 2**20
+_DRAIN_S = 10
+_KEEP_ALIVE_S = 75  # Above the idle limit of the usual load balancers, so that they close first.
+_STOP_CHECK_S = 0.05
+
+
+class Server:
+    """It listens only once it can predict, or it would draw callers away from those that can."""
+
+    def __init__(
+        self, serving: ServingSettings, log: LogSettings, state: Path, peers: Peers
+    ) -> None:
+        self._serving, self._log = serving, open_log(log, state)
+        self._metrics = metrics = ServerMetrics()
+        self._predictor = Predictor(Replica(), serving.control_share)
+        self._follower = Follower(self._predictor, peers, metrics)
+        intake, control = Intake(serving), Control(log, state)
+        metrics.queued.set_function(lambda: intake.queue.held)
+        routes = [
+            *Predicting(self._predictor, self._log, serving.log_timeout, intake, metrics).routes(),
+            *TakingFeedback(self._log, serving.log_timeout, intake).routes(),
+            *Watching(log.name, self._predictor, self._follower, peers, control).routes(),
+            *Admin(control, peers).routes(),
+        ]
+        app = App([*routes, *schema_routes(routes), *page_routes()], serving, metrics)
+        self._uvicorn = uvicorn.Server(_uvicorn_config(app))
+
+    def status(self) -> ServerStatus | None:
+        version = self._predictor.replica.held.version
+        return self._metrics.status(version) if self._uvicorn.started else None
+
+    def run(self, stop: threading.Event) -> None:
+        """Serve until `stop` is set, then answer the requests in hand."""
+        uvloop.run(self._run(stop))
+
+    async def _run(self, stop: threading.Event) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            following = tasks.create_task(self._follower.run())
+            while self._predictor.replica.learner is None and not stop.is_set():
+                await asyncio.sleep(_STOP_CHECK_S)
+            if not stop.is_set():
+                # What numba and Ray have loaded is for good; collecting it would stall requests.
+                gc.freeze()
+                listener = shared_socket(self._serving.host, self._serving.port)
+                serving = tasks.create_task(self._uvicorn.serve([listener]))
+                while not stop.is_set():
+                    await asyncio.sleep(_STOP_CHECK_S)
+                self._uvicorn.should_exit = True
+                await serving
+            following.cancel()
+
+
+class _BoundedProtocol(HttpToolsProtocol):
+    """httptools would gather a request's headers without end."""
+
+    _head_bytes: int | None = 0
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._head_bytes is not None:
+            self._head_bytes += len(data)
+            if self._head_bytes > MAX_HEAD_BYTES:
+                self.send_400_response("The headers are too large.")
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
+
+def _uvicorn_config(app: App) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http=_BoundedProtocol,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_S,
+        timeout_graceful_shutdown=_DRAIN_S,
+    )

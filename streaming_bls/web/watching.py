@@ -1,0 +1,123 @@
+"""The routes that tell how a loop is doing."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import asdict
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from streaming_bls.errors import EventError, StreamingBlsError
+from streaming_bls.events.replies import ServedPolicy, Status
+from streaming_bls.loop.control import Control
+from streaming_bls.loop.predictor import Predictor
+from streaming_bls.loop.reports import PARAMETER_SERVER, Peers, Reports, ServerStatus
+from streaming_bls.loop.status import Counts, TrainerStatus
+from streaming_bls.loop.telemetry import Exposition
+from streaming_bls.web.admin import snapshot_entries
+from streaming_bls.web.following import Follower
+from streaming_bls.web.http import Call, Response, Route, json_response
+
+_POLICY_WAIT_S = 1.0
+
+
+class Watching:
+    """Any prediction server answers for the whole loop, with what it last heard of the learner."""
+
+    def __init__(
+        self, name: str, predictor: Predictor, follower: Follower, peers: Peers, control: Control
+    ) -> None:
+        self._name, self._predictor, self._follower = name, predictor, follower
+        self._peers, self._control = peers, control
+        self._trainer: TrainerStatus | None = None
+
+    def routes(self) -> list[Route]:
+        received = (("received", "integer"),)
+        return [
+            Route("GET", "/healthz", "probe", self.health, dict[str, bool]),
+            Route("GET", "/readyz", "probe", self.readiness, dict[str, bool]),
+            Route("GET", "/metrics", "api", self.metrics, str),
+            Route("GET", "/v1/status", "api", self.status, Status),
+            Route("GET", "/v1/policy", "api", self.policy, ServedPolicy, query=received),
+            # What the built-in page draws. It changes with the page, so it is not in OpenAPI.
+            Route("GET", "/v1/overview", "api", self.overview),
+        ]
+
+    async def health(self, call: Call) -> Response:
+        """This server is alive."""
+        return json_response({"alive": True})
+
+    async def readiness(self, call: Call) -> Response:
+        """This server can predict, even if the log or the learner is down."""
+        return json_response({"ready": True})
+
+    async def metrics(self, call: Call) -> Response:
+        """The metrics of the whole loop, for Prometheus."""
+        text = Exposition(self._name, await self._peers.reports()).text()
+        return Response(text, content_type=CONTENT_TYPE_PLAIN_0_0_4.encode())
+
+    async def status(self, call: Call) -> Response:
+        """The policy version, the actors, and what became of all feedback."""
+        return json_response(self._status(await self._peers.reports()))
+
+    async def policy(self, call: Call) -> Response:
+        """This server's policy. Waits up to a second for it to reflect `received` events."""
+        try:
+            wanted = int(call.query.get("received", 0))
+        except ValueError:
+            raise EventError("invalid_request", "`received` must be a whole number") from None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_POLICY_WAIT_S):
+                while self._served().received < wanted:
+                    await self._follower.changed()
+        return json_response(self._served())
+
+    async def overview(self, call: Call) -> Response:
+        snapshots = []
+        reports = await self._peers.reports()
+        status, learner = self._status(reports), self._predictor.learner
+        with suppress(StreamingBlsError):
+            snapshots = await snapshot_entries(self._control, self._trainer)
+        servers = [report.status for report in reports.values() if report is not None]
+        overview: dict[str, Any] = {
+            "time": time.time(),
+            "model": {
+                "task": learner.spec.task,
+                "learner": learner.spec.settings.learner,
+                "explorer": learner.spec.settings.explorer,
+                "labels": learner.spec.labels,
+                "columns": learner.spec.columns,
+                "label_column": learner.spec.label_column,
+                "keep_types": learner.spec.keep_types,
+                "feedback_kinds": learner.feedback_kinds,
+            },
+            "predictions": sum(
+                each.predictions for each in servers if isinstance(each, ServerStatus)
+            ),
+            "curve": self._trainer.curve.points() if self._trainer else [],
+            "snapshots": snapshots,
+        }
+        return json_response(asdict(status) | overview)
+
+    def _served(self) -> ServedPolicy:
+        held = self._predictor.replica.held
+        counts = held.counts or Counts()
+        return ServedPolicy(held.version, counts.received - counts.pending)
+
+    def _status(self, reports: Reports) -> Status:
+        report = reports.get(PARAMETER_SERVER)
+        if report is not None and isinstance(report.status, TrainerStatus):
+            self._trainer = report.status
+        held = self._predictor.replica.held
+        version, counts = held.version, held.counts or Counts()
+        if self._trainer is not None and self._trainer.policy_version >= version:
+            version, counts = self._trainer.policy_version, self._trainer.counts
+        return Status(
+            self._name,
+            version,
+            paused=self._trainer is not None and self._trainer.paused,
+            feedback=asdict(counts),
+            actors=[report.actor for report in reports.values() if report is not None],
+            down=[name for name, each in reports.items() if each is None or each.status is None],
+        )
