@@ -1,0 +1,32 @@
+// Building elements. Strings always become text nodes, so nothing that a user types is markup.
+
+export const byId = (id) => document.getElementById(id);
+
+export function html(tag, attributes, ...children) {
+  return filled(document.createElement(tag), attributes, children);
+}
+
+export function svg(tag, attributes, ...children) {
+  return filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+}
+
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name.startsWith("--")) element.style.setProperty(name, value);
+    else if (value != null) element.setAttribute(name, value);
+  }
+  for (const child of children.flat()) if (child) element.append(child);
+  return element;
+}
+
+// Leaves an unchanged element alone, so that selections last and screen readers stay quiet.
+export function update(element, ...children) {
+  const fresh = filled(element.cloneNode(), {}, children);
+  if (!fresh.isEqualNode(element)) element.replaceChildren(...fresh.childNodes);
+}
+
+export const count = (number) => Math.round(number).toLocaleString("en");
+export const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));

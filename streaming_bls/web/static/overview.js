@@ -1,0 +1,117 @@
+// The header, throughput, feedback outcomes, snapshots and actors.
+
+import { byId, count, html, plural, svg, update } from "./dom.js";
+
+const HISTORY = 60;
+const OUTCOMES = {
+  learned: ["good", "Handed to the learner"],
+  pending: ["reference", "Waiting for its decision, a later revision or a paused learner"],
+  duplicate: ["quiet", "Its decision already had feedback"],
+  late: ["warning", "Came after its decision's window"],
+  unknown: ["warning", "No decision has its id"],
+  invalid: ["bad", "Malformed, or does not fit its decision"],
+};
+const rates = { Predictions: [], Learned: [] };
+let previous = null;
+
+export function showState(tone, text) {
+  byId("state").dataset.tone = tone;
+  update(byId("state"), text);
+}
+
+export function showOverview(overview) {
+  const { name, model, feedback, down } = overview;
+  document.title = `${name} · streaming-bls`;
+  update(byId("name"), name);
+  update(byId("model"), `Task ${model.task} · learner ${model.learner} · explorer ${model.explorer}`);
+  update(byId("policy"), `serving policy ${count(overview.policy_version)}`);
+  if (down.length) showState("bad", `${plural(down.length, "actor")} down`);
+  else if (overview.paused) showState("warning", "Learning paused");
+  else showState("good", "Live");
+  showThroughput(overview);
+  showOutcomes(feedback);
+  update(byId("snapshots"), overview.snapshots.toReversed().map((each) => snapshotRow(each, overview)));
+  showActors(overview);
+}
+
+function showThroughput({ time, predictions, feedback }) {
+  const totals = { Predictions: predictions, Learned: feedback.learned };
+  const rows = Object.entries(rates).map(([title, history]) => {
+    if (previous && time > previous.time) {
+      // A restarted server counts from zero again.
+      history.push(Math.max(0, totals[title] - previous[title]) / (time - previous.time));
+      history.splice(0, history.length - HISTORY);
+    }
+    const now = history.length ? count(history.at(-1)) : "–";
+    const figure = html("dl", {}, html("dt", {}, title), html("dd", {}, now));
+    return html("div", { class: "rate", "data-tone": "good" }, figure, sparkline(history));
+  });
+  previous = { time, ...totals };
+  update(byId("throughput"), rows);
+}
+
+function sparkline(values) {
+  const top = Math.max(1, ...values);
+  const step = 100 / Math.max(values.length - 1, 1);
+  const line = values.map((value, at) => `${at * step},${100 - (100 * value) / top}`).join(" ");
+  return svg(
+    "svg",
+    { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": true },
+    svg("polygon", { class: "band", points: `0,100 ${line} ${(values.length - 1) * step},100` }),
+    svg("polyline", { class: "series", points: line }),
+  );
+}
+
+function showOutcomes(feedback) {
+  const shares = [];
+  const rows = Object.entries(OUTCOMES).map(([outcome, [tone, meaning]]) => {
+    const events = feedback[outcome];
+    if (events) {
+      shares.push(html("span", { "data-tone": tone }));
+      shares.at(-1).style.flexGrow = events;
+    }
+    const title = outcome[0].toUpperCase() + outcome.slice(1);
+    return html(
+      "div",
+      { class: events ? null : "none", "data-tone": tone, title: meaning },
+      html("dt", { class: "dot" }, title),
+      html("dd", { id: `outcome-${outcome}` }, count(events)),
+    );
+  });
+  update(byId("received"), `${count(feedback.received)} received`);
+  update(byId("shares"), shares);
+  update(byId("outcomes"), rows);
+}
+
+function snapshotRow({ id, policy_version, bytes, time, pinned }, overview) {
+  const cells = [
+    [html("code", {}, id), pinned && html("span", { class: "pinned" }, "pinned")],
+    count(policy_version),
+    size(bytes),
+    age(overview.time - time),
+  ];
+  return html("tr", {}, cells.map((cell) => html("td", {}, cell)));
+}
+
+function showActors({ actors, down }) {
+  const row = (name, tone, detail) => {
+    const title = html("dt", { class: "dot" }, name.replace(/[_-]/g, " "));
+    return html("div", { "data-tone": tone }, title, html("dd", {}, detail));
+  };
+  const running = actors.filter(({ name }) => !down.includes(name));
+  update(
+    byId("actors"),
+    running.map(({ name, restarts, memory_bytes }) =>
+      row(name, "good", (restarts ? `${plural(restarts, "restart")} · ` : "") + size(memory_bytes)),
+    ),
+    down.map((name) => row(name, "bad", "down")),
+  );
+}
+
+const size = (bytes) => (bytes < 1e6 ? `${count(bytes / 1e3)} kB` : `${count(bytes / 1e6)} MB`);
+
+function age(seconds) {
+  const units = Object.entries({ day: 86400, hour: 3600, minute: 60 });
+  const [unit, length] = units.find(([, length]) => seconds >= length) ?? [];
+  return unit ? `${plural(Math.floor(seconds / length), unit)} ago` : "just now";
+}

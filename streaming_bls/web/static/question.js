@@ -1,0 +1,56 @@
+// The form in which a user types an input, and the request that it makes.
+
+import { byId, html, plural } from "./dom.js";
+
+const EXAMPLE = "omg u gotta watch that movie w my mom";
+const EXAMPLE_TAGS = "INTJ PRON AUX VERB DET NOUN ADP DET NOUN";
+const sentence = byId("sentence");
+const split = (text) => text.trim().split(/\s+/);
+const columnFields = () => [...byId("fields").querySelectorAll("input")];
+
+// Fits the form to a model. Returns whether it holds an example that the model can read.
+export function prepareForm({ task, columns }) {
+  for (const field of columnFields()) field.remove();
+  for (let column = 1; column <= columns; column++) {
+    const name = task === "parse" && columns === 1 ? "Part-of-speech tags" : `Input column ${column}`;
+    const placeholder = `${name}, one for each word`;
+    byId("fields").append(html("input", { "aria-label": name, placeholder, required: "" }));
+  }
+  sentence.placeholder =
+    task === "rerank" ? "A candidate a line: its text ||| feature=1.5 other=-2" : "Type a sentence";
+  const suits = task === "parse" ? columns <= 1 : ["tag", "chunk"].includes(task) && !columns;
+  if (!suits || sentence.value) return false;
+  sentence.value = EXAMPLE;
+  for (const field of columnFields()) field.value = EXAMPLE_TAGS;
+  return true;
+}
+
+export function readForm({ task }) {
+  if (task === "rerank") return { candidates: sentence.value.trim().split(/\n+/).map(candidate) };
+  const columns = columnFields().map((field) => split(field.value));
+  if (!columns.length) return { text: sentence.value };
+  const tokens = split(sentence.value);
+  const odd = columns.find((column) => column.length !== tokens.length);
+  if (odd) throw new Error(`${plural(tokens.length, "word")}, but ${plural(odd.length, "value")} below`);
+  return { tokens, columns };
+}
+
+function candidate(line, at) {
+  const [text, written = ""] = line.split("|||");
+  const features = split(written).map((feature) => feature.split("="));
+  if (!features.every(([, value]) => value && Number.isFinite(+value))) {
+    throw new Error(`line ${at + 1} is not of the form “text ||| feature=1.5 other=-2”`);
+  }
+  const numbers = features.map(([name, value]) => [name, +value]);
+  return { id: `${at}`, text: text.trim(), features: Object.fromEntries(numbers) };
+}
+
+// Enter predicts, unless it ends a candidate's line or an input method's composition.
+export function submitOnEnter(model) {
+  sentence.addEventListener("keydown", (event) => {
+    const breaksLine = event.shiftKey || (model()?.task === "rerank" && !event.ctrlKey);
+    if (event.key !== "Enter" || breaksLine || event.isComposing) return;
+    event.preventDefault();
+    byId("ask").requestSubmit();
+  });
+}
