@@ -7,9 +7,9 @@ import html
 import re
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
+from simulators.rig import RESULTS
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
@@ -23,8 +23,8 @@ from streaming_bls.translation.aligned import AlignedPair, read_aligned
 from streaming_bls.translation.building import build_system
 from streaming_bls.translation.resources import read_resources
 
-RESULTS = Path("results/translation")
-MODEL = RESULTS / "europarl.model"
+FOLDER = RESULTS / "translation"
+MODEL = FOLDER / "europarl.model"
 HELD_OUT = 1_200  # From the end of comtrans: half to tune on, half to test on.
 NEWS_DEV, NEWS_TEST = 300, 500  # From the end of ntrex.
 
@@ -59,7 +59,7 @@ def main() -> None:
     pairs = read_aligned("comtrans", lowercase=True)
     held_out = _examples(pairs[-HELD_OUT:])
     started = time.process_time()
-    built = build_system(pairs[:-HELD_OUT], GrammarSettings(), RESULTS)
+    built = build_system(pairs[:-HELD_OUT], GrammarSettings(), FOLDER)
     print(f"{built.rules:,} rules, {built.ngrams:,} n-grams: {time.process_time() - started:.0f} s")
 
     started = time.process_time()
