@@ -94,7 +94,7 @@ class _Generator:
 class _Connection(asyncio.Protocol):
     def __init__(self, on_answer: Callable[["_Connection", bool], None]) -> None:
         self._on_answer = on_answer
-        self._parser = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        self._parser = httptools.HttpResponseParser(self)
         self._body = b""
         self.due = 0.0
 

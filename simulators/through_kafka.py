@@ -7,6 +7,9 @@ import argparse
 import sys
 from collections.abc import Callable
 from functools import partial
+from itertools import chain, count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,16 +18,31 @@ from confluent_kafka import Producer as ConfluentProducer
 from deploy.kafka.broker import Broker
 from simulators.rig import kafka_broker, new_log, print_table, save
 from simulators.scenarios import load_scenario
+from simulators.translation_system import europarl_system, read_domain
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.cluster.simulation import drive, simulation_loop
+from streaming_bls.corpora import read_document
+from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.learners import with_settings
+from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.reference import train_reference
+from streaming_bls.policies.forest import ForestPolicy
+from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import EngineSettings, SimulationSettings
 from streaming_bls.simulation.remote import kafka_producer
 from streaming_bls.simulation.scenario import Scenario
+from streaming_bls.simulation.scoresheet import score_policy
 from streaming_bls.simulation.simulator import Producer
+from streaming_bls.spec import Spec
+from streaming_bls.translation.nbest import nbest_lines
+from streaming_bls.translation.text import write_lines
 
 TOLERANCE = 0.5
+CAPTIONS = 3_000
+CAPTION_PASSES = {"translate": 1, "rerank": 3}
+LIST_SIZE = 20
 
 
 def confluent_producer(log: LogSettings) -> Producer:
@@ -40,6 +58,31 @@ def confluent_producer(log: LogSettings) -> Producer:
     return produce
 
 
+def captions(task: TaskName, learner: LearnerName) -> tuple[Scenario, SimulationSettings]:
+    """The Europarl system meets image captions: over its forests, or over its n-best lists."""
+    system, stream = europarl_system(), read_domain("captions").stream[:CAPTIONS]
+    settings = LearningSettings(learner=learner)
+    if task == "translate":
+        start = with_settings(system, settings)
+    else:
+        with TemporaryDirectory() as scratch:
+            stream = _nbest_lists(system, stream, Path(scratch, "lists"))
+        start = train_reference(Spec(task=task, settings=settings), [])
+    return Scenario(start.spec, [stream], start), SimulationSettings(passes=CAPTION_PASSES[task])
+
+
+def _nbest_lists(system: LogLinearLearner, stream: list[Example], path: Path) -> list[Example]:
+    assert isinstance(system.policy, ForestPolicy)
+    weights = system.weights
+    lists = (system.policy.candidates(example.input, weights, LIST_SIZE) for example in stream)
+    write_lines(path, chain.from_iterable(map(nbest_lines, count(), lists)))
+    inputs = read_document(path, Spec(task="rerank")).inputs
+    return [
+        Example(given, references=example.references)
+        for given, example in zip(inputs, stream, strict=True)
+    ]
+
+
 class Run(NamedTuple):
     load: Callable[[], tuple[Scenario, SimulationSettings]]
     producer: Callable[[LogSettings], Producer] = kafka_producer
@@ -51,6 +94,8 @@ RUNS = {
     "pos-confluent": Run(partial(load_scenario, "pos"), confluent_producer),
     "parse": Run(partial(load_scenario, "parse")),
     "chunk-el": Run(partial(load_scenario, "np-weak", learner="el"), near_local=False),
+    "rerank-pr": Run(partial(captions, "rerank", "pr"), near_local=False),
+    "translate-el": Run(partial(captions, "translate", "el"), near_local=False),
 }
 
 
@@ -60,19 +105,21 @@ def compare(name: str, broker: Broker) -> dict[str, Any]:
     assert scenario.learner is not None
     with simulation_loop(scenario.learner, EngineSettings(replicas=2), log) as loop:
         live = drive(scenario, settings, EngineSettings(url=loop.url), partial(run.producer, log))
+        # What is shown may explore, so it can be under the reference while the policy is over it.
+        final = score_policy(loop.export(), scenario.stream).score
     local = scenario.simulate(settings, score_reference=False)
     learned, sentences = live.details["learned"], len(live.shown)
     assert live.reference_score is not None
+    near = abs(live.score - local.score) <= TOLERANCE or not run.near_local
     return {
         "Run": name,
         "Reference": live.reference_score,
         "Local": local.score,
         "Ray and Kafka": live.score,
+        "Its final policy": final,
         "Sentences": sentences,
         "Learned": learned,
-        "Passes": learned == sentences
-        and live.score > live.reference_score
-        and (abs(live.score - local.score) <= TOLERANCE or not run.near_local),
+        "Passes": learned == sentences and final > live.reference_score and near,
     }
 
 

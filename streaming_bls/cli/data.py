@@ -6,7 +6,8 @@ from streaming_bls.cli.output import AsJson, note, print_json, print_rows
 def command(names: tuple[str, ...] = (), *, json: AsJson = False) -> None:
     """List the known data sets, or fetch NAMES and print their paths.
 
-    Any FILE may be such a name. They are kept in the folder STREAMING_BLS_DATA, and downloaded when first needed.
+    Any FILE may be such a name. They are kept in the folder STREAMING_BLS_DATA, and
+    downloaded when first needed.
     """
     from streaming_bls.corpora.datasets import DATASETS, data_folder, is_present, locate_all
     from streaming_bls.corpora.reading import GENERATED

@@ -32,6 +32,7 @@ def command(
     cross out its mistakes. Nothing is downloaded.
     """
     from streaming_bls.cluster.simulation import drive, simulation_loop
+    from streaming_bls.loop.warming import compilation_progress
     from streaming_bls.scores import metric_for
     from streaming_bls.simulation.scenario import prepare_scenario
 
@@ -43,7 +44,8 @@ def command(
         stream_sentences=sentences,
     )
     settings = SimulationSettings()
-    scenario = prepare_scenario(files, LearningSettings(), settings, note)
+    with compilation_progress(note):
+        scenario = prepare_scenario(files, LearningSettings(), settings, note)
     assert scenario.learner is not None
     log = LogSettings(name="demo")
     with simulation_loop(scenario.learner, EngineSettings(), log, port) as loop:

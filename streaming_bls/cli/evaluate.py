@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from streaming_bls.cli.output import METRIC_NAMES, AsJson, print_json, print_rows
+from streaming_bls.cli.output import METRIC_NAMES, AsJson, note, print_json, print_rows
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.training import File
 
@@ -11,13 +11,15 @@ def command(
     file: str, *, model: Annotated[File, about("A model or a snapshot.")], json: AsJson = False
 ) -> None:
     """Score a model on a labelled FILE."""
+    from streaming_bls.loop.warming import compilation_progress
     from streaming_bls.scores import metric_for
     from streaming_bls.simulation.scoresheet import score_policy
     from streaming_bls.storage.model_file import read_model
     from streaming_bls.training import read_for
 
     learner = read_model(model).learner
-    sheet = score_policy(learner, read_for(learner.spec, file))
+    with compilation_progress(note):
+        sheet = score_policy(learner, read_for(learner.spec, file))
     metric = metric_for(learner.spec.task)
     extras = metric.extras(sheet.counts.sum(axis=0).tolist())
     sizes = {"sentences": len(sheet), "tokens": sheet.tokens}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from streaming_bls.cli.output import note
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.training import File
 
@@ -23,16 +24,18 @@ def command(
     """
     from streaming_bls.corpora import read_document
     from streaming_bls.events.decision import Decision
+    from streaming_bls.loop.warming import compilation_progress
     from streaming_bls.storage.model_file import read_model
 
     learner = read_model(model).learner
     document = read_document("/dev/stdin" if file == "-" else file, learner.spec)
     inputs = document.inputs
     batches = (inputs[start : start + _BATCH] for start in range(0, len(inputs), _BATCH))
-    outputs = (output for batch in batches for output in learner.exploit(batch))
+    with compilation_progress(note):
+        outputs = [output for batch in batches for output in learner.exploit(batch)]
     # As bytes, so that the output is UTF-8 in every locale.
     if not json:
-        sys.stdout.buffer.write(document.render(list(outputs)).encode())
+        sys.stdout.buffer.write(document.render(outputs).encode())
         return
     for number, (given, output) in enumerate(zip(inputs, outputs, strict=True)):
         response = learner.task.respond(Decision(str(number), 0, given, output), logged=False)

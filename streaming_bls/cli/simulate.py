@@ -37,6 +37,7 @@ def command(
     Each output is scored before it is learned from. SCENARIO is a TOML file of these settings,
     and flags override it.
     """
+    from streaming_bls.loop.warming import compilation_progress
     from streaming_bls.scores import metric_for
     from streaming_bls.simulation.plot import check_plot, plot_curve
     from streaming_bls.storage.model_file import write_model
@@ -49,7 +50,8 @@ def command(
     if engine.url is None:
         from streaming_bls.simulation.scenario import prepare_scenario
 
-        prepared = prepare_scenario(data, learning, user, note)
+        with compilation_progress(note):
+            prepared = prepare_scenario(data, learning, user, note)
     else:
         from streaming_bls.simulation.remote import prepare_remote_scenario
 
@@ -64,7 +66,8 @@ def command(
 
             report = simulate_on_ray(prepared, user, engine, event_log, played=played, watch=watch)
         else:
-            report = prepared.simulate(user, played=played, watch=watch)
+            with compilation_progress(note):
+                report = prepared.simulate(user, played=played, watch=watch)
     # Shuffled, the files no longer follow each other.
     ends = [] if user.shuffle else list(accumulate(map(len, prepared.parts)))
     if results.out and report.learner:

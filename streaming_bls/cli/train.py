@@ -24,6 +24,7 @@ def command(
     Each is a path or the name of a data set. With --labels and no FILES the model is blank, and
     learns from feedback alone.
     """
+    from streaming_bls.loop.warming import compilation_progress
     from streaming_bls.storage.model_file import write_model
     from streaming_bls.training import new_spec, read_corpora, train
 
@@ -33,7 +34,8 @@ def command(
     check_writable(out)
     examples = list(chain.from_iterable(read_corpora(files, spec)))
     note(f"Training on {len(examples):,} sentences.")
-    learner = train(spec, model, examples, columns=columns)
+    with compilation_progress(note):
+        learner = train(spec, model, examples, columns=columns)
     write_model(out, learner)
     labels = f", {len(learner.spec.labels):,} labels" if learner.spec.labels else ""
     note(f"Wrote {out}: {spec.task}, learner {learner.spec.settings.learner}{labels}.")

@@ -1,0 +1,52 @@
+"""A Ray cluster of several nodes on this machine, on loopback and in touch with no other host."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+import psutil
+
+from streaming_bls.cluster.session import private_environment
+
+_LEAN = {
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+    "enable_metrics_collection": False,
+    "task_events_report_interval_ms": 0,
+}
+
+
+@contextmanager
+def ray_nodes(count: int) -> Iterator[str]:
+    """The address of a head that takes no work and `count` nodes that do, for `ray_session`."""
+    assert "ray" not in sys.modules, "Ray reads what keeps it on loopback when it is imported"
+    cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
+    with TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        private = private_environment(Path(home)) | {"XDG_CACHE_HOME": cache, "RAY_TMPDIR": home}
+        with mock.patch.dict(os.environ, private):
+            from ray.cluster_utils import Cluster
+
+            logging.getLogger("ray").setLevel(logging.ERROR)
+            cluster = Cluster(shutdown_at_exit=False)
+            before = set(psutil.Process().children(recursive=True))
+            try:
+                cluster.add_node(
+                    num_cpus=0,
+                    object_store_memory=2**27,
+                    include_dashboard=False,
+                    temp_dir=home,
+                    _system_config=_LEAN,
+                )
+                for _ in range(count):
+                    cluster.add_node(num_cpus=1, object_store_memory=2**28)
+                yield cluster.address
+            finally:
+                # The cluster's own shutdown leaves what a node's processes have started.
+                for process in set(psutil.Process().children(recursive=True)) - before:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
