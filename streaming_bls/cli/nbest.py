@@ -36,15 +36,16 @@ def command(
         raise FileError(model, f"this model's task is {learner.spec.task}, not translate")
     check_writable(out)
     policy, weights = learner.policy, learner.weights
-    inputs = read_document(file, learner.spec).inputs
+    document = read_document(file, learner.spec)
 
     def lines() -> Iterator[str]:
-        for number, given in enumerate(inputs):
+        for index, given in enumerate(document.inputs):
+            line = document.line_of(index)
             try:
                 learner.task.read_request(Request(tokens=given.tokens))
             except EventError as error:
-                raise FileError(file, f"sentence {number + 1}: {error}") from error
-            yield from nbest_lines(number, policy.candidates(given, weights, size))
+                raise FileError(file, str(error), line) from error
+            yield from nbest_lines(line - 1, policy.candidates(given, weights, size))
 
     written = write_lines(out, lines())
-    note(f"Wrote {out}: {written:,} translations of {len(inputs):,} sentences.")
+    note(f"Wrote {out}: {written:,} translations of {len(document.examples):,} sentences.")

@@ -16,6 +16,8 @@ Doubles = NDArray[np.float64]
 # In a kernel `int` keeps a number's width, and the tuples in a list must agree in theirs.
 wide = cast(Callable[[Any], int], np.int64)
 
+LARGEST_NUMBER = 1e9  # Keeps every sum of products far from overflow.
+
 
 def pack_words(words: Iterable[str]) -> Bytes:
     return np.frombuffer("".join(f"{word}\n" for word in words).encode(), np.uint8).copy()
@@ -29,8 +31,8 @@ def unpack_words(packed: Bytes) -> list[str]:
 def check_vector(name: str, array: NDArray[Any], dtype: type, size: int | None = None) -> None:
     if array.dtype != dtype or array.ndim != 1 or size not in (None, len(array)):
         raise ValueError(f"{name} has the wrong type or size")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
-        raise ValueError(f"{name} is not finite")
+    if array.dtype.kind == "f" and not (np.abs(array) <= LARGEST_NUMBER).all():
+        raise ValueError(f"{name} is out of range")
 
 
 def check_indices(name: str, array: Ints, low: int, stop: int, size: int | None = None) -> None:

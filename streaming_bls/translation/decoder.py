@@ -1,6 +1,7 @@
 """From a sentence to its forest, and from a derivation back to words."""
 
 from collections.abc import Sequence
+from unicodedata import normalize
 from urllib.parse import quote
 
 import numpy as np
@@ -37,10 +38,10 @@ class Decoder:
         self.rules, self.dense_names = rules_of(grammar), dense_names(grammar)
         self.beam, self.prunes = beam, ngrams is not None
         self.words = unpack_words(grammar.words)
-        self._numbers = {word: number for number, word in enumerate(self.words)}
+        self._numbers = _numbered(self.words)
         self._model = None if ngrams is None else index_ngrams(ngrams)
         known = [] if ngrams is None else unpack_words(ngrams.words)
-        self._model_numbers = {word: number for number, word in enumerate(known) if number > END}
+        self._model_numbers = _numbered(known, first=END + 1)
         self._model_words = _look_up(self._model_numbers, self.words, UNKNOWN)
         self.reweigh(weights)
 
@@ -100,9 +101,19 @@ class Decoder:
         return csr_array((values, features, starts), shape)[:, : self.rules.dense]
 
 
+def _numbered(words: Sequence[str], first: int = 0) -> dict[str, int]:
+    """Each word's place, from `first` on, under its own spelling and its composed form."""
+    numbers = {word: number for number, word in enumerate(words) if number >= first}
+    return {normalize("NFC", word): number for word, number in numbers.items()} | numbers
+
+
 def _look_up(numbers: dict[str, int], words: Sequence[str], missing: int) -> Ints:
-    """A word that is unknown as it is written may be known in lower case."""
-    found = [
-        numbers[word] if word in numbers else numbers.get(word.lower(), missing) for word in words
-    ]
-    return np.array(found, np.int32)
+    """A word that is unknown as it is written may be known composed, or in lower case."""
+
+    def loosely(word: str) -> int:
+        composed = normalize("NFC", word)
+        return numbers.get(composed, numbers.get(composed.lower(), missing))
+
+    return np.array(
+        [numbers[word] if word in numbers else loosely(word) for word in words], np.int32
+    )

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from streaming_bls.errors import FileError
-
-_LARGEST_NUMBER = 1e9  # Keeps every sum of products far from overflow.
+from streaming_bls.translation.arrays import LARGEST_NUMBER
 
 
 def split_words(text: str) -> list[str]:
@@ -19,7 +18,7 @@ def read_number(text: str) -> float:
         number = float(text)
     except ValueError:
         raise ValueError(f"`{text}` is not a number") from None
-    if not abs(number) <= _LARGEST_NUMBER:
+    if not abs(number) <= LARGEST_NUMBER:
         raise ValueError(f"`{text}` is out of range")
     return number
 

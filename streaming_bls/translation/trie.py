@@ -16,7 +16,7 @@ _PARENT, _SYMBOL, _CHILD = range(3)
 def index_trie(parents: Ints, symbols: Ints) -> Ints:
     """The table in which node n hangs under `parents[n]` by `symbols[n]`."""
     check_indices("a trie", parents, 0, len(parents), len(symbols))
-    if not parents.size or (parents[1:] >= np.arange(1, len(parents))).any():
+    if not parents.size or parents[ROOT] or (parents[1:] >= np.arange(1, len(parents))).any():
         raise ValueError("a trie has a node before its parent")
     slots = np.zeros((2 << len(parents).bit_length(), 3), np.int32)
     _fill(slots, parents, symbols)

@@ -67,6 +67,10 @@ def test_it_reorders_and_passes_unknown_words_through(tuned):
     )
 
 
+def test_decomposed_accents_are_known(tuned):
+    assert decided(tuned, tokens=["le", "Me\u0301moire"]).output.translation == "the report"
+
+
 def test_the_longest_sentence_is_translated_and_a_longer_one_refused(tuned):
     tokens = (SENTENCE * 29)[:201]
     assert len(decided(tuned, tokens=tokens[:200]).output.translation.split()) == 200
@@ -153,6 +157,7 @@ def test_a_damaged_system_is_refused_or_harmless(tuned):
         for value in (-3, -2, -1, 0, 1, 40, 10**6):
             damaged.append(whole.copy())
             damaged[-1][chance.integers(len(whole))] = np.array(value).astype(whole.dtype)
+        damaged.append(np.concatenate((whole[-1:], whole[1:])))
         for changed in [{name: array} for array in damaged] + [{}]:
             rest = {other: tensors[other] for other in tensors if other != name}
             try:
