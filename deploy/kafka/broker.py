@@ -76,12 +76,14 @@ class Broker:
         self.process: subprocess.Popen[bytes] | None = None
         controller = free_port()
         ports = {"PLAINTEXT": self.port, "CONTROLLER": controller, **(listeners or {})}
+        protocols = {name: name for name in ports} | {"CONTROLLER": "PLAINTEXT"}
         self._properties = {
             "process.roles": "broker,controller",
             "node.id": "1",
             "controller.quorum.voters": f"1@127.0.0.1:{controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": ",".join(f"{name}://127.0.0.1:{at}" for name, at in ports.items()),
+            "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "log.dirs": (self.data / "topics").as_posix(),
             "num.partitions": "3",
             "offsets.topic.num.partitions": "1",
@@ -108,7 +110,7 @@ class Broker:
                 cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
                 formatting = ["format", f"--cluster-id={cluster}", f"--config={properties}"]
                 tool = [*java, "kafka.tools.StorageTool", *formatting]
-                subprocess.run(tool, stdout=log, check=True)
+                subprocess.run(tool, stdout=log, stderr=log, check=False)  # Starting will tell.
             self.process = subprocess.Popen(
                 [*java, "kafka.Kafka", properties], stdout=log, stderr=log
             )

@@ -1,11 +1,9 @@
-"""The event log on Apache Kafka. This is the only module that imports its client."""
+"""The event log on Apache Kafka."""
 
-import ssl
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 from kafka.admin import ConfigResource
@@ -13,6 +11,7 @@ from kafka.structs import OffsetAndMetadata
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.settings.log import LogSettings
+from streaming_bls.stream.kafka_clients import TIMEOUT_MS, Connector
 from streaming_bls.stream.log import (
     MAX_RECORD_BYTES,
     TIMEOUT_S,
@@ -26,7 +25,6 @@ from streaming_bls.stream.log import (
     Topic,
 )
 
-_TIMEOUT_MS = int(TIMEOUT_S * 1000)
 _REQUIRED_CONFIG = {
     "message.timestamp.type": "LogAppendTime",
     "max.message.bytes": str(MAX_RECORD_BYTES),
@@ -55,8 +53,8 @@ _PRODUCER_CONFIG = {
     "max_in_flight_requests_per_connection": 1,
     "batch_size": 128 * 1024,
     "max_request_size": MAX_RECORD_BYTES,
-    "max_block_ms": _TIMEOUT_MS,
-    "delivery_timeout_ms": _TIMEOUT_MS + 1_000,  # The client's buffer has no other bound.
+    "max_block_ms": TIMEOUT_MS,
+    "delivery_timeout_ms": TIMEOUT_MS + 1_000,  # The client's buffer has no other bound.
     "allow_auto_create_topics": False,
     "metrics_enabled": False,
 }
@@ -64,8 +62,7 @@ _PRODUCER_CONFIG = {
 
 class KafkaLog(EventLog):
     def __init__(self, settings: LogSettings) -> None:
-        self._address, self._loop = settings.kafka, settings.name
-        self._config = _client_config(settings)
+        self._connector, self._loop = Connector(settings), settings.name
         self._names = {topic: f"{settings.name}.{topic}" for topic in TOPICS}
         self._producer: KafkaProducer | None = None
         self._producer_lock = threading.Lock()
@@ -97,10 +94,10 @@ class KafkaLog(EventLog):
 
     def append(self, topic: Topic, values: Sequence[bytes], timeout_s: float = TIMEOUT_S) -> Record:
         deadline = time.monotonic() + timeout_s
-        with _reaching(self._address):
+        with self._connector.reaching():
             with self._producer_lock:
                 if self._producer is None:
-                    self._producer = KafkaProducer(**self._config, **_PRODUCER_CONFIG)
+                    self._producer = self._connector.connect(KafkaProducer, **_PRODUCER_CONFIG)
             name = self._names[topic]
             sent = [self._producer.send(name, value, partition=0) for value in values]
             stored = [each.get(max(0.0, deadline - time.monotonic())) for each in sent]
@@ -114,9 +111,7 @@ class KafkaLog(EventLog):
 
     def reader(self, topic: Topic, offsets: Mapping[int, int] | None = None) -> Reader:
         (partitions,) = self.ends(topic)
-        with _reaching(self._address):
-            consumer = KafkaConsumer(**self._config, **_CONSUMER_CONFIG)
-        reader = _KafkaReader(consumer, self._address, self._names[topic], offsets or {})
+        reader = _KafkaReader(self._connector, self._names[topic], offsets or {})
         try:
             reader.include(partitions)
         except LogUnavailableError:
@@ -155,16 +150,19 @@ class KafkaLog(EventLog):
 
     @contextmanager
     def _admin(self) -> Iterator[KafkaAdminClient]:
-        with _reaching(self._address), closing(KafkaAdminClient(**self._config)) as admin:
+        with (
+            self._connector.reaching(),
+            closing(self._connector.connect(KafkaAdminClient)) as admin,
+        ):
             yield admin
 
     @contextmanager
     def _survey(self) -> Iterator[KafkaConsumer]:
         """A consumer that never fetches: on a reader's connection, a long poll would block it."""
-        with _reaching(self._address), self._surveyor_lock:
+        with self._connector.reaching(), self._surveyor_lock:
             if self._surveyor is None:
-                config = self._config | _CONSUMER_CONFIG
-                self._surveyor = KafkaConsumer(group_id=self._loop, **config)
+                config = {"group_id": self._loop, **_CONSUMER_CONFIG}
+                self._surveyor = self._connector.connect(KafkaConsumer, **config)
                 # This keeps the topics' metadata fresh.
                 self._surveyor.assign([TopicPartition(name, 0) for name in self._names.values()])
             yield self._surveyor
@@ -177,15 +175,14 @@ class KafkaLog(EventLog):
 
 
 class _KafkaReader(Reader):
-    def __init__(
-        self, consumer: KafkaConsumer, address: str | None, name: str, offsets: Mapping[int, int]
-    ) -> None:
+    def __init__(self, connector: Connector, name: str, offsets: Mapping[int, int]) -> None:
         super().__init__(offsets)
-        self._consumer, self._address, self._name = consumer, address, name
+        self._connector, self._name = connector, name
+        self._consumer = connector.connect(KafkaConsumer, **_CONSUMER_CONFIG)
         self._assigned: dict[int, TopicPartition] = {}
 
     def poll(self, wait_s: float) -> list[Record]:
-        with _reaching(self._address):
+        with self._connector.reaching():
             try:
                 fetched = self._consumer.poll(wait_s * 1000)
             except errors.OffsetOutOfRangeError as error:
@@ -208,7 +205,7 @@ class _KafkaReader(Reader):
         if partitions.keys() <= self._assigned.keys():
             return
         places = {each: TopicPartition(self._name, each) for each in {*self._assigned, *partitions}}
-        with _reaching(self._address):
+        with self._connector.reaching():
             firsts = self._consumer.beginning_offsets(list(places.values()))
             self._consumer.assign(list(places.values()))
             for partition, place in places.items():
@@ -225,14 +222,6 @@ class _KafkaReader(Reader):
             self._consumer.seek(place, first)
 
 
-@contextmanager
-def _reaching(address: str | None) -> Iterator[None]:
-    try:
-        yield
-    except (errors.KafkaError, OSError) as error:
-        raise LogUnavailableError(f"Kafka at {address}: {error}") from error
-
-
 def _require_config(admin: KafkaAdminClient, name: str) -> None:
     """Mend a topic made by someone else, as when an application produces before the loop starts."""
     described = admin.describe_configs([ConfigResource("topic", name)], config_filter="all")
@@ -242,37 +231,3 @@ def _require_config(admin: KafkaAdminClient, name: str) -> None:
         result = admin.alter_configs([ConfigResource("topic", name, wrong)], incremental=True)
         if (outcome := result["topic"][name]) != "OK":
             raise SettingsError(f"the topic {name} needs {wrong}, which failed: {outcome}")
-
-
-def _client_config(settings: LogSettings) -> dict[str, Any]:
-    config: dict[str, Any] = {
-        "bootstrap_servers": [each.strip() for each in (settings.kafka or "").split(",")],
-        "client_id": settings.name,
-        "bootstrap_timeout_ms": _TIMEOUT_MS,
-        "request_timeout_ms": _TIMEOUT_MS,
-        "reconnect_backoff_max_ms": 500,
-    }
-    tls = bool(settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file)
-    if tls:
-        config |= {"security_protocol": "SSL", "ssl_context": _tls_context(settings)}
-    if settings.kafka_sasl:
-        config |= {
-            "security_protocol": "SASL_SSL" if tls else "SASL_PLAINTEXT",
-            "sasl_mechanism": settings.kafka_sasl,
-            "sasl_plain_username": settings.kafka_username,
-            "sasl_plain_password": settings.kafka_password,
-        }
-    return config
-
-
-def _tls_context(settings: LogSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
-        if settings.kafka_cert_file:
-            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, password="")
-    except OSError as error:
-        files = filter(
-            None, (settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file)
-        )
-        raise SettingsError(f"cannot load {', '.join(files)} for TLS: {error}") from error
-    return context

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from streaming_bls.stream import open_log
 from streaming_bls.stream.log import Gap
-from tests.support.kafka import log_settings  # noqa: F401
 
 
 @pytest.fixture
-def log(log_settings, tmp_path):  # noqa: F811
+def log(log_settings, tmp_path):
     with open_log(log_settings, tmp_path) as log:
         log.create()
         yield log
@@ -77,9 +76,7 @@ def test_pruning_keeps_offsets_and_a_reader_reports_what_it_missed(log):
 
 
 def test_creating_again_changes_nothing_and_another_log_has_another_identity(
-    log,
-    log_settings,  # noqa: F811
-    tmp_path,
+    log, log_settings, tmp_path
 ):
     identity, record = log.identity(), log.append("journal", [b"kept"])
     log.create()
