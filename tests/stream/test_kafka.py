@@ -9,12 +9,13 @@ from contextlib import closing, suppress
 import pytest
 from confluent_kafka import Producer
 from kafka import KafkaAdminClient, TopicPartition
-from tests.support.serving import wait_for
+from kafka.errors import RetriableError
 
 from deploy.kafka.broker import free_port
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.stream import kafka_clients, open_log
 from streaming_bls.stream.log import LogUnavailableError
+from tests.support.serving import wait_for
 
 
 @pytest.fixture
