@@ -15,6 +15,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import psutil
+
+from streaming_bls.cluster.undertaker import undertaker
 from streaming_bls.errors import SettingsError
 
 _OBJECT_STORE_BYTES = 2**30
@@ -56,6 +59,7 @@ def private_environment(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_worker_niceness": "0",  # At Ray's 15, any busy process starves the servers.
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
     }
 
@@ -76,6 +80,7 @@ def _start_embedded(stack: ExitStack) -> None:
 
         # The program may have imported Ray before the variable that sets this was in place.
         ray_constants.ENABLE_RAY_CLUSTER = False
+        others = set(psutil.Process().children(recursive=True))
         stack.callback(ray.shutdown)
         ray.init(
             "local",
@@ -92,6 +97,9 @@ def _start_embedded(stack: ExitStack) -> None:
                 "task_events_report_interval_ms": 0,
             },
         )
+    started = set(psutil.Process().children(recursive=True)) - others
+    stack.enter_context(undertaker(directory, started))
+    stack.callback(ray.shutdown)  # In good order, before the undertaker acts.
 
 
 def _join(stack: ExitStack, address: str) -> None:

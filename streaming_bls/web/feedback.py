@@ -46,11 +46,15 @@ class TakingFeedback:
         return json_response(answers, _ACCEPTED)
 
     async def _write(self, events: list[bytes | Raw]) -> None:
-        with self._intake.queued(len(events)):
-            if not await self._log.write(events):
-                raise EventError(
-                    "log_unavailable", "the log did not confirm the feedback; send it again"
-                )
+        self._intake.queue.take(len(events))
+        try:
+            written = await self._log.write(events)
+        finally:
+            self._intake.queue.give_back(len(events))
+        if not written:
+            raise EventError(
+                "log_unavailable", "the log did not confirm the feedback; send it again"
+            )
 
 
 def _answer(item: Raw) -> Accepted | Refusal:

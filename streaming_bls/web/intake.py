@@ -1,7 +1,5 @@
 """Taking in a body of one item or an array of them, within the server's limits."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from msgspec import Raw
 
@@ -26,11 +24,3 @@ class Intake:
                 f"the array has {len(items)} items; the limit is {self._settings.max_batch}",
             )
         return body, items
-
-    @contextmanager
-    def queued(self, items: int) -> Iterator[None]:
-        self.queue.take(items)
-        try:
-            yield
-        finally:
-            self.queue.give_back(items)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec import Raw
 
@@ -29,6 +30,14 @@ _TOO_MANY_TOKENS = EventError(
 )
 
 Decided = list[Decision | EventError]
+Answers = list[Prediction | EventError]
+
+
+class _Turn(NamedTuple):
+    """The single requests of one turn of the event loop. `answers` starts in the next."""
+
+    requests: list[Request]
+    answers: asyncio.Task[Answers]
 
 
 class Predicting:
@@ -49,7 +58,7 @@ class Predicting:
             probes=True,
         )
         metrics.log_up.set_function(lambda: self._log.up)
-        self._waiting: list[tuple[Request, asyncio.Future[Decision | EventError]]] = []
+        self._turns: dict[bool, _Turn] = {}
         self._slice_bytes = _FIRST_SLICE_BYTES
 
     def routes(self) -> list[Route]:
@@ -59,11 +68,21 @@ class Predicting:
     async def predict(self, call: Call) -> Response:
         """Predict one input, or each of an array."""
         body, items = await self._intake.read(call)
-        with self._intake.queued(1 if items is None else len(items)):
+        queue, size = self._intake.queue, 1 if items is None else len(items)
+        queue.take(size)
+        try:
             if items is not None:
                 return Response(await self._answer_array(items))
             request = decode_request(body)
-            (answer,) = await self._publish([request], [await self._decide_with_others(request)])
+            # Requests that log nothing take a turn of their own, which never waits for the log.
+            learn = request.learn is not False
+            if (turn := self._turns.get(learn)) is None:
+                turn = self._turns[learn] = _Turn([], asyncio.create_task(self._answer_turn(learn)))
+            index = len(turn.requests)
+            turn.requests.append(request)
+            answer = (await turn.answers)[index]
+        finally:
+            queue.give_back(size)
         if isinstance(answer, EventError):
             raise answer
         return json_response(answer)
@@ -97,27 +116,11 @@ class Predicting:
             [refusal(each) if isinstance(each, EventError) else each for each in merged]
         )[1:-1]
 
-    def _decide_with_others(self, request: Request) -> asyncio.Future[Decision | EventError]:
-        loop = asyncio.get_running_loop()
-        if not self._waiting:
-            loop.call_soon(self._decide_waiting)
-        self._waiting.append((request, loop.create_future()))
-        return self._waiting[-1][1]
+    async def _answer_turn(self, learn: bool) -> Answers:
+        requests = self._turns.pop(learn).requests
+        return await self._publish(requests, self._predictor.decide(requests))
 
-    def _decide_waiting(self) -> None:
-        waiting, self._waiting = [each for each in self._waiting if not each[1].done()], []
-        try:
-            decided = self._predictor.decide([request for request, _ in waiting])
-        except Exception as error:
-            for _, future in waiting:
-                future.set_exception(error)
-            return
-        for (_, future), result in zip(waiting, decided, strict=True):
-            future.set_result(result)
-
-    async def _publish(
-        self, requests: Sequence[Request], decided: Decided
-    ) -> list[Prediction | EventError]:
+    async def _publish(self, requests: Sequence[Request], decided: Decided) -> Answers:
         """Log the decisions that may be learned from, and answer."""
         to_log = [
             each
