@@ -42,7 +42,7 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only compiled code calls. It cannot allocate or return a view."""
+    """Compile a function that only compiled code calls. It cannot allocate or return an array."""
     return numba.njit(no_cpython_wrapper=True, **INNER_OPTIONS)(function)
 
 

@@ -42,6 +42,7 @@ class Templates(NamedTuple):
 
     atoms: NDArray[np.int32]
     parts: NDArray[np.uint32]  # For each template, its three atoms and its seed.
+    paces: NDArray[np.float32]  # For each template, a factor on the learning rate.
     fixed: int
     fixed_atoms: int
 
@@ -61,17 +62,26 @@ def compile_templates(
             parsed[f"{text}/{column}"] = [_atom(part, fields, names) for part in text.split()]
     fixed = [name for name, used in parsed.items() if all(atom[0] == POSITION for atom in used)]
     atoms: list[Atom] = [(POSITION, 0, _VALUE)]
-    parts, boundaries = [], []
+    parts, paces, boundaries = [], [], []
     for group in (fixed, [name for name in parsed if name not in fixed]):
         start = len(atoms)
         atoms += sorted({atom for name in group for atom in parsed[name]})
         for name in group:
             indices = [atoms.index(atom, start) for atom in parsed[name]]
             parts.append([*indices, *[0] * (_PARTS - len(indices)), zlib.crc32(name.encode())])
+            paces.append(_pace(name))
         boundaries.append(len(atoms))
     return Templates(
-        np.array(atoms, np.int32), np.array(parts, np.uint32), len(fixed), boundaries[0]
+        np.array(atoms, np.int32),
+        np.array(parts, np.uint32),
+        np.array(paces, np.float32),
+        len(fixed),
+        boundaries[0],
     )
+
+
+def _pace(name: str) -> float:
+    return 1.0
 
 
 def _atom(text: str, fields: Mapping[str, int], attributes: Mapping[str, int]) -> Atom:

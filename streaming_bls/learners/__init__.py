@@ -70,7 +70,13 @@ def with_settings(learner: Learner, changes: LearningSettings) -> Learner:
     for name in _STRUCTURAL_SETTINGS:
         if name in given and given[name] != getattr(old.settings, name):
             raise SettingsError(f"{name} is fixed when a model is trained; set it there")
-    kept = _given(old.settings)
+    # What was a default follows the new settings: another explorer has another epsilon.
+    defaults = _defaults(old)
+    kept = {
+        name: value
+        for name, value in _given(old.settings).items()
+        if value != defaults.get(name) or name in ("learner", *_STRUCTURAL_SETTINGS)
+    }
     if given.get("learner", old.settings.learner) != old.settings.learner:
         if _named(given["learner"]).family != learner.family:
             able = _listed(name for name in LEARNERS if _named(name).family == learner.family)
@@ -81,7 +87,9 @@ def with_settings(learner: Learner, changes: LearningSettings) -> Learner:
         shared = (*_STRUCTURAL_SETTINGS, "multiple_roots", "seed")
         kept = {name: value for name, value in kept.items() if name in shared}
     spec = replace(old, settings=LearningSettings(**kept | given))
-    return build_learner(spec, learner.state.export())
+    changed = build_learner(spec, learner.state.export())
+    changed.begin_stream()
+    return changed
 
 
 def _defaults(spec: Spec) -> dict[str, Any]:

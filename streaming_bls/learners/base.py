@@ -37,6 +37,7 @@ class Learner(ABC):
     tasks: ClassVar[tuple[TaskName, ...]]
     explorers: ClassVar[tuple[ExplorerName, ...]] = ()  # The first is the default.
     feedback_kinds: ClassVar[tuple[FeedbackKind, ...]]  # The first is the simulator's default.
+    takes_shown: ClassVar[bool] = False  # Whether it can learn from another system's output.
     family: ClassVar[str]  # Learners of one family can take over each other's weights.
 
     def __init__(self, spec: Spec, state: State) -> None:
@@ -73,6 +74,9 @@ class Learner(ABC):
             raise EventError("invalid_feedback", "the prediction had no `pair` to compare")
         self.task.check_feedback(decision, feedback)
 
+    def begin_stream(self) -> None:  # noqa: B027
+        """Called when the present weights become the reference: after `fit`, or new settings."""
+
     def adopt(self, spec: Spec) -> None:
         """Take the spec that came with a delta, which may have gained labels."""
         if spec != self.spec:
@@ -83,6 +87,8 @@ class Learner(ABC):
         given = self.task.read_request(request)
         decision = Decision(decision_id, policy_version, given, Output(), subject=request.subject)
         if request.shown is not None:
+            if not self.takes_shown:
+                raise EventError("invalid_request", "`shown` needs the learner marginal or dagger")
             decision.output, decision.own = self.task.read_shown(given, request.shown), Output()
         return decision
 

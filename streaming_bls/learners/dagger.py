@@ -7,9 +7,9 @@ import numpy as np
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.learners.imitation import imitate_all
+from streaming_bls.learners.imitation import imitate
 from streaming_bls.learners.lesson import Lesson
-from streaming_bls.learners.search import SearchLearner, TUNE
+from streaming_bls.learners.search import TUNE, SearchLearner
 from streaming_bls.tasks.evidence import at_face_value
 
 
@@ -23,11 +23,4 @@ class Dagger(SearchLearner):
             raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
 
     def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        imitate_all(
-            lesson,
-            at_face_value(lesson.marks),
-            np.arange(len(events)),
-            True,
-            TUNE["margin"],
-            TUNE["own"],
-        )
+        imitate(lesson, at_face_value(lesson.marks), np.arange(len(events)), True, TUNE["b"])

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.policies.calibration import Calibration, observe, confidence
-from streaming_bls.policies.rollout import Played, roll_out
-from streaming_bls.policies.search import Scorer, Search, learn_at
+from streaming_bls.policies.calibration import Calibration, confidence, new_calibration, observe
+from streaming_bls.policies.rollout import Played, new_played, roll_out
+from streaming_bls.policies.search import Scorer, Search, learn_at, new_scorer
 from streaming_bls.tasks.evidence import CORRECTED, UNJUDGED, WRONG, Marks
 from streaming_bls.weights.adagrad import AdaGrad
+from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.rows import Row
 from streaming_bls.weights.table import Table
 
@@ -27,8 +28,25 @@ class Lesson(NamedTuple):
     marks: Marks
     own: Played  # Room for what the policy would answer now.
     calibration: Calibration
+    random: Random
     earlier_events: int
     progress: NDArray[np.float64]
+
+
+def new_lesson(
+    search: Search,
+    table: Table,
+    sharpness: float,
+    optimiser: AdaGrad,
+    marks: Marks,
+    memory: tuple[Calibration, Random, int] | None = None,
+) -> Lesson:
+    """`memory` is what a learner carries from one lesson to the next."""
+    scorer, own = new_scorer(table.values, sharpness), new_played(search)
+    calibration, random, events = memory or (new_calibration(), new_random(0), 0)
+    return Lesson(
+        search, scorer, table, optimiser, marks, own, calibration, random, events, np.zeros(5)
+    )
 
 
 @inlined

@@ -34,4 +34,5 @@ def train_reference(
     learner = build_learner(replace(spec, labels=label_set, columns=columns.pop()), resources)
     if examples:
         learner.fit(examples)
+    learner.begin_stream()
     return learner

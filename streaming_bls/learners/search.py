@@ -1,5 +1,6 @@
-"""What the search learners share: the policy, one-step deviations, and confidence."""
+"""What the search learners share: a policy over transitions, how it explores, and confidence."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -8,41 +9,41 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Judged, Output
 from streaming_bls.events.example import Example
+from streaming_bls.explorers.boltzmann import Boltzmann
+from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan, explore_batch
+from streaming_bls.explorers.epsilon import Uniform
+from streaming_bls.explorers.greedy import Greedy
+from streaming_bls.explorers.oracle import Oracle
 from streaming_bls.features.words import Words, describe_words
 from streaming_bls.learners.base import Learner, Progress
-from streaming_bls.learners.imitation import imitate_all
-from streaming_bls.learners.lesson import Lesson
+from streaming_bls.learners.imitation import imitate
+from streaming_bls.learners.lesson import Lesson, new_lesson
+from streaming_bls.learners.relations import Relations
 from streaming_bls.policies.calibration import calibrate, new_calibration
-from streaming_bls.policies.rollout import Played, new_played, play
+from streaming_bls.policies.rollout import Played, best_derivations, new_played
 from streaming_bls.policies.search import Search, new_scorer, new_search
+from streaming_bls.settings.learning import ExplorerName
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import CORRECTED, Marks, at_face_value
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.adagrad import AdaGrad
-from streaming_bls.weights.random import Random
+from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.state import State
 
-TUNE = dict(
-    damping=0.1,
-    ceiling=1e3,
-    fit_rate=0.1,
-    fit_margin=0.0,
-    margin=0.0,
-    own=True,
-    fit_own=True,
-    keep=0.0,
-    fit_damping=0.1,
-)
+TUNE = dict(damping=0.1, ceiling=1e3, fit_rate=0.1, keep=0.0, fit_damping=0.1, fit_beta=0.0, b=0.0)
+Explored = list[tuple[Output, Output | None]]
 
 
 class SearchLearner(Learner):
     """A learner whose policy picks the actions of a transition system."""
 
     tasks = ("tag", "chunk", "parse")
-    explorers = ("greedy", "epsilon", "boltzmann")
+    explorers: ClassVar[tuple[ExplorerName, ...]] = ("greedy", "epsilon", "boltzmann")
+    takes_shown = True
     task: TokenTask
     sharpness: ClassVar[float] = 1.0  # Turns the policy's scores into log probabilities.
     breadth = 1  # The states that learning keeps at each step.
@@ -50,16 +51,17 @@ class SearchLearner(Learner):
     def __init__(self, spec: Spec, state: State) -> None:
         super().__init__(spec, state)
         self.bits = spec.settings.bits or 0
-        width = self.task.system.masks.shape[1]
-        self.policy = state.table(
-            "policy", 1 << self.bits, width, served=True, optimiser_width=width
-        )
+        rows, width = 1 << self.bits, self.task.system.masks.shape[1]
+        self.policy = state.table("policy", rows, width, served=True, optimiser_width=width)
         self.calibration = state.array("calibration", new_calibration(), served=True)
+        self.random = state.array("random", new_random(spec.settings.seed or 0), served=False)
         self.events = state.array("events", np.zeros(1, np.int64), served=False)
+        self.relations = Relations(spec, state) if spec.task == "parse" and spec.labels else None
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        shared = {"epochs": 5, "learning_rate": 0.1}
+        explores = spec.settings.explorer not in (None, "greedy")
+        shared = {"epochs": 5, "learning_rate": 0.1, "epsilon": 0.1 * explores, "temperature": 1.0}
         if spec.task == "parse":
             return shared | {"bits": 20, "multiple_roots": False}
         return shared | {"bits": 18, "new_labels": 0}
@@ -75,60 +77,64 @@ class SearchLearner(Learner):
 
     def lesson(self, words: Words, marks: Marks) -> Lesson:
         search = self.search(words, self.breadth)
-        return Lesson(
-            search,
-            new_scorer(self.policy.values, self.sharpness),
-            self.policy,
-            self.optimiser,
-            marks,
-            new_played(search),
-            self.calibration,
-            int(self.events[0]),
-            np.zeros(5),
-        )
+        memory = self.calibration, self.random, int(self.events[0])
+        return new_lesson(search, self.policy, self.sharpness, self.optimiser, marks, memory)
 
     def fit(self, examples: Sequence[Example]) -> None:
         words = describe_words([example.input for example in examples])
-        lesson = self.lesson(words, self.task.gold_marks(examples))
-        lesson = lesson._replace(optimiser=AdaGrad(TUNE["fit_rate"], TUNE["fit_damping"], 1e9))
-        random = np.random.default_rng(self.spec.settings.seed)
-        for _ in range(self.spec.settings.epochs or 0):
-            self.imitate(lesson, random.permutation(len(examples)))
+        marks = self.task.gold_marks(examples)
+        shuffler = np.random.default_rng(self.spec.settings.seed)
+        orders = [
+            shuffler.permutation(len(examples)) for _ in range(self.spec.settings.epochs or 0)
+        ]
+        self.supervise(self.lesson(words, marks), orders)
         # The stream is another domain: what the optimiser knows of this one would slow it down.
         self.policy.squares[:] *= TUNE["keep"]
+        if self.relations:
+            self.relations.fit(examples, words, marks.named, orders)
 
-    def imitate(self, lesson: Lesson, order: NDArray[np.int64]) -> None:
-        """One supervised pass over the reference data."""
-        imitate_all(
-            lesson, at_face_value(lesson.marks), order, False, TUNE["fit_margin"], TUNE["fit_own"]
-        )
+    def supervise(self, lesson: Lesson, orders: list[NDArray[np.int64]]) -> None:
+        """Pass over the reference data once in each order."""
+        lesson = lesson._replace(optimiser=AdaGrad(TUNE["fit_rate"], TUNE["fit_damping"], 1e9))
+        for order in orders:
+            imitate(lesson, at_face_value(lesson.marks), order, False, TUNE["fit_beta"])
+
+    def best_values(self) -> NDArray[np.float32]:
+        """The weights that answer a request which is not to be learned from."""
+        return self.policy.values
 
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         words = describe_words(inputs)
-        return self.outputs(words, self.play(words))
+        played = best_derivations(self.search(words), self.best_values(), self.sharpness)
+        return self._outputs(words, played)
 
-    def explore(self, inputs: Sequence[Input], random: Random) -> list[tuple[Output, None]]:  # type: ignore[override]
-        return [(output, None) for output in self.exploit(inputs)]
+    def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
+        if not self.spec.settings.epsilon and self.spec.settings.exploit != "past":
+            return [(output, None) for output in self.exploit(inputs)]
+        return [(output, None) for output in self._deviate(inputs, self.explorer(), random)]
 
-    def play(self, words: Words) -> Played:
-        search = self.search(words)
-        played = new_played(search)
-        play(search, new_scorer(self.policy.values, self.sharpness), played)
-        return played
+    def explore_by_oracle(self, examples: Sequence[Example], random: Random) -> list[Output]:
+        oracle = Oracle(at_face_value(self.task.gold_marks(examples)))
+        return self._deviate([example.input for example in examples], oracle, random)
 
-    def outputs(self, words: Words, played: Played) -> list[Output]:
-        starts = words.starts.tolist()
-        outputs = self.task.outputs(played.values, played.actions, starts)
-        calibrated = np.empty(len(played.belief))
-        calibrate(self.calibration, played.belief, calibrated)
-        confidence = calibrated.round(4).tolist()
-        for output, (first, end) in zip(outputs, pairwise(starts), strict=True):
-            output.confidence = confidence[first:end]
-        return outputs
+    def explorer(self) -> Explorer:
+        explorers: dict[str | None, Explorer] = {
+            "greedy": Greedy(),
+            "epsilon": Uniform(),
+            "boltzmann": Boltzmann(float(self.spec.settings.temperature or 0)),
+        }
+        if self.spec.settings.explorer not in explorers:
+            raise SettingsError("the explorer oracle needs gold labels: only `simulate` has them")
+        return explorers[self.spec.settings.explorer]
+
+    def plan(self) -> Plan:
+        settings, latest = self.spec.settings, self.policy.values
+        by_uncertainty = settings.deviation == "uncertainty"
+        return Plan(float(settings.epsilon or 0), by_uncertainty, 0.0, latest, latest[None])
 
     def learn(self, events: Sequence[Judged]) -> Progress:
         tokens, sums = 0, np.zeros(5)
-        for run in self._runs(events):
+        for run in self.runs(events):
             words = describe_words([decision.input for decision, _ in run])
             lesson = self.lesson(words, self.task.marks(run))
             self.study(lesson, run)
@@ -142,17 +148,38 @@ class SearchLearner(Learner):
     def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
         """Learn from each sentence of a lesson, in order."""
 
-    def _runs(self, events: Sequence[Judged]) -> Iterator[Sequence[Judged]]:
+    def runs(self, events: Sequence[Judged]) -> Iterator[Sequence[Judged]]:
         """Cut a batch where a correction brings in a label, so that batching changes nothing."""
         start = 0
-        if self.spec.settings.new_labels:
-            for at, (decision, feedback) in enumerate(events):
-                for verdict, label in self.task.mentions(decision, feedback).values():
-                    assert isinstance(self.task, TagTask)
-                    if verdict == CORRECTED and label not in self.task.index:
-                        if at > start:
-                            yield events[start:at]
-                        start = at
-                        self.adopt(self.task.with_label(label))
+        for at, event in enumerate(events if self.spec.settings.new_labels else ()):
+            for verdict, label in self.task.mentions(*event).values():
+                assert isinstance(self.task, TagTask)
+                if verdict == CORRECTED and label not in self.task.index:
+                    if at > start:
+                        yield events[start:at]
+                    start = at
+                    self.adopt(self.task.with_label(label))
         if start < len(events):
             yield events[start:]
+
+    def _deviate(self, inputs: Sequence[Input], explorer: Explorer, random: Random) -> list[Output]:
+        words = describe_words(inputs)
+        search, latest = self.search(words), new_scorer(self.policy.values, self.sharpness)
+        played, deviations = new_played(search), np.zeros(len(inputs), DEVIATION)
+        explore_batch(search, latest, explorer, self.plan(), random, played, deviations)
+        outputs = self._outputs(words, played)
+        for output, deviation in zip(outputs, deviations.tolist(), strict=True):
+            if deviation[0] != NO_STEP:
+                output.step, output.step_probability, chance, output.reference_rollout = deviation
+                output.explored, output.log_probability = True, math.log(chance)
+        return outputs
+
+    def _outputs(self, words: Words, played: Played) -> list[Output]:
+        starts = words.starts.tolist()
+        outputs = self.task.outputs(played.values, played.actions, starts)
+        confidence = calibrate(self.calibration, played.belief).round(4).tolist()
+        for output, (first, end) in zip(outputs, pairwise(starts), strict=True):
+            output.confidence = confidence[first:end]
+        if self.relations:
+            self.relations.label(words, played.values, outputs)
+        return outputs

@@ -32,12 +32,11 @@ def confidence(calibration: Calibration, belief: float) -> float:
 
 
 @kernel
-def calibrate(
-    calibration: Calibration, beliefs: NDArray[np.float32], out: NDArray[np.float64]
-) -> None:
-
-    for token in range(len(beliefs)):
-        out[token] = confidence(calibration, beliefs[token])
+def calibrate(calibration: Calibration, beliefs: NDArray[np.float32]) -> NDArray[np.float64]:
+    confidences = np.empty(len(beliefs))
+    for token, belief in enumerate(beliefs):
+        confidences[token] = confidence(calibration, belief)
+    return confidences
 
 
 @inner

@@ -47,6 +47,7 @@ EDGE = np.dtype(
 class Lattice(NamedTuple):
     beam: int
     threshold: float  # An action is pruned below this share of its step's best.
+    floor: Row  # Added to the policy's probabilities: the chance that it overlooks an action.
     nodes: NDArray[np.void]
     edges: NDArray[np.void]
     first_node: NDArray[np.int64]  # Of each step.
@@ -56,11 +57,13 @@ class Lattice(NamedTuple):
     posterior: Row
 
 
-def new_lattice(steps: int, width: int, beam: int, threshold: float) -> Lattice:
+def new_lattice(steps: int, floor: Row, beam: int, threshold: float) -> Lattice:
+    width = len(floor)
     rows = np.empty((2, width), np.float32)
     return Lattice(
         beam,
         threshold,
+        floor,
         np.empty(beam * (steps + 2), NODE),
         np.empty(_EDGES_PER_NODE * beam * (steps + 1), EDGE),
         np.empty(steps + 2, np.int64),
@@ -119,7 +122,8 @@ def weigh_actions(
         highest = maximum(highest, gain)
     least_cost, mass = -largest(highest), splat(0)
     for start in range(0, len(mask), LANES):
-        weight = load(policy, start) * exp(load(posterior, start) + splat(least_cost))
+        prior = load(policy, start) + load(lattice.floor, start) * load(mask, start)
+        weight = prior * exp(load(posterior, start) + splat(least_cost))
         store(posterior, start, weight)
         mass = mass + weight
     agreement = total(mass)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.features.templates import NO_TOKEN
-from streaming_bls.policies.search import Scorer, Search, begin, score
+from streaming_bls.policies.search import Scorer, Search, begin, new_scorer, score
 from streaming_bls.weights.rows import best_action, probability_of
 
 
@@ -31,9 +31,15 @@ def new_played(search: Search) -> Played:
     )
 
 
-@kernel
-def play(search: Search, scorer: Scorer, played: Played) -> None:
+def best_derivations(search: Search, values: NDArray[np.float32], sharpness: float) -> Played:
     """The policy's own derivation of every sentence."""
+    played = new_played(search)
+    _play(search, new_scorer(values, sharpness), played)
+    return played
+
+
+@kernel
+def _play(search: Search, scorer: Scorer, played: Played) -> None:
     for sentence in range(len(search.words.starts) - 1):
         roll_out(search, scorer, played, sentence, np.int64(0))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner
+from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.features.templates import POSITION, Templates, hash_templates, read_atoms
 from streaming_bls.features.words import Words
 from streaming_bls.tasks.transitions import TransitionSystem
@@ -66,6 +66,19 @@ def new_scorer(values: NDArray[np.float32], sharpness: float) -> Scorer:
 
 
 @inlined
+def _forget(scorer: Scorer) -> None:
+    for slot in range(_REMEMBERED_POSITIONS):
+        scorer.shared_position[slot] = _NOWHERE
+
+
+@kernel
+def with_values(scorer: Scorer, values: NDArray[np.float32]) -> Scorer:
+    """A scorer for other weights, which takes over this one's scratch rows."""
+    _forget(scorer)
+    return Scorer(values, scorer.sharpness, scorer.scores, scorer.shared, scorer.shared_position)
+
+
+@inlined
 def begin(search: Search, sentence: int) -> int:
     """Put a sentence's initial state in row 0, and return its number of steps."""
     first, end = search.words.starts[sentence], search.words.starts[sentence + 1]
@@ -102,9 +115,8 @@ def learn_at(
     """Descend a gradient with respect to a state's scores. Returns the squared norm."""
     find_rows(search, state)
     prefetch_rows(table.squares, search.rows)
-    for slot in range(_REMEMBERED_POSITIONS):
-        scorer.shared_position[slot] = _NOWHERE
-    return descend(table, search.rows, gradient, optimiser)
+    _forget(scorer)
+    return descend(table, search.rows, search.templates.paces, gradient, optimiser)
 
 
 @inlined

@@ -23,7 +23,7 @@ from streaming_bls.weights.rows import Row, fill
 SHIFT, REDUCE, LEFT_ARC, RIGHT_ARC = range(4)
 
 # The top of the stack: these fields are inherited when a pop uncovers it again.
-TOP, BELOW, SECOND, HEAD, GRANDHEAD, STACK_HASH = range(3, 9)
+BELOW, STACK_HASH, TOP, SECOND, HEAD, GRANDHEAD = range(3, 9)
 LEFT, INNER_LEFT, LEFT_COUNT, RIGHT, INNER_RIGHT, RIGHT_COUNT = range(9, 15)
 # The front of the buffer, which is the state's position.
 NEXT_LEFT, NEXT_INNER_LEFT, NEXT_LEFT_COUNT, DISTANCE = range(15, 19)
@@ -109,7 +109,7 @@ class ArcEager(NamedTuple):
 
     def signature(self, states: States, state: int) -> int:
         now = states[state]
-        return np.int64(mix(mix(now[STACK_HASH], now[POSITION]), now[NEXT_LEFT]))  # type: ignore[return-value]
+        return np.int64(mix(_digest(now, STACK_HASH, DISTANCE), now[POSITION]))  # type: ignore[return-value]
 
     def prepare(self, evidence: Evidence, first: int, end: int) -> None:
         for token in range(first, end):
@@ -150,12 +150,21 @@ def _number(state: State, token: int) -> int:
 
 
 @inlined
+def _digest(state: State, first_field: int, end_field: int) -> np.uint64:
+    """A hash of some fields. `STACK_HASH` is that of all the stack below the top."""
+    digest = np.uint64(0)
+    for field in range(first_field, end_field):
+        digest = digest * np.uint64(1_000_003) + np.uint64(state[field] + 1)
+    return mix(digest, 0)
+
+
+@inlined
 def _push(old: State, old_index: int, attach: bool, new: State) -> None:
     new[POSITION] = old[POSITION] + 1
     new[TOP], new[BELOW], new[SECOND] = old[POSITION], old_index, old[TOP]
     new[HEAD] = old[TOP] if attach else NO_TOKEN
     new[GRANDHEAD] = old[HEAD] if attach else NO_TOKEN
-    new[STACK_HASH] = mix(old[STACK_HASH], 2 * _number(old, old[POSITION]) + attach)
+    new[STACK_HASH] = _digest(old, STACK_HASH, NEXT_LEFT)
     new[LEFT], new[INNER_LEFT] = old[NEXT_LEFT], old[NEXT_INNER_LEFT]
     new[LEFT_COUNT] = old[NEXT_LEFT_COUNT]
     new[RIGHT] = new[INNER_RIGHT] = new[NEXT_LEFT] = new[NEXT_INNER_LEFT] = NO_TOKEN
@@ -165,7 +174,7 @@ def _push(old: State, old_index: int, attach: bool, new: State) -> None:
 @inlined
 def _pop(old: State, below: State, attach: bool, new: State) -> None:
     new[POSITION] = old[POSITION]
-    for field in range(TOP, RIGHT_COUNT + 1):
+    for field in range(BELOW, NEXT_LEFT):
         new[field] = below[field]
     if old[HEAD] != NO_TOKEN:
         new[RIGHT], new[INNER_RIGHT] = old[TOP], below[RIGHT]

@@ -15,6 +15,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Shown
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.arc_eager import FIELDS, ArcEager, arc_eager
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE
 from streaming_bls.tasks.tokens import TokenTask
 
 # After Zhang and Nivre (2011). Offsets count from the front of the buffer.
@@ -66,7 +67,10 @@ class ParseTask(TokenTask):
         ]
 
     def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:
-        return self.encode([step for output in outputs for step in output.derivation or ()])
+        steps: list[int] = []
+        for output in outputs:
+            steps += output.derivation or [UNKNOWN_VALUE] * (2 * len(self.answers(output)))
+        return self.encode(steps)
 
     def read_shown(self, given: Input, shown: Shown) -> Output:
         heads, length = shown.heads or [], len(given.tokens)

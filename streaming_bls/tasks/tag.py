@@ -21,11 +21,12 @@ from streaming_bls.tasks.tokens import TokenTask
 
 _TEMPLATES = (
     *("", "form[0]", "lower[0]", "shape[0]"),
-    *("suffix1[0]", "suffix2[0]", "suffix3[0]", "suffix4[0]"),
-    *("prefix1[0]", "prefix2[0]", "prefix3[0]"),
+    *("suffix1[0]", "suffix2[0]", "suffix3[0]", "suffix4[0]", "suffix5[0]"),
+    *("prefix1[0]", "prefix2[0]", "prefix3[0]", "prefix4[0]"),
     *("lower[-1]", "lower[1]", "lower[-2]", "lower[2]"),
     *("suffix3[-1]", "suffix3[1]", "shape[-1] shape[0]", "shape[0] shape[1]"),
-    *("lower[-1] lower[0]", "lower[0] lower[1]"),
+    *("lower[-1] lower[0]", "lower[0] lower[1]", "lower[0] suffix2[1]"),
+    *("lower[-1] suffix2[0]", "suffix2[0] lower[1]"),
     *("tag[0]", "tag[-1] tag[0]", "tag[0] tag[1]"),
     *("previous", "previous before_previous", "previous lower[0]", "previous suffix2[0]"),
 )

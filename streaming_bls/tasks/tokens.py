@@ -72,9 +72,9 @@ class TokenTask(Task):
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         given = decision.input
-        if len(given.columns) != self.spec.columns or not self.answers(decision.output):
+        length, answered = len(given.tokens), len(self.answers(decision.output))
+        if len(given.columns) != self.spec.columns or not 0 < answered == length:
             raise EventError("invalid_feedback", "the prediction came from another kind of model")
-        length = len(given.tokens)
         for positions in (feedback.wrong, feedback.right, feedback.corrections):
             if positions and max(positions) >= length:
                 raise EventError(
@@ -94,9 +94,13 @@ class TokenTask(Task):
         loss = super().observed_loss(decision, feedback)
         if loss is not None or not (feedback.judges_tokens and feedback.judges_all):
             return loss
+        return min(
+            1.0, self.count_errors(decision, feedback) * self.loss_per_error(decision.output)
+        )
+
+    def count_errors(self, decision: Decision, feedback: Feedback) -> int:
         mentions = self.mentions(decision, feedback).values()
-        errors = sum(verdict in (WRONG, CORRECTED) for verdict, _ in mentions)
-        return min(1.0, errors * self.loss_per_error(decision.output))
+        return sum(verdict in (WRONG, CORRECTED) for verdict, _ in mentions)
 
     def mentions(self, decision: Decision, feedback: Feedback) -> Mentions:
         shown = self.answers(decision.output)

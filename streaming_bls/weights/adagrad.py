@@ -21,10 +21,12 @@ class AdaGrad(NamedTuple):
 
 
 @inlined
-def descend(table: Table, rows: NDArray[np.uint32], gradient: Row, optimiser: AdaGrad) -> float:
+def descend(
+    table: Table, rows: NDArray[np.uint32], paces: Row, gradient: Row, optimiser: AdaGrad
+) -> float:
     """Step each row against the gradient, and return its squared norm.
 
-    No weight moves by more than the rate, however large the gradient is.
+    No weight moves by more than the rate times its row's pace, however large the gradient is.
     """
     rate, damping = splat(optimiser.rate), splat(optimiser.damping)
     ceiling = splat(optimiser.ceiling)
@@ -37,11 +39,12 @@ def descend(table: Table, rows: NDArray[np.uint32], gradient: Row, optimiser: Ad
             continue
         norm += size
         step = rate * slope
-        for row in rows:
-            values, squares = table.values[row], table.squares[row]
+        for index in range(len(rows)):
+            values, squares = table.values[rows[index]], table.squares[rows[index]]
             seen = load(squares, start) + square
             store(squares, start, minimum(seen, ceiling))
-            store(values, start, load(values, start) - step / sqrt(seen + damping))
+            change = step * splat(paces[index]) / sqrt(seen + damping)
+            store(values, start, load(values, start) - change)
     if norm > 0:
         for row in rows:
             touch(table, row)

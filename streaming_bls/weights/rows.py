@@ -96,6 +96,17 @@ def probability_of(best: int, scores: Row, mask: Row, sharpness: float) -> float
 
 
 @inlined
+def keep_cheapest(costs: Row, mask: Row) -> None:
+    """Turn a row of costs into the mask of the legal actions that cost least."""
+    least = np.inf
+    for action in range(len(mask)):
+        if mask[action]:
+            least = min(least, costs[action])
+    for action in range(len(mask)):
+        costs[action] = mask[action] * (costs[action] <= least)
+
+
+@inlined
 def _highest(scores: Row, mask: Row) -> float:
     top = splat(-_EXCLUDED)
     for start in range(0, len(scores), LANES):

@@ -1,0 +1,98 @@
+"""The acting half of Algorithm 1: exploit, or roll in, deviate at one step and roll out."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import compile_methods, inlined, kernel
+from streaming_bls.explorers.boltzmann import Boltzmann
+from streaming_bls.explorers.epsilon import Uniform
+from streaming_bls.explorers.greedy import Greedy
+from streaming_bls.explorers.oracle import Oracle
+from streaming_bls.explorers.thompson import Thompson
+from streaming_bls.policies.rollout import Played, first_step, roll_out
+from streaming_bls.policies.search import Scorer, Search, score, with_values
+from streaming_bls.weights.random import Random, draw, uniform
+from streaming_bls.weights.rows import Row, softmax
+
+NO_STEP = -1
+_LEAST_DOUBT = 1e-3  # Keeps every step possible when they are chosen by uncertainty.
+
+DEVIATION = np.dtype(
+    [("step", "i8"), ("step_probability", "f8"), ("probability", "f8"), ("by_reference", "?")],
+    align=True,
+)
+
+
+class Explorer(Protocol):
+    def distribution(self, search: Search, state: int, scores: Row, mask: Row, out: Row) -> None:
+        """Write the probability of each action at a state, given the policy's scores."""
+
+
+compile_methods(Greedy, Uniform, Boltzmann, Thompson, Oracle)
+
+
+class Plan(NamedTuple):
+    epsilon: float  # The share of sentences with a deviation.
+    by_uncertainty: bool
+    beta: float  # The share of those that the reference rolls out.
+    reference: NDArray[np.float32]
+    exploited: NDArray[np.float32]  # The other sentences get one of these tables, drawn uniformly.
+
+
+@kernel
+def explore_batch(
+    search: Search,
+    latest: Scorer,
+    explorer: Explorer,
+    plan: Plan,
+    random: Random,
+    played: Played,
+    deviations: NDArray[np.void],
+) -> None:
+    chances = np.empty(len(latest.scores), np.float32)
+    weights = np.empty(len(search.states), np.float64)
+    for sentence, deviation in enumerate(deviations):
+        if uniform(random) >= plan.epsilon:
+            drawn = plan.exploited[int(uniform(random) * len(plan.exploited))]
+            roll_out(search, with_values(latest, drawn), played, sentence, np.int64(0))
+            deviation.step = NO_STEP
+            continue
+        roll_out(search, latest, played, sentence, np.int64(0))
+        first, end = first_step(search, sentence), first_step(search, sentence + 1)
+        step, deviation.step_probability = _choose_step(
+            played.probabilities[first:end], plan.by_uncertainty, random, weights[: end - first]
+        )
+        score(search, latest, step)
+        mask = search.system.masks[search.system.legal(search.states, step)]
+        explorer.distribution(search, step, latest.scores, mask, chances)
+        action = draw(chances, random)
+        deviation.step, deviation.probability = step, _share(chances, action)
+        deviation.by_reference = uniform(random) < plan.beta
+        if action != played.actions[first + step] or deviation.by_reference:
+            softmax(latest.scores, mask, latest.sharpness, chances)
+            played.actions[first + step], played.probabilities[first + step] = (
+                action,
+                chances[action],
+            )
+            rest = plan.reference if deviation.by_reference else latest.values
+            roll_out(search, with_values(latest, rest), played, sentence, step + 1)
+
+
+@inlined
+def _choose_step(
+    probabilities: Row, by_uncertainty: bool, random: Random, weights: NDArray[np.float64]
+) -> tuple[int, float]:
+    for step, probability in enumerate(probabilities):
+        weights[step] = 1 - probability + _LEAST_DOUBT if by_uncertainty else 1
+    step = draw(weights, random)
+    return step, _share(weights, step)
+
+
+@inlined
+def _share(weights: NDArray[np.floating], index: int) -> float:
+    total = 0.0
+    for weight in weights:
+        total += weight
+    return weights[index] / total

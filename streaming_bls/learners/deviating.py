@@ -1,0 +1,159 @@
+"""What `bls`, `lols` and `pg` share: each learns at the one step where it deviated."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, inner
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision, Judged
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan
+from streaming_bls.explorers.thompson import Thompson, record_observation
+from streaming_bls.learners.costs import Regressors, fit_regressors
+from streaming_bls.learners.history import History
+from streaming_bls.learners.lesson import (
+    ESTIMATE_SQUARES,
+    ESTIMATE_SUM,
+    ESTIMATES,
+    Lesson,
+    audit,
+    is_audited,
+)
+from streaming_bls.learners.search import TUNE, SearchLearner
+from streaming_bls.policies.rollout import first_step
+from streaming_bls.policies.search import begin, new_scorer
+from streaming_bls.spec import Spec
+from streaming_bls.weights.adagrad import AdaGrad
+from streaming_bls.weights.rows import Row
+from streaming_bls.weights.state import State
+from streaming_bls.weights.table import Table, new_table
+
+LEAST_PROBABILITY = 1e-4  # Bounds an importance weight.
+TUNE.update(rho_rate=0.03, rho_damping=1.0, rho_fit=0.03)
+
+
+class Logged(NamedTuple):
+    """What was played, from the decisions of a lesson."""
+
+    actions: NDArray[np.int32]
+    deviations: NDArray[np.void]
+    observations: Table  # Thompson's; it has no rows under another explorer.
+
+
+class DeviatingLearner(SearchLearner):
+    takes_shown = False
+    has_regressors = True
+
+    def __init__(self, spec: Spec, state: State) -> None:
+        super().__init__(spec, state)
+        rows, width = self.policy.values.shape
+        self.history = History(spec.settings, state, self.policy)
+        self.observations = new_table(0, width, 0)
+        if spec.settings.explorer == "thompson":
+            self.observations = state.table("observations", rows, width, served=True)
+        if self.has_regressors:
+            self.rho = state.table("regressors", rows, width, served=False, optimiser_width=width)
+
+    @classmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        uniform = (spec.settings.explorer or cls.explorers[0]) == "epsilon"
+        epsilon = 0.6 if uniform else 1.0
+        return super().defaults(spec) | {"epsilon": epsilon, "beta": 0.0, "exploit": "latest"}
+
+    def regressors(self) -> Regressors:
+        optimiser = AdaGrad(TUNE["rho_rate"], TUNE["rho_damping"], 1e3)
+        gradient = np.empty(self.rho.values.shape[1], np.float32)
+        return Regressors(new_scorer(self.rho.values, 1.0), self.rho, optimiser, gradient)
+
+    def supervise(self, lesson: Lesson, orders: list[NDArray[np.int64]]) -> None:
+        """Warm-start the regressors, once a subclass has trained the policy."""
+        for order in orders:
+            fit_regressors(
+                lesson,
+                self.regressors()._replace(optimiser=AdaGrad(TUNE["rho_fit"], 1.0, 1e9)),
+                order,
+            )
+        self.rho.squares[:] *= TUNE.get("rho_keep", 0.0)
+
+    def begin_stream(self) -> None:
+        self.history.begin()
+
+    def best_values(self) -> NDArray[np.float32]:
+        averaged = self.spec.settings.exploit == "averaged"
+        return self.history.exploited[0] if averaged else self.policy.values
+
+    def plan(self) -> Plan:
+        return (
+            super()
+            .plan()
+            ._replace(
+                beta=float(self.spec.settings.beta or 0),
+                reference=self.history.reference,
+                exploited=self.history.exploited,
+            )
+        )
+
+    def explorer(self) -> Explorer:
+        if self.spec.settings.explorer != "thompson":
+            return super().explorer()
+        scratch = np.zeros((3, self.policy.values.shape[1]))
+        return Thompson(
+            self.observations.values, float(self.spec.settings.temperature or 0), scratch
+        )
+
+    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
+        super().check_feedback(decision, feedback)
+        if "loss" not in self.feedback_kinds and not feedback.judges_tokens:
+            name = self.spec.settings.learner
+            raise EventError("invalid_feedback", f"{name} needs marks; marginal takes a loss alone")
+
+    def runs(self, events: Sequence[Judged]) -> Iterator[Sequence[Judged]]:
+        for piece in self.history.pieces(events, int(self.events[0])):
+            yield from super().runs(piece)
+
+    def logged(self, events: Sequence[Judged]) -> Logged:
+        outputs = [decision.output for decision, _ in events]
+        deviations = [
+            (
+                NO_STEP if output.step is None else output.step,
+                output.step_probability,
+                max(math.exp(min(output.log_probability, 0)), LEAST_PROBABILITY),
+                output.reference_rollout,
+            )
+            for output in outputs
+        ]
+        return Logged(
+            self.task.actions(outputs), np.array(deviations, DEVIATION), self.observations
+        )
+
+
+@inner
+def replay(lesson: Lesson, logged: Logged, sentence: int) -> bool:
+    """Rebuild the states that were played, in rows 0 and up, if this model could have."""
+    search, system = lesson.search, lesson.search.system
+    if is_audited(lesson, sentence):
+        audit(lesson, sentence, 0.0)
+    first, deviation = first_step(search, sentence), logged.deviations[sentence]
+    steps = begin(search, sentence)
+    for step in range(steps):
+        action, mask = logged.actions[first + step], system.masks[system.legal(search.states, step)]
+        if not (0 <= action < len(mask) and mask[action]):
+            return False
+        system.apply(search.states, step, action, step + 1)
+        if step == deviation.step and len(logged.observations.flags):
+            record_observation(search, logged.observations, step, action)
+    return NO_STEP <= deviation.step < steps
+
+
+@inlined
+def record_estimates(lesson: Lesson, state: int, costs: Row) -> None:
+    mask = lesson.search.system.masks[lesson.search.system.legal(lesson.search.states, state)]
+    for action in range(len(mask)):
+        if mask[action]:
+            lesson.progress[ESTIMATES] += 1
+            lesson.progress[ESTIMATE_SUM] += costs[action]
+            lesson.progress[ESTIMATE_SQUARES] += costs[action] ** 2

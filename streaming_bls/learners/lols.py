@@ -1,0 +1,51 @@
+"""`lols`: bandit LOLS (Chang et al. 2015), which estimates costs by importance sampling."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, kernel
+from streaming_bls.events.decision import Decision, Judged
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.explorers.deviation import NO_STEP
+from streaming_bls.learners.cost_sensitive import CostSensitiveLearner
+from streaming_bls.learners.costs import update_one_against_all
+from streaming_bls.learners.deviating import Logged, record_estimates, replay
+from streaming_bls.learners.lesson import Lesson
+from streaming_bls.policies.rollout import first_step
+from streaming_bls.weights.rows import Row, fill
+
+
+class Lols(CostSensitiveLearner):
+    explorers = ("epsilon", "boltzmann", "thompson")
+    feedback_kinds = ("marks", "loss", "corrections")
+    family = "lols"
+    has_regressors = False
+
+    def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
+        _study(lesson, self.logged(events), np.array([self._errors(*event) for event in events]))
+
+    def _errors(self, decision: Decision, feedback: Feedback) -> float:
+        """The bandit loss as a count of wrong tokens."""
+        if feedback.judges_tokens:
+            return float(self.task.count_errors(decision, feedback))
+        return (feedback.loss or 0) / self.task.loss_per_error(decision.output)
+
+
+@kernel
+def _study(lesson: Lesson, logged: Logged, losses: NDArray[np.float64]) -> None:
+    costs = np.empty(len(lesson.scorer.scores), np.float32)
+    for sentence, deviation in enumerate(logged.deviations):
+        if replay(lesson, logged, sentence) and deviation.step != NO_STEP:
+            taken = logged.actions[first_step(lesson.search, sentence) + deviation.step]
+            importance_sample(taken, losses[sentence], deviation.probability, costs)
+            record_estimates(lesson, deviation.step, costs)
+            update_one_against_all(lesson, deviation.step, costs)
+
+
+@inlined
+def importance_sample(taken: int, loss: float, probability: float, costs: Row) -> None:
+    """Section 2.1: unbiased, at the price of its variance."""
+    fill(costs, 0)
+    costs[taken] = loss / probability

@@ -1,0 +1,55 @@
+"""How often users mark a token the wrong way round, estimated from the stream.
+
+The policy is almost never wrong where it is nearly certain, so the share of those tokens that
+users cross out, less an allowance for its own errors, is the rate at which marks are flipped.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, inner
+from streaming_bls.learners.lesson import Lesson
+from streaming_bls.tasks.evidence import CORRECTED, RIGHT, WRONG, Evidence
+
+_CROSSED, _SEEN = range(2)
+_MEMORY_TOKENS = 3_000
+_PRIOR_TOKENS = 30
+_MOST_FLIPPED = 0.3
+
+Tallies = NDArray[np.float64]
+
+
+def new_tallies() -> Tallies:
+    return np.zeros(2)
+
+
+@inlined
+def flip_rate(tallies: Tallies, allowance: float) -> float:
+    crossed_out = tallies[_CROSSED] / (tallies[_SEEN] + _PRIOR_TOKENS)
+    return min(max(crossed_out - allowance, 0.0), _MOST_FLIPPED)
+
+
+@inner
+def tally(lesson: Lesson, sentence: int, tallies: Tallies, sure: float) -> None:
+    """Count the marks of a sentence that has just been audited."""
+    marks, own, starts = lesson.marks, lesson.own, lesson.search.words.starts
+    for token in range(starts[sentence], starts[sentence + 1]):
+        verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
+        if agrees and verdict in (RIGHT, WRONG) and own.belief[token] > sure:
+            tallies[_CROSSED] += (verdict == WRONG) - tallies[_CROSSED] / _MEMORY_TOKENS
+            tallies[_SEEN] += 1 - tallies[_SEEN] / _MEMORY_TOKENS
+
+
+@inner
+def weigh_marks(
+    lesson: Lesson, sentence: int, flipped: float, evidence: Evidence, certain: float
+) -> None:
+    """Nobody types a correction by accident, so only plain marks are doubted."""
+    starts = lesson.search.words.starts
+    trust = min(math.log((1 - flipped) / flipped), certain) if flipped else certain
+    for token in range(starts[sentence], starts[sentence + 1]):
+        verdict = lesson.marks.verdicts[token]
+        signed = trust * ((verdict == RIGHT) - (verdict == WRONG))
+        evidence.weights[token] = certain if verdict == CORRECTED else signed
