@@ -1,7 +1,8 @@
 """`streaming-bls simulate`."""
 
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -64,7 +65,11 @@ def command(
         if engine.on_ray:
             from streaming_bls.cluster.simulation import simulate_on_ray
 
-            report = simulate_on_ray(prepared, user, engine, event_log, played=played, watch=watch)
+            # Ray relays some of its messages to stdout, which is for the report alone.
+            with redirect_stdout(sys.stderr):
+                report = simulate_on_ray(
+                    prepared, user, engine, event_log, played=played, watch=watch
+                )
         else:
             with compilation_progress(note):
                 report = prepared.simulate(user, played=played, watch=watch)
