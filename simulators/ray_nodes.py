@@ -7,12 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 from unittest import mock
 
 import psutil
 
 from streaming_bls.cluster.session import private_environment
 
+# With Ray's defaults, a lost node goes unnoticed for 15 s or more.
+_QUICK_HEALTH_CHECKS = {
+    "health_check_initial_delay_ms": 0,
+    "health_check_period_ms": 1000,
+    "health_check_failure_threshold": 3,
+}
 _LEAN = {
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
@@ -22,8 +29,8 @@ _LEAN = {
 
 
 @contextmanager
-def ray_nodes(count: int) -> Iterator[str]:
-    """The address of a head that takes no work and `count` nodes that do, for `ray_session`."""
+def ray_nodes(count: int) -> Iterator[Any]:
+    """A `cluster_utils.Cluster` of a head that takes no work and `count` nodes that do."""
     assert "ray" not in sys.modules, "Ray reads what keeps it on loopback when it is imported"
     cache = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
     with TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
@@ -40,11 +47,11 @@ def ray_nodes(count: int) -> Iterator[str]:
                     object_store_memory=2**27,
                     include_dashboard=False,
                     temp_dir=home,
-                    _system_config=_LEAN,
+                    _system_config=_LEAN | _QUICK_HEALTH_CHECKS,
                 )
                 for _ in range(count):
                     cluster.add_node(num_cpus=1, object_store_memory=2**28)
-                yield cluster.address
+                yield cluster
             finally:
                 # The cluster's own shutdown leaves what a node's processes have started.
                 for process in set(psutil.Process().children(recursive=True)) - before:

@@ -49,8 +49,8 @@ def main() -> None:
     parser.add_argument("--passes", type=int, default=3)
     passes = parser.parse_args().passes
     scenario, _ = load_scenario("pos")
-    with kafka_broker() as broker, ray_nodes(max(REPLICAS)) as address, ray_session(address):
-        engines = [EngineSettings(ray_address=address, replicas=count) for count in REPLICAS]
+    with kafka_broker() as broker, ray_nodes(max(REPLICAS)) as nodes, ray_session(nodes.address):
+        engines = [EngineSettings(ray_address=nodes.address, replicas=count) for count in REPLICAS]
         rows = [run(scenario, broker, engine, passes) for engine in engines]
     print_table(f"{passes} passes, {IN_FLIGHT:,} sentences in flight", rows)
     save("scale_out", rows)
