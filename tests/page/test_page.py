@@ -14,7 +14,7 @@ from tests.support.browser import chromium
 from tests.support.serving import PATIENCE_S, LocalLoop, reference_file, teach, wait_until_served
 
 expect.set_options(timeout=PATIENCE_S * 1000)
-KEY = "sésame-0123456789abcdef"
+KEY = "sesame-0123456789abcdef"
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +134,7 @@ def test_themes_and_a_phone(visit, tagger):
 def test_correcting_a_span_behind_an_api_key(visit, tmp_path):
     with LocalLoop(reference_file(tmp_path, "chunk"), tmp_path / "state", api_key=KEY) as loop:
         page = visit(loop)
-        for key, note in (("a guess", "kept in this tab"), (KEY, "refused")):
+        for key, note in (("a guess €", "kept in this tab"), (KEY, "refused")):
             expect(page.locator("#unlock-note")).to_contain_text(note)
             page.get_by_label("API key", exact=True).fill(key)
             page.keyboard.press("Enter")

@@ -25,7 +25,7 @@ export async function call(path, body) {
   return answer;
 }
 
-// A header holds bytes, and the loop compares them with the key's UTF-8.
+// A header holds only bytes, and a mistyped key must reach the loop to be refused.
 const bearer = (key) => `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
 
 async function askForKey(refused) {

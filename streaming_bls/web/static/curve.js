@@ -17,7 +17,8 @@ const MEASURES = {
         keys: ["reference_error_lower", "reference_error_upper"],
       },
     ],
-    note: "Share of judged words marked wrong, by feedback events learned. The reference answers " +
+    note:
+      "Share of judged words marked wrong, by feedback events learned. The reference answers " +
       "nobody, so marks only bound its errors.",
   },
   loss: {
@@ -59,7 +60,9 @@ function merged(curve) {
 function mean(group, key) {
   const known = group.filter((point) => point[key] != null);
   const sum = (term) => known.reduce((total, point) => total + term(point), 0);
-  return known.length ? sum((point) => point.weight * point[key]) / sum((point) => point.weight) : null;
+  return known.length
+    ? sum((point) => point.weight * point[key]) / sum((point) => point.weight)
+    : null;
 }
 
 function draw() {
@@ -80,9 +83,9 @@ function draw() {
     figures.map(({ title, tone, text }) => figure(title, text, tone)),
     series.length > 0 && figure("After events", count(read.events)),
   );
-  update(byId("curve-note"), series.length ? measure.note : "The curve begins with the first feedback.");
+  update(byId("curve-note"), series.length > 0 && measure.note);
   frame.ariaLabel = ["Learning curve", ...figures.map((f) => `${f.title} ${f.text}`)].join(". ");
-  update(frame, chart(measure, figures, read));
+  update(frame, series.length > 0 && chart(measure, figures, read));
 }
 
 function figure(title, text, tone) {
@@ -94,7 +97,7 @@ function chart(measure, series, read) {
   const { clientWidth: width, clientHeight: height } = frame;
   const values = series.flatMap((each) => each.points.map((point) => point[each.keys.at(-1)]));
   const levels = ticks(Math.max(...values, 0) || 1, 4);
-  const last = points.at(-1)?.events ?? 1;
+  const last = points.at(-1).events;
   const x = (events) => MARGIN.left + (events / last) * (width - MARGIN.left - MARGIN.right);
   const y = (value) =>
     MARGIN.top + (1 - value / levels.at(-1)) * (height - MARGIN.top - MARGIN.bottom);
@@ -107,22 +110,30 @@ function chart(measure, series, read) {
       svg("path", { class: "rule", d: `M${x(0)},${y(level)}H${x(last)}` }),
       svg("text", { x: x(0) - 8, y: y(level) + 4, "text-anchor": "end" }, measure.tick(level)),
     ]),
-    points.length > 0 &&
-      stops.map((at) => svg("text", { x: x(at), y: height - 4, "text-anchor": "middle" }, short.format(at))),
-    points[cursor] && svg("path", { class: "cursor", d: `M${x(read.events)},${MARGIN.top}V${y(0)}` }),
+    stops.map((at) =>
+      svg("text", { x: x(at), y: height - 4, "text-anchor": "middle" }, short.format(at)),
+    ),
+    points[cursor] &&
+      svg("path", { class: "cursor", d: `M${x(read.events)},${MARGIN.top}V${y(0)}` }),
     series.toReversed().map((each) => drawSeries(each, x, y)),
   );
 }
 
 function drawSeries({ tone, keys, points, point }, x, y) {
-  const [lower, upper] = keys.map((key) => points.map((each) => `${x(each.events)},${y(each[key])}`));
+  const [lower, upper] = keys.map((key) =>
+    points.map((each) => `${x(each.events)},${y(each[key])}`),
+  );
   const parts = upper
     ? [
         svg("polygon", { class: "band", points: [...lower, ...upper.toReversed()].join(" ") }),
-        ...[lower, upper].map((edge) => svg("polyline", { class: "series edge", points: edge.join(" ") })),
+        ...[lower, upper].map((edge) =>
+          svg("polyline", { class: "series edge", points: edge.join(" ") }),
+        ),
       ]
     : [svg("polyline", { class: "series", points: lower.join(" ") })];
-  const dots = keys.map((key) => svg("circle", { class: "point", r: 4.5, cx: x(point.events), cy: y(point[key]) }));
+  const dots = keys.map((key) =>
+    svg("circle", { class: "point", r: 4.5, cx: x(point.events), cy: y(point[key]) }),
+  );
   return svg("g", { "data-tone": tone }, parts, dots);
 }
 

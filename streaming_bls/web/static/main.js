@@ -2,7 +2,7 @@ import { call } from "./api.js";
 import { showCurve } from "./curve.js";
 import { byId, pause } from "./dom.js";
 import { showOverview, showState } from "./overview.js";
-import { useModel } from "./trial.js";
+import { followPolicy } from "./trial.js";
 
 const REFRESH_MS = 1000;
 const root = document.documentElement;
@@ -20,11 +20,11 @@ byId("theme").addEventListener("click", ({ target }) => {
   showTheme(target.value);
 });
 
-for (;; await pause(REFRESH_MS)) {
+for (; ; await pause(REFRESH_MS)) {
   if (document.hidden) continue;
   const overview = await call("v1/overview").catch(() => showState("bad", "No answer"));
   if (!overview) continue;
   showOverview(overview);
   showCurve(overview.curve);
-  useModel(overview.model);
+  followPolicy(overview.model, overview.policy_version);
 }

@@ -23,14 +23,20 @@ export function showOverview(overview) {
   const { name, model, feedback, down } = overview;
   document.title = `${name} · streaming-bls`;
   update(byId("name"), name);
-  update(byId("model"), `Task ${model.task} · learner ${model.learner} · explorer ${model.explorer}`);
+  update(
+    byId("model"),
+    `Task ${model.task} · learner ${model.learner} · explorer ${model.explorer}`,
+  );
   update(byId("policy"), `serving policy ${count(overview.policy_version)}`);
   if (down.length) showState("bad", `${plural(down.length, "actor")} down`);
   else if (overview.paused) showState("warning", "Learning paused");
   else showState("good", "Live");
   showThroughput(overview);
   showOutcomes(feedback);
-  update(byId("snapshots"), overview.snapshots.toReversed().map((each) => snapshotRow(each, overview)));
+  update(
+    byId("snapshots"),
+    overview.snapshots.toReversed().map((each) => snapshotRow(each, overview)),
+  );
   showActors(overview);
 }
 
@@ -90,7 +96,11 @@ function snapshotRow({ id, policy_version, bytes, time, pinned }, overview) {
     size(bytes),
     age(overview.time - time),
   ];
-  return html("tr", {}, cells.map((cell) => html("td", {}, cell)));
+  return html(
+    "tr",
+    {},
+    cells.map((cell) => html("td", {}, cell)),
+  );
 }
 
 function showActors({ actors, down }) {

@@ -2,7 +2,7 @@
 
 import { byId, html, plural } from "./dom.js";
 
-const EXAMPLE = "omg u gotta watch that movie w my mom";
+const EXAMPLE = "omg we can watch that movie w my mom";
 const EXAMPLE_TAGS = "INTJ PRON AUX VERB DET NOUN ADP DET NOUN";
 const sentence = byId("sentence");
 const split = (text) => text.trim().split(/\s+/);
@@ -12,7 +12,8 @@ const columnFields = () => [...byId("fields").querySelectorAll("input")];
 export function prepareForm({ task, columns }) {
   for (const field of columnFields()) field.remove();
   for (let column = 1; column <= columns; column++) {
-    const name = task === "parse" && columns === 1 ? "Part-of-speech tags" : `Input column ${column}`;
+    const name =
+      task === "parse" && columns === 1 ? "Part-of-speech tags" : `Input column ${column}`;
     const placeholder = `${name}, one for each word`;
     byId("fields").append(html("input", { "aria-label": name, placeholder, required: "" }));
   }
@@ -31,7 +32,8 @@ export function readForm({ task }) {
   if (!columns.length) return { text: sentence.value };
   const tokens = split(sentence.value);
   const odd = columns.find((column) => column.length !== tokens.length);
-  if (odd) throw new Error(`${plural(tokens.length, "word")}, but ${plural(odd.length, "value")} below`);
+  if (odd)
+    throw new Error(`${plural(tokens.length, "word")}, but ${plural(odd.length, "value")} below`);
   return { tokens, columns };
 }
 

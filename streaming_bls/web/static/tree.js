@@ -23,7 +23,9 @@ export function drawArcs(sentence) {
   const height = (stack(arcs) + 1) * LEVEL + 2;
   const drawn = arcs.map((arc) => {
     const to = middles[arc.at];
-    const d = arc.head ? bridge(middles[arc.head - 1], to, arc.level, height) : `M${to},2V${height - 5}`;
+    const d = arc.head
+      ? bridge(middles[arc.head - 1], to, arc.level, height)
+      : `M${to},2V${height - 5}`;
     return svg(
       "g",
       { class: `arc ${arc.kind}`, onclick: () => sentence.toggle(arc.at) },

@@ -13,11 +13,26 @@ const BUSY_LOOP_MS = 500;
 let model = null;
 let shown = null; // The request, its prediction, and the user's marks on that.
 
-export function useModel(current) {
+export function followPolicy(current, version) {
   const differs = current.task !== model?.task || current.columns !== model?.columns;
   model = current;
   // Nobody has asked for the example, so it is not logged until it is judged.
   if (differs && prepareForm(model)) attempt(() => predict({ learn: false }));
+  else if (isUntouched() && shown.prediction.policy_version !== version) refresh();
+}
+
+const isUntouched = () =>
+  shown?.preview && !shown.marks.size && !byId("answer").matches(":focus-within, :hover");
+
+// The example keeps up with the policy until someone reaches for it.
+async function refresh() {
+  const before = shown;
+  const prediction = await call("v1/predict", { ...before.request, learn: false }).catch(
+    () => null,
+  );
+  if (prediction && shown === before && isUntouched() && byId("trial").ariaBusy !== "true") {
+    show({ ...before, prediction });
+  }
 }
 
 async function attempt(action) {
@@ -41,13 +56,14 @@ function say(tone, text) {
 async function predict(options = {}) {
   const request = readForm(model);
   const prediction = await call("v1/predict", { ...request, ...options });
-  show({ request, prediction, marks: new Map() });
+  show({ request, prediction, marks: new Map(), preview: options.learn === false });
   say("quiet", instruction(prediction));
 }
 
 function instruction({ pair, heads, labels }) {
   if (pair) return "Choose the better answer.";
-  if (heads) return "Click each word whose arrow comes from the wrong head. Correct it if you like.";
+  if (heads)
+    return "Click each word whose arrow comes from the wrong head. Correct it if you like.";
   if (labels) return "Click each word whose label is wrong. Correct it if you like.";
   return "Rate the answer.";
 }
@@ -70,11 +86,16 @@ function show(next, before) {
 function view(answer, marking = {}) {
   const { request, prediction } = shown;
   if (valuesOf(answer)) {
-    return new Words({ tokens: prediction.tokens, answer, labels: model.labels, ...marking }).element;
+    return new Words({ tokens: prediction.tokens, answer, labels: model.labels, ...marking })
+      .element;
   }
   if (!answer.ranking) return html("p", { class: "translation", dir: "auto" }, answer.translation);
   const texts = answer.ranking.map((id) => request.candidates[id].text);
-  return html("ol", { class: "ranking" }, texts.map((text) => html("li", { dir: "auto" }, text)));
+  return html(
+    "ol",
+    { class: "ranking" },
+    texts.map((text) => html("li", { dir: "auto" }, text)),
+  );
 }
 
 const judgeButton = (text, judgement) =>
@@ -103,31 +124,35 @@ function marksAsFeedback() {
 }
 
 async function send(judgement) {
-  const { request, prediction: judged, marks } = shown;
+  const { request, prediction: judged } = shown;
   const decision = judged.logged ? judged : await logged(request, judged);
   const { feedback: counts, paused } = await call("v1/status");
   await call("v1/feedback", { id: decision.id, ...judgement });
   say("quiet", "Sent. Waiting for the next policy…");
   const learned = !paused && (await served(counts.received + 1));
   const prediction = await call("v1/predict", request);
-  // A mark on a label that has not moved is kept, so that sending it again takes one click.
-  const standing = [...marks].filter(([at]) => valuesOf(prediction)[at] === valuesOf(judged)[at]);
+  const standing = marksStanding(prediction);
   show({ request, prediction, marks: new Map(learned ? standing : []) }, judged);
   if (learned) say("good", outcome(judged, prediction, standing));
   else say("warning", "The feedback is stored, but the loop has not learned from it yet.");
 }
 
+// A mark on a label that has not moved is kept, so that sending it again takes one click.
+const marksStanding = (next) =>
+  [...shown.marks].filter(([at]) => valuesOf(next)[at] === valuesOf(shown.prediction)[at]);
+
 // Only a logged decision takes feedback, and the judgement fits only if it says the same.
 async function logged(request, judged) {
   const prediction = await call("v1/predict", request);
   if (!prediction.logged) throw new Error("the event log is down, so it takes no feedback");
-  if (valuesOf(judged) && !prediction.pair && !judged.pair && !changes(judged, prediction)) return prediction;
-  show({ request, prediction, marks: new Map() }, judged);
+  if (valuesOf(judged) && !prediction.pair && !judged.pair && !changes(judged, prediction))
+    return prediction;
+  show({ request, prediction, marks: new Map(marksStanding(prediction)) }, judged);
   throw new Error("the answer has changed meanwhile, so judge this one");
 }
 
 async function served(wanted) {
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; ) {
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline;) {
     const { received } = await call(`v1/policy?received=${wanted}`);
     if (received > wanted) await pause(BUSY_LOOP_MS);
     if (received >= wanted) return true;

@@ -3,6 +3,8 @@
 import { html, percent } from "./dom.js";
 import { drawArcs } from "./tree.js";
 
+const GOLDEN_SECTION = 0.618;
+
 export const valuesOf = (answer) => answer.heads ?? answer.labels;
 
 export class Words {
@@ -15,7 +17,11 @@ export class Words {
     this.words = tokens.map((_, at) => this.word(at));
     this.row = html(
       "div",
-      { class: answer.spans ? "words spans" : "words", dir: "auto", onkeydown: (e) => this.step(e) },
+      {
+        class: answer.spans ? "words spans" : "words",
+        dir: "auto",
+        onkeydown: (e) => this.step(e),
+      },
       answer.spans ? this.inSpans() : this.words,
     );
     this.element = answer.heads ? html("div", { class: "tree" }, this.row) : this.row;
@@ -51,19 +57,25 @@ export class Words {
         onclick: () => this.toggle(at),
       },
       html("span", { class: "form" }, this.tokens[at]),
-      label && html("span", { class: label === "O" ? "label plain" : "label", "--hue": hue(label) }, label),
+      label && this.coloured(label === "O" ? "label plain" : "label", label),
       confidence != null && html("span", { class: "confidence", "--share": percent(confidence) }),
     );
-    const was = this.changed(at) && html("span", { class: "was" }, `was ${this.name(this.earlier[at])}`);
+    const was =
+      this.changed(at) && html("span", { class: "was" }, `was ${this.name(this.earlier[at])}`);
     return html("div", { class: was ? "word changed" : "word" }, token, was);
+  }
+
+  coloured(kind, label) {
+    return html("span", { class: kind, "--hue": hue(label, this.labels) }, label);
   }
 
   inSpans() {
     const parts = [...this.words];
     for (const { label, token_start: start, token_end: end } of this.answer.spans.toReversed()) {
-      const type = html("span", { class: "span-type" }, label);
+      const type = this.coloured("span-type", label);
       const inside = html("div", { class: "words" }, this.words.slice(start, end));
-      parts.splice(start, end - start, html("div", { class: "span", "--hue": hue(label) }, type, inside));
+      const span = html("div", { class: "span", "--hue": hue(label, this.labels) }, type, inside);
+      parts.splice(start, end - start, span);
     }
     return parts;
   }
@@ -76,8 +88,12 @@ export class Words {
   }
 
   corrector(at) {
-    const heads = [0, ...this.tokens.map((_, other) => other + 1)].filter((head) => head !== at + 1);
-    const choices = (this.answer.heads ? heads : this.labels).filter((each) => each !== this.values[at]);
+    const heads = [0, ...this.tokens.map((_, other) => other + 1)].filter(
+      (head) => head !== at + 1,
+    );
+    const choices = (this.answer.heads ? heads : this.labels).filter(
+      (each) => each !== this.values[at],
+    );
     const select = html(
       "select",
       {
@@ -113,8 +129,9 @@ export class Words {
   }
 }
 
-// A steady colour for each type, clear of the red that means wrong.
-function hue(label) {
-  const letters = [...label.replace(/^[BI]-/, "")];
-  return 65 + (letters.reduce((hash, letter) => (hash * 37 + letter.codePointAt(0)) % 9973, 0) % 265);
+// Neighbours in the model's list of types get distant colours, clear of the red that means wrong.
+function hue(label, labels) {
+  const typeOf = (each) => each.replace(/^[BI]-/, "");
+  const place = [...new Set(labels.map(typeOf))].indexOf(typeOf(label));
+  return 65 + 265 * (((place + 1) * GOLDEN_SECTION) % 1);
 }
