@@ -3,7 +3,7 @@
 import signal
 import time
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 from streaming_bls.cli.output import note
 from streaming_bls.errors import SettingsError
@@ -12,12 +12,22 @@ from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
 
-_STOPPING_SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_WATCH_S = 1.0
+_WATCH_S = 0.5
 
 
-class _Stopped(BaseException):
-    """Unwinds `serve` from wherever a signal finds it, starting or running."""
+class _Stop:
+    """Notes SIGTERM and Ctrl-C. Only the first interrupts, and only while the loop starts."""
+
+    def __init__(self) -> None:
+        self.asked, self.interrupts = False, True
+        signal.signal(signal.SIGTERM, self._ask)
+        signal.signal(signal.SIGINT, self._ask)
+
+    def _ask(self, number: int, frame: object) -> None:
+        self.asked = True
+        if self.interrupts:
+            self.interrupts = False
+            raise KeyboardInterrupt
 
 
 def command(
@@ -36,25 +46,22 @@ def command(
     """
     if learning.explorer == "oracle":
         raise SettingsError("the explorer oracle needs gold labels, so only `simulate` can use it")
-    for number in _STOPPING_SIGNALS:
-        signal.signal(number, _stop)
+    stop = _Stop()
     try:
         from streaming_bls.cluster.deployment import running_loop
 
         with running_loop(
             model, state, serving, log, note, changes=learning, detach=detach
         ) as loop:
+            stop.interrupts = False
             note(f"Serving the loop {log.name} at {loop.url}")
-            while not detach and loop.crew.is_running():
+            if detach:
+                return
+            while not stop.asked and loop.crew.is_running():
                 time.sleep(_WATCH_S)
-    except _Stopped:
-        pass
-    if not detach:
-        note("Stopped")
-
-
-def _stop(number: int, frame: object) -> NoReturn:
-    # Draining is bounded in time, and a second Ctrl-C must not cut the snapshot short.
-    for each in _STOPPING_SIGNALS:
-        signal.signal(each, signal.SIG_IGN)
-    raise _Stopped
+    except KeyboardInterrupt:
+        if detach:
+            raise
+    if not stop.asked and serving.ray_address is None:
+        raise SystemExit("Error: the embedded Ray has died; start `serve` again to resume")
+    note("Stopped")

@@ -16,9 +16,8 @@ _REFRESH_S = 1.0
 _REPORT_WAIT_S = 2.0
 _UPDATE_WAIT_S = 2.0
 _CHANGE_WAIT_S = 20.0
-_SNAPSHOT_WAIT_S = 50.0
-# Beyond a call's own wait: time to send a whole policy, after which the actor counts as lost.
-_SLACK_S = 8.0
+# Ray itself fails a call to an actor that has died; this only ends one to an actor that hangs.
+_CALL_TIMEOUT_S = 120.0
 _RETRY_PAUSE_S = 0.1
 
 
@@ -52,23 +51,23 @@ class RayPeers:
         return dict(zip(actors, reports, strict=True))
 
     async def update_for(self, held: Held) -> Update | None:
-        update = await self._ask("update_for", _UPDATE_WAIT_S, held, _UPDATE_WAIT_S)
+        update = await self._ask("update_for", held, _UPDATE_WAIT_S)
         if update is None:
             await asyncio.sleep(_RETRY_PAUSE_S)
         return update
 
     async def applied(self, offset: int) -> bool:
-        return bool(await self._ask("wait_applied", _CHANGE_WAIT_S, offset, _CHANGE_WAIT_S))
+        return bool(await self._ask("wait_applied", offset, _CHANGE_WAIT_S))
 
     async def snapshot(self) -> str | None:
-        return await self._ask("snapshot", _SNAPSHOT_WAIT_S)
+        return await self._ask("snapshot")
 
-    async def _ask(self, method: str, wait_s: float, *arguments: Any) -> Any:
+    async def _ask(self, method: str, *arguments: Any) -> Any:
         if PARAMETER_SERVER not in self._actors:
             await self._refresh()
         if (actor := self._actors.get(PARAMETER_SERVER)) is None:
             return None
-        return await _answer(getattr(actor, method).remote(*arguments), wait_s + _SLACK_S)
+        return await _answer(getattr(actor, method).remote(*arguments), _CALL_TIMEOUT_S)
 
     async def _refresh(self) -> None:
         if time.monotonic() - self._found_at > _REFRESH_S:

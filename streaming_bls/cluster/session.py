@@ -13,7 +13,9 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -74,7 +76,7 @@ def _start_embedded(stack: ExitStack) -> None:
     directory = stack.enter_context(scratch)
     # The actors keep the user's home, where credentials and compiled kernels are.
     actor_environment = {"HOME": str(Path.home()), "OPENBLAS_NUM_THREADS": "1"}
-    with _environment(private_environment(Path(directory))):
+    with _environment(private_environment(Path(directory))), _own_process_groups():
         import ray
         from ray._private import ray_constants
 
@@ -124,6 +126,19 @@ def _environment(changes: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
+
+
+@contextmanager
+def _own_process_groups() -> Iterator[None]:
+    """`kill %1` and `timeout` signal the driver's whole group, but it needs Ray to drain."""
+    from ray._private import services
+
+    start: Any = services.ConsolePopen
+    vars(services)["ConsolePopen"] = partial(start, process_group=0)
+    try:
+        yield
+    finally:
+        vars(services)["ConsolePopen"] = start
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import time
 from streaming_bls.errors import SettingsError
 
 # The servers of a loop that was killed a moment ago take about a second to notice.
-_RELEASE_S = 3.0
+_RELEASE_S = 4.0
 
 
 def shared_socket(host: str, port: int) -> socket.socket:

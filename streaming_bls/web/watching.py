@@ -8,8 +8,8 @@ from typing import Any
 from msgspec.structs import asdict
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from streaming_bls.errors import EventError, StreamingBlsError
-from streaming_bls.events.replies import ServedPolicy, Status
+from streaming_bls.errors import EventError
+from streaming_bls.events.replies import ServedPolicy, Snapshot, Status
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.predictor import Predictor
 from streaming_bls.loop.reports import PARAMETER_SERVER, Peers, Reports, ServerStatus
@@ -20,6 +20,7 @@ from streaming_bls.web.following import Follower
 from streaming_bls.web.http import Call, Response, Route, json_response
 
 _POLICY_WAIT_S = 1.0
+_LISTING_WAIT_S = 1.0
 
 
 class Watching:
@@ -31,6 +32,8 @@ class Watching:
         self._name, self._predictor, self._follower = name, predictor, follower
         self._peers, self._control = peers, control
         self._trainer: TrainerStatus | None = None
+        self._snapshots: list[Snapshot] = []
+        self._listing: asyncio.Task[None] | None = None
 
     def routes(self) -> list[Route]:
         received = (("received", "integer"),)
@@ -74,11 +77,8 @@ class Watching:
         return json_response(self._served())
 
     async def overview(self, call: Call) -> Response:
-        snapshots = []
         reports = await self._peers.reports()
         status, learner = self._status(reports), self._predictor.learner
-        with suppress(StreamingBlsError):
-            snapshots = await snapshot_entries(self._control, self._trainer)
         servers = [report.status for report in reports.values() if report is not None]
         overview: dict[str, Any] = {
             "time": time.time(),
@@ -96,9 +96,20 @@ class Watching:
                 each.predictions for each in servers if isinstance(each, ServerStatus)
             ),
             "curve": self._trainer.curve.points() if self._trainer else [],
-            "snapshots": snapshots,
+            "snapshots": await self._known_snapshots(),
         }
         return json_response(asdict(status) | overview)
+
+    async def _known_snapshots(self) -> list[Snapshot]:
+        """A store that hangs holds up one listing, not every page that is open."""
+        if self._listing is None or self._listing.done():
+            self._listing = asyncio.create_task(self._list_snapshots())
+            await asyncio.wait([self._listing], timeout=_LISTING_WAIT_S)
+        return self._snapshots
+
+    async def _list_snapshots(self) -> None:
+        with suppress(EventError):
+            self._snapshots = await snapshot_entries(self._control, self._trainer)
 
     def _served(self) -> ServedPolicy:
         held = self._predictor.replica.held

@@ -138,7 +138,7 @@ def test_sigterm_drains_and_a_restart_resumes_on_kafka(tmp_path, model, kafka): 
     with Serve(tmp_path, "--model", model, "--log-timeout", 30, *flags) as first:
         client, processes = Client(first.url), first.processes()
         before = teach(client, STREAM)
-        first.process.terminate()
+        os.killpg(first.process.pid, signal.SIGTERM)  # As `kill %1` does.
         assert first.process.wait(120) == 0
     assert "Traceback" not in first.output
     assert "not confirmed" not in first.output

@@ -14,15 +14,15 @@ import psutil
 import urllib3
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
-from streaming_bls.loop.ingestor import Ingestor
-from streaming_bls.loop.startup import prepare_loop
-from streaming_bls.loop.trainer import Trainer
 
 from streaming_bls.client import Client, UnavailableError
 from streaming_bls.corpora.generated import generate
 from streaming_bls.events.replies import ActorStatus
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.loop.ingestor import Ingestor
 from streaming_bls.loop.reports import Report
+from streaming_bls.loop.startup import prepare_loop
+from streaming_bls.loop.trainer import Trainer
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
@@ -175,7 +175,7 @@ class Serve:
         self._stderr = folder / f"serve-{time.monotonic_ns()}.log"
         with self._stderr.open("w") as stderr:
             command = command_line("serve", "--port", 0, *arguments)
-            self.process = psutil.Popen(command, stderr=stderr, env=env)
+            self.process = psutil.Popen(command, stderr=stderr, env=env, process_group=0)
 
     def __enter__(self):
         try:
