@@ -56,6 +56,8 @@ class LogLinearLearner(Learner):
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
         plain = spec.settings.plain or spec.settings.adagrad is False
+        policy = policy_class(spec.task)
+        suited = {} if plain else policy.adagrad_defaults.get(spec.settings.learner or "el", {})
         return {
             "learning_rate": cls.plain_rate if plain else cls.adagrad_rate,
             "plain": False,
@@ -66,7 +68,8 @@ class LogLinearLearner(Learner):
             "momentum": 0.0,
             "l2": 0.0,
             "max_importance": 5.0,
-        } | policy_class(spec.task).defaults(spec)
+            **suited,
+        } | policy.defaults(spec)
 
     @property
     def weights(self) -> Rows:

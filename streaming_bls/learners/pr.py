@@ -43,7 +43,9 @@ class PairwiseRanking(LogLinearLearner):
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        return {"pair_feedback": "signed"} | super().defaults(spec)
+        # `b` is soon always wrong, which holds `signed` near -1: noisy, but for a baseline.
+        centred = not spec.settings.plain and spec.settings.baseline is not False
+        return {"pair_feedback": "signed" if centred else "shifted"} | super().defaults(spec)
 
     def losses(self, decision: Decision, feedback: Feedback) -> tuple[float, float] | None:
         if feedback.losses is not None:

@@ -1,6 +1,7 @@
 """The chain CRF of `tag` and `chunk`: its features, and its outputs as labels."""
 
 from collections.abc import Iterator, Sequence
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from streaming_bls.weights.lanes import padded
 from streaming_bls.weights.state import Tensors
 
 MAX_STATES = 625
+_FEW_LABELS = 3  # Up to here the second order costs little, and is the default.
 _TABLE_BITS = 24  # By default, a table has as many rows as give about 2^24 weights.
 
 _WINDOW = (
@@ -46,6 +48,9 @@ _TEMPLATES = {"chunk": _WINDOW, "tag": (*_WINDOW, *_SPELLING, "suffix3[-1]", "su
 
 class ChainPolicy(LogLinearPolicy[Lattice]):
     """The table has the hashed rows, then a row for each label as the oldest one of a move."""
+
+    # With a lower clip, `ce` spreads over a sentence's many outputs and spoils a warm start.
+    adagrad_defaults = MappingProxyType({"ce": {"learning_rate": 0.05, "clip": 0.8}})
 
     def __init__(self, spec: Spec, constants: Tensors) -> None:
         super().__init__(spec, constants)
@@ -65,9 +70,10 @@ class ChainPolicy(LogLinearPolicy[Lattice]):
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        width = _width(len(spec.labels), spec.settings.order or 1)
-        bits = _TABLE_BITS - (width - 1).bit_length()
-        return {"order": 1, "bits": min(max(bits, 16), 20), "epochs": 10}
+        count = len(spec.labels)
+        order = spec.settings.order or (2 if 0 < count <= _FEW_LABELS else 1)
+        bits = _TABLE_BITS - (_width(count, order) - 1).bit_length()
+        return {"order": order, "bits": min(max(bits, 16), 20), "epochs": 10}
 
     def structures(self, inputs: Sequence[Input]) -> Iterator[Lattice]:
         attributes, starts = describe_words(inputs)

@@ -1,8 +1,8 @@
 """What ties a task's inputs and outputs to its log-linear structure."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
 
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
@@ -15,6 +15,9 @@ Kind = TypeVar("Kind", bound=Structure)
 
 class LogLinearPolicy(ABC, Generic[Kind]):
     """A policy holds no weights: the learner keeps them, in `row_count` rows of `width`."""
+
+    # By learner, the defaults that suit this policy better unless AdaGrad is off.
+    adagrad_defaults: ClassVar[Mapping[str, dict[str, Any]]] = {}
 
     def __init__(self, spec: Spec, constants: Tensors) -> None:
         assert spec.settings.bits is not None

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,10 @@ _SMALLEST_SPREAD = 1e-9
 
 class NbestPolicy(LogLinearPolicy[Candidates]):
     """The table has the hashed rows, then one for the feature -log(place in the list)."""
+
+    adagrad_defaults = MappingProxyType(
+        {"el": {"learning_rate": 0.3}, "pr": {"learning_rate": 0.3}, "ce": {"learning_rate": 0.03}}
+    )
 
     def __init__(self, spec: Spec, constants: Tensors) -> None:
         super().__init__(spec, constants)

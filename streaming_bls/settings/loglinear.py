@@ -44,5 +44,6 @@ class LogLinearSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields
         PairFeedback | None, about("How `pr` turns two losses into the loss of a pair.")
     ] = None
     beam: Annotated[
-        PositiveCount | None, about("Edges that pruning keeps for each span of a forest.")
+        Annotated[int, Meta(ge=1, le=1000)] | None,
+        about("Edges that pruning keeps for each span of a forest."),
     ] = None
