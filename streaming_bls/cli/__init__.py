@@ -4,6 +4,7 @@
 file is imported for `--help`, so each imports the heavy modules inside its functions.
 """
 
+import io
 import os
 import pkgutil
 import sys
@@ -48,6 +49,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and give its exit status."""
     # Nothing here multiplies matrices, and idle BLAS threads spin on the cores that we need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status = app.main(arguments, "streaming-bls", standalone_mode=False)
         sys.stdout.flush()

@@ -1,11 +1,8 @@
 """`streaming-bls predict`."""
 
-import sys
 from typing import Annotated
 
-import msgspec
-
-from streaming_bls.cli.output import note
+from streaming_bls.cli.output import note, print_json
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.training import File
 
@@ -33,10 +30,9 @@ def command(
     batches = (inputs[start : start + _BATCH] for start in range(0, len(inputs), _BATCH))
     with compilation_progress(note):
         outputs = [output for batch in batches for output in learner.exploit(batch)]
-    # As bytes, so that the output is UTF-8 in every locale.
     if not json:
-        sys.stdout.buffer.write(document.render(outputs).encode())
+        print(document.render(outputs), end="")
         return
     for number, (given, output) in enumerate(zip(inputs, outputs, strict=True)):
         response = learner.task.respond(Decision(str(number), 0, given, output), logged=False)
-        sys.stdout.buffer.write(msgspec.json.encode(response) + b"\n")
+        print_json(response)

@@ -83,6 +83,9 @@ class Setting:
             value = [part for item in _as_list(value) for part in self._split(item)]
         elif self.is_switch and isinstance(value, str):
             value = _TRUTH.get(value.lower(), value)
+        elif self.choices and isinstance(value, str):
+            spellings = {choice.lower(): choice for choice in self.choices}
+            value = spellings.get(value.strip().lower(), value)
         elif self.is_number and isinstance(value, str):
             value = _as_number(value)
         try:

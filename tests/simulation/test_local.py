@@ -1,5 +1,6 @@
 import io
 import json
+from functools import cache
 
 import numpy as np
 import pytest
@@ -22,9 +23,14 @@ STREAM = generate("chat", "tag", 600)
 
 @pytest.fixture(scope="module")
 def fresh():
-    spec = Spec(task="tag", settings=LearningSettings(bits=14))
-    reference = train_reference(spec, generate("news", "tag", 200), labels_in(STREAM))
-    return lambda **changes: with_settings(reference, LearningSettings(**changes))
+    @cache
+    def reference(learner):
+        spec = Spec(task="tag", settings=LearningSettings(learner=learner, bits=14))
+        return train_reference(spec, generate("news", "tag", 200), labels_in(STREAM))
+
+    return lambda learner=None, **changes: with_settings(
+        reference(learner), LearningSettings(**changes)
+    )
 
 
 def weights(learner):
@@ -46,7 +52,7 @@ def test_the_report_scores_what_was_played(fresh):
     summary = report.summary()
     assert summary["score"] == pytest.approx(100 * (1 - np.concatenate(wrong).mean()))
     assert summary["cumulative_loss"] == pytest.approx(sum(each.mean() for each in wrong))
-    assert summary["reference_score"] == score_policy(fresh(), STREAM).score
+    assert summary["reference_score"] == score_policy(fresh("bls"), STREAM).score
     assert (summary["sentences"], summary["learned"]) == (1200, 1200)
     assert summary["tokens"] == len(np.concatenate(wrong))
 
@@ -107,9 +113,12 @@ def test_in_shadow_mode_the_loop_overtakes_the_system_shown(fresh):
     assert report.summary()["own_score"] > report.score + 1
 
 
-def test_the_oracle_explorer_runs(fresh):
-    report, _ = played_by(fresh(learner="bls", explorer="oracle"))
-    assert report.score > report.reference_score
+def test_the_oracle_explorer_deviates_to_better_actions_than_chance(fresh):
+    oracle, chance = (
+        played_by(fresh("bls", explorer=explorer, epsilon=1.0), drop=1.0)[0]
+        for explorer in ("oracle", "epsilon")
+    )
+    assert oracle.score > oracle.reference_score > chance.score
 
 
 def test_calibration_error_is_the_gap_in_each_bin_of_confidence():
