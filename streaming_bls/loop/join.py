@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 class _Match(NamedTuple):
     time_ms: int
+    state: int
     data: bytes
     decision: Decision
 
@@ -86,12 +87,13 @@ class Join:
     def retry_parked(self) -> None:
         """Offer again the events whose decisions have come since."""
         if self.batch.counts.pending:
-            sources = self._cache.answered(self._matched, _BATCH_BYTES // _BYTES_AN_EVENT)
-            for source in sources:
-                if not self.is_full and (pending := self._cache.pending_at(source)):
-                    self._release(pending)
-                    self._offer(pending.event, may_park=True, may_settle=self._settle_ms > 0)
-        # What a full batch leaves out is offered again when it is due.
+            for source in self._cache.answered(self._matched, _BATCH_BYTES // _BYTES_AN_EVENT + 1):
+                pending = self._cache.pending_at(source)
+                assert pending is not None
+                self._release(pending)
+                self._offer(pending.event, may_park=False, may_settle=self._settle_ms > 0)
+                if self.is_full:
+                    return
         self._matched = self._cache.last_number
 
     def advance(self, watermark_ms: int) -> None:
@@ -117,7 +119,7 @@ class Join:
                     raise _RefusedError("unknown", "no logged decision has this id")
                 self._hold(Pending(event, feedback.id, event.time_ms + self._grace_ms))
                 return
-            self._check(match.decision, feedback)
+            self._check(match, feedback)
             if may_settle:
                 self._settle(event, feedback, match)
             else:
@@ -155,19 +157,19 @@ class Join:
             if len(rivals) == MOST_USES or any(_shown(_decoded(use[2])) != shown for use in rivals):
                 raise _RefusedError("invalid", "this id was used for differing decisions")
             state = max(use[1] for use in rivals)
-        if state == JUDGED:
-            raise _RefusedError("duplicate", "feedback for this decision has been learned already")
-        return _Match(decided_ms, data, decision)
+        return _Match(decided_ms, state, data, decision)
 
-    def _check(self, decision: Decision, feedback: Feedback) -> None:
+    def _check(self, match: _Match, feedback: Feedback) -> None:
         try:
-            self.checker.check_feedback(decision, feedback)
+            self.checker.check_feedback(match.decision, feedback)
         except EventError as error:
             raise _RefusedError("invalid", error.message) from None
         except (LookupError, TypeError, ValueError) as error:
             # It would be read again after every restart, and stop the loop for good.
             logger.exception("feedback for %r could not be checked", feedback.id)
             raise _RefusedError("invalid", f"it could not be checked: {error!r}") from None
+        if match.state == JUDGED:
+            raise _RefusedError("duplicate", "feedback for this decision has been learned already")
 
     def _settle(self, event: Event, feedback: Feedback, match: _Match) -> None:
         due_ms = event.time_ms + self._settle_ms
@@ -202,7 +204,7 @@ class Join:
                 match = self._find(decision_id, closed_ms)
                 if match is None or match.time_ms + self._window_ms != closed_ms:
                     return
-                self._check(match.decision, feedback)
+                self._check(match, feedback)
             except _RefusedError:
                 continue
             self._accept(match, feedback, closed_ms, silent=True)

@@ -151,7 +151,8 @@ class JoinCache:
         """The parked events whose id is that of a decision filed after `after_number`."""
         return self._db.execute(
             "SELECT DISTINCT partition, offset, item FROM decisions CROSS JOIN pending USING (id)"
-            " WHERE number > ? AND decided_ms IS NULL ORDER BY due_ms, offset, item LIMIT ?",
+            " WHERE number > ? AND decided_ms IS NULL AND time_ms <= due_ms"
+            " ORDER BY due_ms, offset, item LIMIT ?",
             (after_number, limit),
         ).fetchall()
 

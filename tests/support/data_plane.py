@@ -115,7 +115,7 @@ class Plane:
             nonzero = {name: n for name in found.__struct_fields__ if (n := getattr(found, name))}
             if nonzero == {name: n for name, n in wanted.items() if n}:
                 return
-            assert time.monotonic() < deadline, nonzero
+            assert time.monotonic() < deadline, f"{nonzero} is not {wanted}"
 
     def joined(self):
         bodies = [entry.body for entry in read_journal(self.log)]
