@@ -82,8 +82,9 @@ class LogLinearLearner(Learner):
             return
         settings: Any = self.spec.settings
         structures = self.policy.structures([example.input for example in examples])
+        # A chain's target is large and nearly all zeros, so only the rest is kept.
         lessons = [
-            (structure, target)
+            (structure, len(target), target.nonzero(), target[target != 0])
             for structure, example in zip(structures, examples, strict=True)
             if (target := self.policy.target(structure, example)) is not None
         ]
@@ -97,7 +98,9 @@ class LogLinearLearner(Learner):
         order = np.random.default_rng(settings.seed)
         for _ in range(settings.epochs):
             for index in order.permutation(len(lessons)):
-                structure, target = lessons[index]
+                structure, size, parts, amounts = lessons[index]
+                target = np.zeros(size)
+                target[parts] = amounts
                 learn_target(structure, target, descent)
 
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
