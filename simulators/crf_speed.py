@@ -13,13 +13,13 @@ from pathlib import Path
 
 import pycrfsuite
 
-from simulators.bandit import Problem, stages
+from simulators.bandit import Problem, Settings, stages
 from simulators.noun_phrases import Corpus, chunking_problem, read_corpus
 from simulators.rig import print_table
 
 EPOCHS = 5
 ROUNDS = 3
-LEARNERS = {
+LEARNERS: dict[str, Settings] = {
     "el, plain": {"learner": "el", "plain": True},
     "pr, plain": {"learner": "pr", "plain": True},
     "ce, plain": {"learner": "ce", "plain": True},

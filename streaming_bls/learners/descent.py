@@ -84,7 +84,7 @@ def _step_rows(
     """Add `factor` times the gradient to `target`, for a width that is a multiple of `LANES`."""
     adagrad, squares, norm = descent.schedule.adagrad, descent.table.squares, splat(0)
     for row in rows:
-        touch(target, np.uint32(row))
+        touch(target, row)
         if adagrad:
             prefetch(squares[np.uint32(row)], 0)
     for start in range(0, gradient.shape[1], LANES):
