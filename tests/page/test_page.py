@@ -7,14 +7,22 @@ from playwright.sync_api import expect
 
 from streaming_bls.corpora.generated import generate
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.loop.warming import warm_learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import write_model
 from tests.support.browser import chromium
-from tests.support.serving import PATIENCE_S, LocalLoop, reference_file, teach, wait_until_served
+from tests.support.serving import LocalLoop, small_reference, teach, wait_until_served
 
-expect.set_options(timeout=PATIENCE_S * 1000)
+PATIENCE_MS = 60_000
+expect.set_options(timeout=PATIENCE_MS)
 KEY = "sesame-0123456789abcdef"
+
+
+def serving(learner, folder, **settings):
+    warm_learning(learner)  # As `serve` does: the page does not wait for a compiler.
+    write_model(folder / "model", learner)
+    return LocalLoop(folder / "model", folder / "state", **settings)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +36,7 @@ def visit(browser):
     """Opens a loop's page. It must raise no script error and fetch from no other place."""
     faults = []
     with browser.new_context(color_scheme="light") as context:
-        context.set_default_timeout(PATIENCE_S * 1000)
+        context.set_default_timeout(PATIENCE_MS)
 
         def open_page(loop):
             page = context.new_page()
@@ -45,8 +53,7 @@ def visit(browser):
 
 @pytest.fixture(scope="module")
 def tagger(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tagger")
-    with LocalLoop(reference_file(folder), folder / "state") as loop:
+    with serving(small_reference(), tmp_path_factory.mktemp("tagger")) as loop:
         yield loop
 
 
@@ -132,7 +139,7 @@ def test_themes_and_a_phone(visit, tagger):
 
 
 def test_correcting_a_span_behind_an_api_key(visit, tmp_path):
-    with LocalLoop(reference_file(tmp_path, "chunk"), tmp_path / "state", api_key=KEY) as loop:
+    with serving(small_reference("chunk"), tmp_path, api_key=KEY) as loop:
         page = visit(loop)
         for key, note in (("a guess €", "kept in this tab"), (KEY, "refused")):
             expect(page.locator("#unlock-note")).to_contain_text(note)
@@ -148,7 +155,7 @@ def test_correcting_a_span_behind_an_api_key(visit, tmp_path):
 
 
 def test_correcting_a_tree(visit, tmp_path):
-    with LocalLoop(reference_file(tmp_path, "parse"), tmp_path / "state") as loop:
+    with serving(small_reference("parse"), tmp_path) as loop:
         page = visit(loop)
         expect(page.locator("#message")).to_contain_text("Click")
         page.get_by_label("Part-of-speech tags").fill("PRON VERB DET NOUN ADP PROPN")
@@ -164,8 +171,7 @@ def test_correcting_a_tree(visit, tmp_path):
 @pytest.mark.parametrize(("learner", "button"), [("el", "Poor"), ("pr", "Prefer B")])
 def test_rating_and_comparing_candidates(visit, tmp_path, learner, button):
     spec = Spec(task="rerank", settings=LearningSettings(learner=learner))
-    write_model(tmp_path / "model", train_reference(spec, []))
-    with LocalLoop(tmp_path / "model", tmp_path / "state") as loop:
+    with serving(train_reference(spec, []), tmp_path) as loop:
         page = visit(loop)
         page.get_by_placeholder(re.compile("A candidate")).fill("<b>a ||| x=1\nb ||| x=2")
         page.get_by_role("button", name="Predict").click()
