@@ -36,6 +36,7 @@ HEARTBEAT_S = 1.0
 _PENDING_HEARTBEAT_S = 0.25  # While events wait for log time to move on.
 _CHECKPOINT_S = 5.0
 _DRAIN_S = 10.0
+_BURST_S = 3.0  # A throttled loop makes up for a stall this long.
 # A record gets its time a moment before it can be read, and brokers' clocks differ.
 _CLOCK_MARGIN_MS = 250
 # For this long past the window at least, feedback is known to be late rather than unknown.
@@ -163,7 +164,7 @@ class Ingestor:
     def _join_inbox(self, ends: Offsets, surveyed_ms: int) -> None:
         now_s, rate = time.monotonic(), self._settings.learn_rate_limit
         earned = math.inf if rate is None else rate * (now_s - self._stepped_s)
-        self._allowance = min(self._allowance + earned, max(1, rate or math.inf))
+        self._allowance = min(self._allowance + earned, max(1, _BURST_S * (rate or math.inf)))
         self._stepped_s = now_s
         self._join.retry_parked()
         events = self._inbox.take()

@@ -65,9 +65,10 @@ class Trainer:
     def recover(self) -> None:
         """Load a snapshot and replay the journal. An older policy than was served never shows."""
         self._opened.close()
+        reference = self._reference()  # First, so that its loading is no peak of memory.
         snapshot = require_newest(self._store)
         self._damaged = snapshot.passed_over
-        self.learning = Learning(snapshot.learner, snapshot.ledger, self._store, self._reference())
+        self.learning = Learning(snapshot.learner, snapshot.ledger, self._store, reference)
         self._archivist = self._opened.enter_context(
             closing(Archivist(self._settings, self._log, self._store, snapshot))
         )

@@ -16,6 +16,7 @@ from streaming_bls.storage.model_file import write_atomically
 
 _SNAPSHOT = re.compile(r"((\d{10,})-\d{12,})\.model")
 _RESTORED = "restored"
+_PIECE_BYTES = 4 * 2**20
 _HOURLY_SNAPSHOTS = 24
 _ABANDONED_AFTER_S = 600
 
@@ -83,7 +84,11 @@ class SnapshotStore:
         else:
             with _reaching(self.describe(name)):
                 self._files.pipe_file(self._path(name), data)
-        if self.read(name) != data:
+        # In pieces, since a second copy of a model would be the parameter server's peak.
+        with _reaching(self.describe(name)), self._files.open(self._path(name)) as file:
+            starts = range(0, len(data) + 1, _PIECE_BYTES)
+            same = all(file.read(_PIECE_BYTES) == data[at : at + _PIECE_BYTES] for at in starts)
+        if not same:
             raise FileError(self.describe(name), "it reads back differently from what was written")
 
     def keep_for_restore(self, data: bytes) -> str:

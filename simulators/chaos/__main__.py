@@ -1,0 +1,177 @@
+"""Stream a corpus through a live loop, inflict faults on it, and check that nothing was lost.
+
+    python -m simulators.chaos --log sqlite|kafka [--faults 100] [--seed 0]
+
+The seed fixes the faults and their order, though not where each finds the loop. The exit status is
+1 if any check fails.
+"""
+
+import argparse
+import os
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+from random import Random
+from tempfile import TemporaryDirectory
+
+from msgspec.structs import replace
+
+from simulators.chaos.checker import audit
+from simulators.chaos.faults import Fault, faults_for, wait_for_learning
+from simulators.chaos.sabotage import SAFEGUARDS, environment_without
+from simulators.chaos.stage import Stage, StalledError, wait_for
+from simulators.chaos.traffic import Traffic
+from simulators.rig import RESULTS, print_table, save
+from simulators.scenarios import load_scenario
+from streaming_bls.loop.warming import warm_learning
+from streaming_bls.simulation.local import simulate
+from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.storage.model_file import write_model
+
+_CORPORA = {
+    "pos": {"dev": "ewt/dev"},
+    "generated": {"reference": ("generated/news",), "stream": ("generated/chat",)}
+    | {"dev": "generated/chat", "bits": 16},
+}
+_SCORE_TOLERANCE = 0.5
+_OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m simulators.chaos", description=__doc__)
+    parser.add_argument("--log", choices=["sqlite", "kafka"], default="sqlite")
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--only", nargs="+", metavar="FAULT", help="names from faults.py")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--corpus", choices=_CORPORA, default="pos")
+    parser.add_argument("--rate", type=float, default=50, help="sentences a second")
+    parser.add_argument("--resume-within", type=float, default=15, metavar="SECONDS")
+    parser.add_argument("--without", nargs="+", choices=SAFEGUARDS, default=[])
+    parser.add_argument("--own-mounts", action="store_true", help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def enter_own_mounts() -> None:
+    """Start again in a mount namespace, where a small disk can be made and filled harmlessly."""
+    if shutil.which("unshare") and subprocess.run([*_OWN_MOUNTS, "true"]).returncode == 0:
+        os.execvp("unshare", [*_OWN_MOUNTS, sys.executable, *sys.orig_argv[1:], "--own-mounts"])
+    print("No mount namespace here, so the snapshot disk will not be filled.", file=sys.stderr)
+
+
+def schedule(faults: list[Fault], count: int, random: Random) -> list[Fault]:
+    """Every kind comes once before any comes twice."""
+    chosen = random.sample(faults, min(count, len(faults)))
+    return chosen + random.choices(faults, [each.weight for each in faults], k=count - len(chosen))
+
+
+def inflict(
+    stage: Stage, traffic: Traffic, options: argparse.Namespace
+) -> tuple[dict[str, list[float]], int]:
+    """The seconds until learning went on, by fault; and the predictions that went unanswered."""
+    random, faults = Random(options.seed), faults_for(stage)
+    faults = [each for each in faults if not options.only or each.inflict.__name__ in options.only]
+    seconds, unanswered = defaultdict(list), 0
+    for number, fault in enumerate(schedule(faults, options.faults, random), 1):
+        time.sleep(random.uniform(0, 1))
+        name, before = fault.inflict.__name__, traffic.unanswered
+        freed_s = fault.inflict(stage, random)
+        wait_for_learning(stage)
+        seconds[name].append(time.monotonic() - freed_s)
+        missed = traffic.unanswered - before
+        unanswered += 0 if fault.stops_answers else missed
+        note = f"learning after {seconds[name][-1]:.1f} s, {missed} calls unanswered"
+        print(f"{number:3} {name}: {note}", file=sys.stderr, flush=True)
+    return seconds, unanswered
+
+
+def settle(stage: Stage, traffic: Traffic) -> None:
+    wait_for("all feedback to be acknowledged", traffic.finish)
+
+    def is_still() -> bool:
+        before = stage.status()["feedback"]
+        time.sleep(1.5)
+        return stage.status()["feedback"] == before and not before["pending"]
+
+    wait_for("the last feedback to be read", is_still)
+
+
+def run(options: argparse.Namespace, stack: ExitStack) -> bool:
+    scenario, simulation = load_scenario("pos", **_CORPORA[options.corpus])
+    assert scenario.learner is not None
+    warm_learning(scenario.learner)  # Compiling is no part of any wait.
+    folder = Path(stack.enter_context(TemporaryDirectory(prefix="chaos-")))
+    (folder / "disk").mkdir()
+    if options.own_mounts:
+        subprocess.run(
+            ["mount", "-t", "tmpfs", "-o", "size=2g", "none", folder / "disk"], check=True
+        )
+        stack.callback(subprocess.run, ["umount", "--lazy", folder / "disk"])
+    name = "-".join(["chaos", options.log, *options.without])
+    RESULTS.mkdir(exist_ok=True)
+    (output := RESULTS / f"{name}.log").write_text("")
+    stage = Stage(stack, folder, output, options.log, environment_without(options.without, folder))
+    write_model(stage.model, scenario.learner)
+    stage.start_serve()
+    stage.actors()
+
+    traffic = Traffic(
+        stage.url, stage.settings, scenario.spec, scenario.stream, options.rate, options.seed
+    )
+    traffic.start()
+    wait_for_learning(stage)
+    seconds, unanswered = inflict(stage, traffic, options)
+    settle(stage, traffic)
+    exit_status = stage.stop_serve()
+
+    survivor, counts, findings = audit(stage.settings, stage.state, traffic.sent, traffic.promised)
+    calm = simulate(scenario.learner, traffic.shown, replace(simulation, passes=1))
+    scores = {
+        "held out, after faults": score_policy(survivor, scenario.dev).score,
+        "held out, calm": score_policy(scenario.learner, scenario.dev).score,
+        "progressive, with faults": traffic.tally.score,
+        "progressive, calm": calm.score,
+    }
+    gap = abs(scores["held out, after faults"] - scores["held out, calm"])
+    every_wait_s = [each for waits in seconds.values() for each in waits]
+    findings |= {
+        "unanswered with a server up": unanswered,
+        "policy version went back": sum(b < a for a, b in pairwise(stage.versions)),
+        "exit status of serve": exit_status,
+        "final score is off": int(gap > _SCORE_TOLERANCE),
+        "slow to resume": sum(each > options.resume_within for each in every_wait_s),
+    }
+    rows = [
+        {"fault": fault, "times": len(s), "median s": statistics.median(s), "longest s": max(s)}
+        for fault, s in sorted(seconds.items())
+    ]
+    print_table("Until every actor was up and learning went on", rows)
+    print_table("Feedback", [{"promised": len(traffic.promised), **counts}])
+    print_table("Scores", [scores])
+    print_table("Checks", [{"finding": what, "count": count} for what, count in findings.items()])
+    save(name, {"seconds": seconds, "counts": counts, "scores": scores, "findings": findings})
+    return not any(findings.values())
+
+
+def main() -> None:
+    options = parse_arguments()
+    if not options.own_mounts:
+        enter_own_mounts()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with ExitStack() as stack:
+            passed = run(options, stack)
+    except StalledError as error:
+        sys.exit(f"FAILED: {error}")
+    print("\nPASSED" if passed else "\nFAILED")
+    sys.exit(0 if passed else 1)
+
+
+if __name__ == "__main__":
+    main()

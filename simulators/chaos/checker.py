@@ -1,0 +1,66 @@
+"""Checking the books of a stopped loop against the application's own ledger."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.journal import read_journal
+from streaming_bls.loop.ledger import load_model, require_newest
+from streaming_bls.loop.records import Batch
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.storage.model_file import encode_model
+from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.stream import open_log
+from streaming_bls.stream.log import EventLog, Topic
+
+
+class Audit(NamedTuple):
+    survivor: Learner
+    counts: dict[str, int]
+    findings: dict[str, int]  # Each must be 0.
+
+
+def audit(
+    settings: LogSettings, state: Path, sent: Mapping[str, Feedback], promised: Collection[str]
+) -> Audit:
+    store = SnapshotStore(settings, state)
+    snapshot = require_newest(store)
+    with open_log(settings, state) as log:
+        bodies = [entry.body for entry in read_journal(log)]
+        logged = sum(len(v) if isinstance(v, list) else 1 for v in _values(log, "feedback"))
+        rejected = {(v["partition"], v["offset"], v["item"]) for v in _values(log, "rejected")}
+    events = [each.decode() for body in bodies if isinstance(body, Batch) for each in body.joined]
+    learned = Counter(feedback.id for _, feedback in events)
+
+    # The calm replay shares nothing with the parameter server but the learner.
+    calm = load_model(store, FIRST_SNAPSHOT)
+    calm.learn(events)
+    counts = asdict(snapshot.ledger.counts)
+    findings = {
+        "lost": sum(each not in learned for each in promised),
+        "learned twice": sum(times > 1 for times in learned.values()),
+        "learned but never sent": sum(sent.get(each.id) != each for _, each in events),
+        "weights differ from a calm replay": int(_bytes(calm) != _bytes(snapshot.learner)),
+        "miscounted as received": abs(counts["received"] - logged),
+        "miscounted as learned": abs(counts["learned"] - len(events)),
+        "miscounted by reason": abs(2 * counts["received"] - sum(counts.values())),
+        "neither learned nor on the rejected topic": abs(logged - len(events) - len(rejected)),
+    }
+    return Audit(snapshot.learner, counts, findings)
+
+
+def _values(log: EventLog, topic: Topic) -> Iterator[dict]:
+    with closing(log.reader(topic)) as reader:
+        for records in reader.read_to(*log.ends(topic)):
+            yield from (json.loads(record.value or b"null") for record in records)
+
+
+def _bytes(learner: Learner) -> bytes:
+    return encode_model(learner.spec, learner.state.export())

@@ -1,0 +1,44 @@
+"""Switching a safeguard off inside the actors, to show that the checker can fail.
+
+The product has no such switch, so Python's start-up hook patches the actors' processes.
+"""
+
+import os
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+SAFEGUARDS = ("de-duplication", "recovery")
+_HOOK = """
+import sys
+if any(part.endswith("default_worker.py") for part in sys.orig_argv):
+    from simulators.chaos.sabotage import switch_off
+    switch_off({safeguards!r})
+"""
+
+
+def environment_without(safeguards: list[str], folder: Path) -> dict[str, str]:
+    if not safeguards:
+        return {}
+    (folder / "sitecustomize.py").write_text(_HOOK.format(safeguards=safeguards))
+    return {"PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parents[2])])}
+
+
+def switch_off(safeguards: list[str]) -> None:
+    from streaming_bls.loop import ingestor, join_cache, trainer
+    from streaming_bls.loop.inbox import Inbox
+    from streaming_bls.loop.journal import Cursor, JournalReader, journal_end
+    from streaming_bls.stream.log import EventLog
+
+    # Like a consumer that starts from the latest offset, these skip what they missed.
+    def inbox_at_end(log: EventLog, positions: Any) -> Inbox:
+        return Inbox(log, {p: (end, 0) for p, end in log.ends("feedback")[0].items()})
+
+    def reader_at_end(log: EventLog, cursor: Cursor) -> JournalReader:
+        return JournalReader(log, Cursor(journal_end(log), parent=None))
+
+    if "de-duplication" in safeguards:
+        mock.patch.object(join_cache.JoinCache, "mark", lambda *arguments: None).start()
+    if "recovery" in safeguards:
+        mock.patch.object(ingestor, "Inbox", inbox_at_end).start()
+        mock.patch.object(trainer, "JournalReader", reader_at_end).start()
