@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from streaming_bls.cluster.crew import Crew
 
 Note = Callable[[str], object]
+_PATH_SETTINGS = ("snapshots", "kafka_ca_file", "kafka_cert_file", "kafka_key_file")
 _EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -90,7 +91,7 @@ def running_loop(
     """
     if detach and serving.ray_address is None:
         raise SettingsError("--detach needs --ray-address: an embedded Ray ends with its driver")
-    state = Path(state).absolute()
+    state, log = Path(state).absolute(), _with_absolute_paths(log)
     with ExitStack() as stack, ExitStack() as starting:
         stack.enter_context(_only_user_of(state))
         if serving.ray_address is None:
@@ -124,6 +125,13 @@ def found_loop(name: str, ray_address: str) -> Iterator[Loop]:
         from streaming_bls.cluster.crew import Crew
 
         yield Loop(Crew.find(name))
+
+
+def _with_absolute_paths(log: LogSettings) -> LogSettings:
+    """A cluster's actors have a working directory of their own."""
+    paths = {name: getattr(log, name) for name in _PATH_SETTINGS}
+    local = {name: path for name, path in paths.items() if path and "://" not in path}
+    return replace(log, **{name: str(Path(path).expanduser().absolute()) for name, path in local.items()})
 
 
 def _prepare(

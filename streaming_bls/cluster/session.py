@@ -8,6 +8,7 @@ import os
 import secrets
 import signal
 import site
+import socket
 import sys
 import tempfile
 import threading
@@ -16,6 +17,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -23,6 +25,7 @@ from streaming_bls.cluster.undertaker import undertaker
 from streaming_bls.errors import SettingsError
 
 _OBJECT_STORE_BYTES = 2**30
+_CONNECT_S = 10
 # Ray puts Unix sockets under its directory, and their paths hold about 100 bytes.
 _LONGEST_TEMPORARY_ROOT = 20
 # Ray keeps the first token that a process sees, so all of its embedded sessions share one.
@@ -105,12 +108,18 @@ def _start_embedded(stack: ExitStack) -> None:
 
 
 def _join(stack: ExitStack, address: str) -> None:
+    if "://" in address:
+        raise SettingsError("--ray-address takes HOST:PORT or `auto`, on a node of the cluster")
     import ray
 
     stack.callback(ray.shutdown)
     try:
+        if address != "auto":
+            # Ray itself would go on trying for minutes.
+            head = urlsplit(f"//{address}")
+            socket.create_connection((head.hostname, head.port or 0), _CONNECT_S).close()
         ray.init(address, logging_level=logging.ERROR)
-    except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+    except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise SettingsError(f"cannot join the Ray cluster at {address}: {error}") from error
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from msgspec.structs import replace
 from numba.core import event
 
 from streaming_bls.errors import EventError
@@ -13,7 +14,9 @@ from streaming_bls.events.prediction import Candidate, Request
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.weights.random import new_random
+from streaming_bls.weights.state import State
 
+_FEW_BITS = 8
 _WORDS = ["One", "small", "step"]
 _FEEDBACK = (
     Feedback("warm", loss=0.5),
@@ -36,13 +39,16 @@ def warm_predicting(learner: Learner) -> Decision:
 
 
 def warm_learning(learner: Learner) -> None:
-    """Predict and learn once, on a copy of `learner`."""
-    copy = build_learner(learner.spec, learner.state.whole_policy())
-    decision = warm_predicting(copy)
+    """Predict and learn once, with a blank learner of the same kind."""
+    spec, constants = learner.spec, learner.state.constants
+    if spec.settings.bits is not None and not constants:
+        spec = replace(spec, settings=replace(spec.settings, bits=_FEW_BITS))
+    blank = type(learner)(spec, State(constants))
+    decision = warm_predicting(blank)
     for feedback in _FEEDBACK:
         with suppress(EventError):
-            copy.check_feedback(decision, feedback)
-            copy.learn([(decision, feedback)])
+            blank.check_feedback(decision, feedback)
+            blank.learn([(decision, feedback)])
 
 
 @contextmanager

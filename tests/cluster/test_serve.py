@@ -161,6 +161,7 @@ def test_sigterm_drains_and_a_restart_resumes_on_kafka(tmp_path, model, kafka): 
         (["--explorer", "oracle"], "only `simulate`"),
         (["--host", "0.0.0.0"], "--allow-anonymous"),
         (["--detach"], "--ray-address"),
+        (["--ray-address", "ray://127.0.0.1:1"], "HOST:PORT"),
         (["--model", "absent.model"], "absent.model"),
     ],
 )
