@@ -42,7 +42,10 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only compiled code calls. It cannot allocate or return an array."""
+    """Compile a function that only compiled code calls. It cannot allocate or return an array.
+
+    numba compiles a copy for each literal that is passed to it; `int64(0)` is not a literal.
+    """
     return numba.njit(no_cpython_wrapper=True, **INNER_OPTIONS)(function)
 
 

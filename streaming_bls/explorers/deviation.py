@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import compile_methods, inlined, kernel
@@ -56,10 +57,10 @@ def explore_batch(
     for sentence, deviation in enumerate(deviations):
         if uniform(random) >= plan.epsilon:
             drawn = plan.exploited[int(uniform(random) * len(plan.exploited))]
-            roll_out(search, with_values(latest, drawn), played, sentence, np.int64(0))
+            roll_out(search, with_values(latest, drawn), played, sentence, int64(0))
             deviation.step = NO_STEP
             continue
-        roll_out(search, latest, played, sentence, np.int64(0))
+        roll_out(search, latest, played, sentence, int64(0))
         first, end = first_step(search, sentence), first_step(search, sentence + 1)
         step, deviation.step_probability = _choose_step(
             played.probabilities[first:end], plan.by_uncertainty, random, weights[: end - first]

@@ -19,7 +19,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined
-from streaming_bls.features.words import ATTRIBUTES, column_attribute, word_row
+from streaming_bls.features.words import (
+    ATTRIBUTES,
+    CONFIRMED,
+    FORM,
+    LOWER,
+    column_attribute,
+    word_row,
+)
 
 # Every state begins with these fields. Tokens are numbered through the whole batch.
 POSITION, FIRST, END = range(3)
@@ -69,7 +76,7 @@ def compile_templates(
         for name in group:
             indices = [atoms.index(atom, start) for atom in parsed[name]]
             parts.append([*indices, *[0] * (_PARTS - len(indices)), zlib.crc32(name.encode())])
-            paces.append(_pace(name))
+            paces.append(_pace(parsed[name]))
         boundaries.append(len(atoms))
     return Templates(
         np.array(atoms, np.int32),
@@ -80,8 +87,11 @@ def compile_templates(
     )
 
 
-def _pace(name: str) -> float:
-    return 1.0
+def _pace(atoms: list[Atom]) -> float:
+    """What is specific to a word is seen seldom, and has to be learned in few steps."""
+    if atoms in ([(POSITION, 0, FORM)], [(POSITION, 0, LOWER)]):
+        return 2.0
+    return 1.5 if any(attribute == CONFIRMED for _, _, attribute in atoms) else 1.0
 
 
 def _atom(text: str, fields: Mapping[str, int], attributes: Mapping[str, int]) -> Atom:

@@ -12,15 +12,17 @@ from streaming_bls.compiled import inlined, kernel
 from streaming_bls.events.decision import Input
 from streaming_bls.features.hashing import mix
 
-FORM, LOWER, SHAPE, LENGTH = range(4)
-PREFIX, SUFFIX = 4, 8  # Of one character; longer ones follow each.
+FORM, LOWER, SHAPE = range(3)
+CONFIRMED, CROSSED = 3, 4  # Zero until the lexicon fills them in.
+PREFIX, SUFFIX = 5, 9  # Of one character; longer ones follow each.
 _PREFIXES, _SUFFIXES = 4, 5
 FIRST_COLUMN = SUFFIX + _SUFFIXES  # Each input column gives its value, then its first character.
 ATTRIBUTES = {
     "form": FORM,
     "lower": LOWER,
     "shape": SHAPE,
-    "length": LENGTH,
+    "confirmed": CONFIRMED,
+    "crossed": CROSSED,
     **{f"prefix{size + 1}": PREFIX + size for size in range(_PREFIXES)},
     **{f"suffix{size + 1}": SUFFIX + size for size in range(_SUFFIXES)},
 }
@@ -51,7 +53,7 @@ def describe_words(inputs: Sequence[Input]) -> Words:
     starts = np.array([0, *accumulate([len(each.tokens) for each in inputs])], np.int32)
     count, columns = int(starts[-1]), len(inputs[0].columns) if inputs else 0
     attributes = np.empty((count + 2, column_attribute(columns)), np.uint64)
-    attributes[count], attributes[count + 1] = 1, 2
+    attributes[count], attributes[count + 1] = 2**40, 2**41
     _describe_tokens(_code_points([each.tokens for each in inputs], count), _characters, attributes)
     for column in range(columns):
         codes = _code_points([each.columns[column] for each in inputs], count)
@@ -129,7 +131,7 @@ def _describe_tokens(
                 suffix = mix(suffix, characters[codes[end - 1 - size], 0])
             out[SUFFIX + size] = suffix
         out[FORM], out[LOWER], out[SHAPE] = form, lower, shape
-        out[LENGTH] = mix(0, min(end - start, 8))
+        out[CONFIRMED] = out[CROSSED] = 0
         start = end + 1
 
 

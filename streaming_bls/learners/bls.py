@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import boolean, int32
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner, kernel
@@ -94,7 +95,7 @@ def estimate_costs(
     for earlier in range(step):
         roll_in += predicted_cost(search, rho, earlier, actions[earlier])
     # Other roll-outs stop where they rejoin this one.
-    rest = _roll_out(search, estimator, rollout_policy, step, taken, steps, np.bool_(True))
+    rest = _roll_out(search, estimator, rollout_policy, step, taken, steps, boolean(True))
     if estimator.local_costs:
         costs[taken] = roll_in + _observed_cost(lesson, rho, step, taken) + rest
     else:
@@ -104,8 +105,8 @@ def estimate_costs(
     mask = search.system.masks[search.system.legal(search.states, step)]
     for action in range(len(mask)):
         if mask[action] and action != taken:
-            other = np.int32(action)
-            rest = _roll_out(search, estimator, rollout_policy, step, other, steps, np.bool_(False))
+            other = int32(action)
+            rest = _roll_out(search, estimator, rollout_policy, step, other, steps, boolean(False))
             costs[action] = roll_in + predicted_cost(search, rho, step, other) + rest
 
 
@@ -138,7 +139,7 @@ def _roll_out(
         elif signature == estimator.signatures[later]:
             return total + cost_to_go[later]
         score(search, policy, state)
-        action = np.int32(best_action(policy.scores, system.masks[system.legal(states, state)]))
+        action = int32(best_action(policy.scores, system.masks[system.legal(states, state)]))
         total += predicted_cost(search, estimator.rho, state, action)
     if is_first:
         for later in range(step + 1, steps):

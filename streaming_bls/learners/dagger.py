@@ -9,7 +9,7 @@ from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners.imitation import imitate
 from streaming_bls.learners.lesson import Lesson
-from streaming_bls.learners.search import TUNE, SearchLearner
+from streaming_bls.learners.search import SearchLearner
 from streaming_bls.tasks.evidence import at_face_value
 
 
@@ -23,4 +23,4 @@ class Dagger(SearchLearner):
             raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
 
     def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        imitate(lesson, at_face_value(lesson.marks), np.arange(len(events)), True, TUNE["b"])
+        imitate(lesson, at_face_value(lesson.marks), np.arange(len(events)), True)

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import inlined, inner
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Judged
+from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan
 from streaming_bls.explorers.thompson import Thompson, record_observation
-from streaming_bls.learners.costs import Regressors, fit_regressors
+from streaming_bls.features.words import describe_words
+from streaming_bls.learners.costs import SUPERVISOR, Regressors, fit_regressors
 from streaming_bls.learners.history import History
 from streaming_bls.learners.lesson import (
     ESTIMATE_SQUARES,
@@ -23,7 +25,7 @@ from streaming_bls.learners.lesson import (
     audit,
     is_audited,
 )
-from streaming_bls.learners.search import TUNE, SearchLearner
+from streaming_bls.learners.search import CEILING, SearchLearner
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import begin, new_scorer
 from streaming_bls.spec import Spec
@@ -33,7 +35,7 @@ from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, new_table
 
 LEAST_PROBABILITY = 1e-4  # Bounds an importance weight.
-TUNE.update(rho_rate=0.03, rho_damping=1.0, rho_fit=0.03)
+_REGRESSOR_OPTIMISER = AdaGrad(0.06, SUPERVISOR.damping, CEILING)
 
 
 class Logged(NamedTuple):
@@ -64,20 +66,19 @@ class DeviatingLearner(SearchLearner):
         epsilon = 0.6 if uniform else 1.0
         return super().defaults(spec) | {"epsilon": epsilon, "beta": 0.0, "exploit": "latest"}
 
-    def regressors(self) -> Regressors:
-        optimiser = AdaGrad(TUNE["rho_rate"], TUNE["rho_damping"], 1e3)
+    def regressors(self, optimiser: AdaGrad = _REGRESSOR_OPTIMISER) -> Regressors:
         gradient = np.empty(self.rho.values.shape[1], np.float32)
         return Regressors(new_scorer(self.rho.values, 1.0), self.rho, optimiser, gradient)
 
-    def supervise(self, lesson: Lesson, orders: list[NDArray[np.int64]]) -> None:
-        """Warm-start the regressors, once a subclass has trained the policy."""
-        for order in orders:
-            fit_regressors(
-                lesson,
-                self.regressors()._replace(optimiser=AdaGrad(TUNE["rho_fit"], 1.0, 1e9)),
-                order,
-            )
-        self.rho.squares[:] *= TUNE.get("rho_keep", 0.0)
+    def fit(self, examples: Sequence[Example]) -> None:
+        """Train the policy, then warm-start the regressors along its paths."""
+        super().fit(examples)
+        if self.has_regressors:
+            words = describe_words([example.input for example in examples])
+            lesson = self.lesson(words, self.task.gold_marks(examples))
+            for order in self.orders(len(examples)):
+                fit_regressors(lesson, self.regressors(SUPERVISOR), order)
+            self.rho.squares[:] = 0
 
     def begin_stream(self) -> None:
         self.history.begin()

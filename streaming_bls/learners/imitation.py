@@ -1,26 +1,30 @@
-"""Learning from an oracle along a path that the policy steers: DAgger (Ross et al. 2011), online."""
+"""Learning from an oracle along a path that the policy helps steer: DAgger (Ross et al. 2011)."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
-from streaming_bls.learners.lesson import Lesson, audit, is_audited, update_policy
+from streaming_bls.learners.lesson import (
+    SKIP_BELOW,
+    Lesson,
+    audit,
+    is_audited,
+    update_lexicon,
+    update_policy,
+)
 from streaming_bls.policies.search import begin, score
 from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.weights.random import uniform
 from streaming_bls.weights.rows import best_action, keep_cheapest, softmax
 
-SKIP_BELOW = 0.01  # A state where the policy is this close to its target is not worth an update.
+_BETA = 0.8  # How often the path takes the oracle's action rather than the policy's.
 
 
 @kernel
 def imitate(
-    lesson: Lesson, evidence: Evidence, order: NDArray[np.int64], calibrating: bool, beta: float
+    lesson: Lesson, evidence: Evidence, order: NDArray[np.int64], calibrating: bool
 ) -> None:
-    """At each state reached, raise the probability of the cheapest actions.
-
-    The path takes the oracle's action with probability `beta`, and otherwise the policy's.
-    """
+    """At each state reached, raise the probability of the cheapest actions."""
     search, scorer, system = lesson.search, lesson.scorer, lesson.search.system
     rows = np.empty((3, len(scorer.scores)), np.float32)
     cheapest, gradient, target = rows[0], rows[1], rows[2]
@@ -33,7 +37,9 @@ def imitate(
             score(search, scorer, step)
             system.costs(search.states, step, evidence, cheapest)
             keep_cheapest(cheapest, mask)
-            action = best_action(scorer.scores, cheapest if uniform(lesson.random) < beta else mask)
+            action = best_action(
+                scorer.scores, cheapest if uniform(lesson.random) < _BETA else mask
+            )
             softmax(scorer.scores, cheapest, 1.0, target)
             softmax(scorer.scores, mask, 1.0, gradient)
             distance = np.float32(0)
@@ -43,3 +49,4 @@ def imitate(
             if distance > 2 * SKIP_BELOW:
                 update_policy(lesson, step, gradient)
             system.apply(search.states, step, action, step + 1)
+        update_lexicon(search, evidence, sentence)

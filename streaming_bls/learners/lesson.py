@@ -3,13 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
+from streaming_bls.features.lexicon import remember
 from streaming_bls.policies.calibration import Calibration, confidence, new_calibration, observe
 from streaming_bls.policies.rollout import Played, new_played, roll_out
 from streaming_bls.policies.search import Scorer, Search, learn_at, new_scorer
-from streaming_bls.tasks.evidence import CORRECTED, UNJUDGED, WRONG, Marks
+from streaming_bls.tasks.evidence import CORRECTED, UNJUDGED, WRONG, Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.rows import Row
@@ -17,6 +19,7 @@ from streaming_bls.weights.table import Table
 
 # The fields of `Progress` that kernels add to.
 UPDATES, SQUARED_NORM, ESTIMATES, ESTIMATE_SUM, ESTIMATE_SQUARES = range(5)
+SKIP_BELOW = 0.03  # A state where the policy is this close to its target is not worth an update.
 _AUDIT_ALL_UNTIL, _AUDIT_EVERY = 500, 8
 
 
@@ -56,6 +59,15 @@ def update_policy(lesson: Lesson, state: int, gradient: Row) -> None:
     lesson.progress[SQUARED_NORM] += norm
 
 
+@inner
+def update_lexicon(search: Search, evidence: Evidence, sentence: int) -> None:
+    if len(search.lexicon.values):
+        for token in range(search.words.starts[sentence], search.words.starts[sentence + 1]):
+            weight, label = evidence.weights[token], evidence.named[token]
+            if abs(weight) >= 1 and label >= 0:
+                remember(search.lexicon, search.words.attributes[token], label, weight > 0)
+
+
 @inlined
 def is_audited(lesson: Lesson, sentence: int) -> bool:
     """An audit costs a prediction, and two parameters need only a sample of the stream."""
@@ -67,7 +79,7 @@ def is_audited(lesson: Lesson, sentence: int) -> bool:
 def audit(lesson: Lesson, sentence: int, flip_rate: float) -> None:
     """Predict a sentence again before learning from it, and calibrate against its marks."""
     marks, own, starts = lesson.marks, lesson.own, lesson.search.words.starts
-    roll_out(lesson.search, lesson.scorer, own, sentence, np.int64(0))
+    roll_out(lesson.search, lesson.scorer, own, sentence, int64(0))
     for token in range(starts[sentence], starts[sentence + 1]):
         verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
         if verdict == UNJUDGED or (verdict == WRONG and not agrees):

@@ -16,7 +16,10 @@ from streaming_bls.tasks.evidence import CORRECTED, RIGHT, WRONG, Evidence
 _CROSSED, _SEEN = range(2)
 _MEMORY_TOKENS = 3_000
 _PRIOR_TOKENS = 30
+_NEARLY_CERTAIN = 0.99
+_ALLOWANCE = 0.015
 _MOST_FLIPPED = 0.3
+_CERTAIN = 25.0  # The weight of a mark that is not in doubt.
 
 Tallies = NDArray[np.float64]
 
@@ -26,30 +29,28 @@ def new_tallies() -> Tallies:
 
 
 @inlined
-def flip_rate(tallies: Tallies, allowance: float) -> float:
+def flip_rate(tallies: Tallies) -> float:
     crossed_out = tallies[_CROSSED] / (tallies[_SEEN] + _PRIOR_TOKENS)
-    return min(max(crossed_out - allowance, 0.0), _MOST_FLIPPED)
+    return min(max(crossed_out - _ALLOWANCE, 0.0), _MOST_FLIPPED)
 
 
 @inner
-def tally(lesson: Lesson, sentence: int, tallies: Tallies, sure: float) -> None:
+def tally(lesson: Lesson, sentence: int, tallies: Tallies) -> None:
     """Count the marks of a sentence that has just been audited."""
     marks, own, starts = lesson.marks, lesson.own, lesson.search.words.starts
     for token in range(starts[sentence], starts[sentence + 1]):
         verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
-        if agrees and verdict in (RIGHT, WRONG) and own.belief[token] > sure:
+        if agrees and verdict in (RIGHT, WRONG) and own.belief[token] > _NEARLY_CERTAIN:
             tallies[_CROSSED] += (verdict == WRONG) - tallies[_CROSSED] / _MEMORY_TOKENS
             tallies[_SEEN] += 1 - tallies[_SEEN] / _MEMORY_TOKENS
 
 
 @inner
-def weigh_marks(
-    lesson: Lesson, sentence: int, flipped: float, evidence: Evidence, certain: float
-) -> None:
+def weigh_marks(lesson: Lesson, sentence: int, flipped: float, evidence: Evidence) -> None:
     """Nobody types a correction by accident, so only plain marks are doubted."""
     starts = lesson.search.words.starts
-    trust = min(math.log((1 - flipped) / flipped), certain) if flipped else certain
+    trust = min(math.log((1 - flipped) / flipped), _CERTAIN) if flipped else _CERTAIN
     for token in range(starts[sentence], starts[sentence + 1]):
         verdict = lesson.marks.verdicts[token]
         signed = trust * ((verdict == RIGHT) - (verdict == WRONG))
-        evidence.weights[token] = certain if verdict == CORRECTED else signed
+        evidence.weights[token] = _CERTAIN if verdict == CORRECTED else signed

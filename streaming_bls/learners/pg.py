@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Judged
@@ -12,7 +11,6 @@ from streaming_bls.explorers.deviation import NO_STEP
 from streaming_bls.learners.costs import Regressors, predicted_cost, update_regressors
 from streaming_bls.learners.deviating import DeviatingLearner, Logged, replay
 from streaming_bls.learners.lesson import Lesson, update_policy
-from streaming_bls.learners.search import SearchLearner
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import score
 from streaming_bls.spec import Spec
@@ -23,14 +21,11 @@ class PolicyGradient(DeviatingLearner):
     explorers = ("epsilon", "boltzmann")
     feedback_kinds = ("marks", "corrections")
     family = "pg"
+    damping = 1.0
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        return super().defaults(spec) | {"learning_rate": 0.02}
-
-    def supervise(self, lesson: Lesson, orders: list[NDArray[np.int64]]) -> None:
-        SearchLearner.supervise(self, lesson, orders)
-        super().supervise(lesson, orders)
+        return super().defaults(spec) | {"learning_rate": 0.005}
 
     def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
         _study(lesson, self.logged(events), self.regressors())

@@ -12,11 +12,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
 from streaming_bls.learners.lesson import Lesson
-from streaming_bls.policies.calibration import confidence, logit, observe
+from streaming_bls.policies.calibration import confidence, observe
 from streaming_bls.policies.rollout import roll_out
 from streaming_bls.tasks.evidence import Evidence
 
@@ -25,17 +26,32 @@ _BINS = 101
 _OBSERVED, _EXPECTED = range(2)
 _MEMORY_EVENTS = 2_000
 _MOST_LEVELS = 11  # A stream with more distinct losses than this is read as exact.
+_CARELESS = 0.1  # The share of stars and thumbs taken to be given at random.
+_OUTLIER = 1e-4  # The likelihood of an exact loss that no count of errors explains.
 
 Numbers = NDArray[np.float64]
 
 
-class Ratings(NamedTuple):
-    losses: Numbers  # For each sentence, or NO_LOSS where it has marks.
-    loss_per_error: Numbers
+class Reading(NamedTuple):
+    """How a task's loss is read. Soft marks count each token alone, so where one mistake makes
+    several tokens wrong, full-strength marks would reward long mistakes and learning diverges."""
+
     spread: float  # How loosely a loss gives the number of errors, as a share of that number.
+    strength: float  # A factor on the soft marks of an imperfect output.
+    harshest: float  # No soft mark weighs more than this against its token.
+
+
+READINGS = {
+    "tag": Reading(spread=0.05, strength=1.0, harshest=9.0),
+    "chunk": Reading(spread=0.5, strength=0.3, harshest=0.7),
+    "parse": Reading(spread=0.1, strength=0.3, harshest=0.7),
+}
+
+
+class Ratings(NamedTuple):
+    losses: Numbers  # For each sentence, its loss or NO_LOSS, and the loss that one error adds.
+    reading: Reading
     histograms: Numbers  # Of the losses observed, and of those that the policy expected.
-    scratch: Numbers  # Four rows, longer than any sentence.
-    tune: Numbers
 
 
 def new_histograms() -> Numbers:
@@ -43,38 +59,35 @@ def new_histograms() -> Numbers:
 
 
 @inner
-def weigh_rating(lesson: Lesson, ratings: Ratings, sentence: int, evidence: Evidence) -> None:
+def weigh_rating(
+    lesson: Lesson, ratings: Ratings, sentence: int, scratch: Numbers, evidence: Evidence
+) -> None:
     """Write the soft marks of a sentence, and calibrate confidence against them."""
-    own, calibration = lesson.own, lesson.calibration
+    own, calibration, reading = lesson.own, lesson.calibration, ratings.reading
     first, end = lesson.search.words.starts[sentence], lesson.search.words.starts[sentence + 1]
     length = end - first
-    wrong, counts = ratings.scratch[0, :length], ratings.scratch[1, : length + 1]
-    likelihood, others = ratings.scratch[2, : length + 1], ratings.scratch[3, :length]
-    roll_out(lesson.search, lesson.scorer, own, sentence, np.int64(0))
+    doubts, counts = scratch[0][:length], scratch[1][: length + 1]
+    likelihood, others = scratch[2][: length + 1], scratch[3][:length]
+    roll_out(lesson.search, lesson.scorer, own, sentence, int64(0))
     for token in range(first, end):
-        sure = min(max(confidence(calibration, own.belief[token]), 1e-4), 1 - 1e-4)
+        doubt = min(max(1 - confidence(calibration, own.belief[token]), 1e-4), 1 - 1e-4)
         # If the policy has since changed its mind, what was shown is at best its second choice.
-        wrong[token - first] = 1 - (
-            sure if own.values[token] == evidence.named[token] else (1 - sure) / 2
-        )
-    count_distribution(wrong, counts)
+        agrees = own.values[token] == evidence.named[token]
+        doubts[token - first] = doubt if agrees else 1 - doubt / 2
+    count_distribution(doubts, counts)
     _loss_likelihood(ratings, sentence, counts, likelihood)
+    strength = reading.strength if ratings.losses[sentence, 0] else 1.0
     for token in range(first, end):
-        doubt = wrong[token - first]
+        doubt = doubts[token - first]
         leave_one_out(counts, doubt, others)
-        if_right = if_wrong = 0.0
+        if_right = if_wrong = 1e-300
         for count in range(length):
             if_right += others[count] * likelihood[count]
             if_wrong += others[count] * likelihood[count + 1]
-        ratio = math.log((if_right + 1e-300) / (if_wrong + 1e-300))
-        evidence.weights[token] = ratio * ratings.tune[1]
-        if own.values[token] == evidence.named[token] and evidence.named[token] >= 0:
-            evidence.weights[token] += ratings.tune[2] * (
-                logit(1 - doubt) - logit(own.belief[token])
-            )
-            observe(
-                calibration, own.belief[token], 1 / (1 + math.exp(-ratio) * doubt / (1 - doubt))
-            )
+        evidence.weights[token] = max(strength * math.log(if_right / if_wrong), -reading.harshest)
+        if own.values[token] == evidence.named[token]:
+            right = (1 - doubt) * if_right
+            observe(calibration, own.belief[token], right / (right + doubt * if_wrong))
 
 
 @inner
@@ -103,7 +116,7 @@ def leave_one_out(counts: Numbers, chance: float, out: Numbers) -> None:
 @inlined
 def _loss_likelihood(ratings: Ratings, sentence: int, counts: Numbers, out: Numbers) -> None:
     """The likelihood of a sentence's loss under each number of errors."""
-    loss, per_error = ratings.losses[sentence], ratings.loss_per_error[sentence]
+    loss, per_error = ratings.losses[sentence, 0], ratings.losses[sentence, 1]
     observed, expected = ratings.histograms[_OBSERVED], ratings.histograms[_EXPECTED]
     levels = 0
     for index in range(_BINS):
@@ -120,12 +133,12 @@ def _loss_likelihood(ratings: Ratings, sentence: int, counts: Numbers, out: Numb
             fit = min(
                 max((min(high, end) - max(low, start) + 1e-9) / (end - start + 1e-9), 0.0), 1.0
             )
-            out[count] = fit + ratings.tune[3] * (high - low)
+            out[count] = fit + _CARELESS * (high - low)
         elif (loss == 0) != (count == 0):
-            out[count] = ratings.tune[0]
+            out[count] = _OUTLIER
         else:
             distance = abs(min(count * per_error, 1.0) - loss) / per_error
-            out[count] = math.exp(-distance / (ratings.spread * max(count, 1))) + ratings.tune[0]
+            out[count] = math.exp(-distance / (ratings.reading.spread * max(count, 1))) + _OUTLIER
 
 
 @inlined

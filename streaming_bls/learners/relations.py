@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
+from streaming_bls.features.lexicon import NO_LEXICON
 from streaming_bls.features.templates import compile_templates
 from streaming_bls.features.words import ATTRIBUTES, LOWER, Words, column_attribute
 from streaming_bls.learners.imitation import imitate
@@ -61,7 +62,7 @@ class Relations:
         table = self._table._replace(squares=np.zeros_like(self._table.values))
         lesson = new_lesson(self._search(words, heads), table, 1.0, _OPTIMISER, marks)
         for order in orders:
-            imitate(lesson, at_face_value(marks), order, False, 0.0)
+            imitate(lesson, at_face_value(marks), order, False)
 
     def label(self, words: Words, heads: NDArray[np.int32], outputs: list[Output]) -> None:
         played = best_derivations(self._search(words, heads), self._table.values, 1.0)
@@ -80,10 +81,8 @@ class Relations:
         child = child[:nowhere]
         reach = np.where(heads > 0, np.clip(head - tokens, -4, 4), 0)
         added = np.zeros((len(own), len(_TREE_ATTRIBUTES)), np.uint64)
-        for at, column in enumerate(
-            [own[head, LOWER], own[head, self._tag], np.sign(reach) + 1, reach + 4]
-            + [own[child, LOWER], own[child, self._tag]]
-        ):
+        of_head = own[head, LOWER], own[head, self._tag], np.sign(reach) + 1, reach + 4
+        for at, column in enumerate((*of_head, own[child, LOWER], own[child, self._tag])):
             added[:nowhere, at] = column
         extended = Words(np.hstack([own, added]), words.starts)
-        return new_search(self._tagger.system, extended, self._templates, _BITS)
+        return new_search(self._tagger.system, extended, self._templates, _BITS, NO_LEXICON)

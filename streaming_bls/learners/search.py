@@ -17,6 +17,7 @@ from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan
 from streaming_bls.explorers.epsilon import Uniform
 from streaming_bls.explorers.greedy import Greedy
 from streaming_bls.explorers.oracle import Oracle
+from streaming_bls.features.lexicon import LEXICON_WIDTH, NO_LEXICON
 from streaming_bls.features.words import Words, describe_words
 from streaming_bls.learners.base import Learner, Progress
 from streaming_bls.learners.imitation import imitate
@@ -34,7 +35,10 @@ from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.state import State
 
-TUNE = dict(damping=0.1, ceiling=1e3, fit_rate=0.1, keep=0.0, fit_damping=0.1, fit_beta=0.0, b=0.0)
+_RATES = {"tag": 0.13, "chunk": 0.09, "parse": 0.08}
+# AdaGrad's step never falls below the rate over the root of this, however long the stream.
+CEILING = 1_000.0
+_KEPT_FROM_TRAINING = 0.1
 Explored = list[tuple[Output, Output | None]]
 
 
@@ -46,6 +50,8 @@ class SearchLearner(Learner):
     takes_shown = True
     task: TokenTask
     sharpness: ClassVar[float] = 1.0  # Turns the policy's scores into log probabilities.
+    damping: ClassVar[float] = 0.03
+    supervisor: ClassVar[AdaGrad] = AdaGrad(0.1, 0.1, math.inf)  # Trains the reference.
     breadth = 1  # The states that learning keeps at each step.
 
     def __init__(self, spec: Spec, state: State) -> None:
@@ -53,6 +59,9 @@ class SearchLearner(Learner):
         self.bits = spec.settings.bits or 0
         rows, width = 1 << self.bits, self.task.system.masks.shape[1]
         self.policy = state.table("policy", rows, width, served=True, optimiser_width=width)
+        self.lexicon = NO_LEXICON
+        if self.task.labels_words:
+            self.lexicon = state.table("lexicon", rows, LEXICON_WIDTH, served=True)
         self.calibration = state.array("calibration", new_calibration(), served=True)
         self.random = state.array("random", new_random(spec.settings.seed or 0), served=False)
         self.events = state.array("events", np.zeros(1, np.int64), served=False)
@@ -61,19 +70,24 @@ class SearchLearner(Learner):
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
         explores = spec.settings.explorer not in (None, "greedy")
-        shared = {"epochs": 5, "learning_rate": 0.1, "epsilon": 0.1 * explores, "temperature": 1.0}
+        shared = {
+            "epochs": 5,
+            "learning_rate": _RATES[spec.task],
+            "epsilon": 0.1 * explores,
+            "temperature": 1.0,
+        }
         if spec.task == "parse":
             return shared | {"bits": 20, "multiple_roots": False}
         return shared | {"bits": 18, "new_labels": 0}
 
     @property
     def optimiser(self) -> AdaGrad:
-        return AdaGrad(
-            float(self.spec.settings.learning_rate or 0), TUNE["damping"], TUNE["ceiling"]
-        )
+        return AdaGrad(float(self.spec.settings.learning_rate or 0), self.damping, CEILING)
 
     def search(self, words: Words, breadth: int = 1) -> Search:
-        return new_search(self.task.system, words, self.task.features, self.bits, breadth)
+        return new_search(
+            self.task.system, words, self.task.features, self.bits, self.lexicon, breadth
+        )
 
     def lesson(self, words: Words, marks: Marks) -> Lesson:
         search = self.search(words, self.breadth)
@@ -83,21 +97,28 @@ class SearchLearner(Learner):
     def fit(self, examples: Sequence[Example]) -> None:
         words = describe_words([example.input for example in examples])
         marks = self.task.gold_marks(examples)
-        shuffler = np.random.default_rng(self.spec.settings.seed)
-        orders = [
-            shuffler.permutation(len(examples)) for _ in range(self.spec.settings.epochs or 0)
-        ]
-        self.supervise(self.lesson(words, marks), orders)
-        # The stream is another domain: what the optimiser knows of this one would slow it down.
-        self.policy.squares[:] *= TUNE["keep"]
+        orders = self.orders(len(examples))
+        self.supervise(self.lesson(words, marks)._replace(optimiser=self.supervisor), orders)
+        # The stream is another domain: all that the optimiser knows of this one would slow it down.
+        self.policy.squares[:] *= _KEPT_FROM_TRAINING
+        if self.task.labels_words:
+            # A label that is only declared has been pushed down everywhere; give it a fair start.
+            self.policy.values[
+                :, np.isin(np.arange(self.policy.values.shape[1]), marks.named, invert=True)
+            ] = 0
         if self.relations:
             self.relations.fit(examples, words, marks.named, orders)
 
+    def orders(self, sentences: int) -> list[NDArray[np.int64]]:
+        """The order of the reference data in each epoch."""
+        shuffler = np.random.default_rng(self.spec.settings.seed)
+        return [shuffler.permutation(sentences) for _ in range(self.spec.settings.epochs or 0)]
+
     def supervise(self, lesson: Lesson, orders: list[NDArray[np.int64]]) -> None:
         """Pass over the reference data once in each order."""
-        lesson = lesson._replace(optimiser=AdaGrad(TUNE["fit_rate"], TUNE["fit_damping"], 1e9))
         for order in orders:
-            imitate(lesson, at_face_value(lesson.marks), order, False, TUNE["fit_beta"])
+            self.lexicon.values[:] = 0  # Each pass meets the words anew, as a stream would.
+            imitate(lesson, at_face_value(lesson.marks), order, False)
 
     def best_values(self) -> NDArray[np.float32]:
         """The weights that answer a request which is not to be learned from."""

@@ -10,9 +10,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner
+from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.policies.search import Scorer, Search, begin, score
 from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.weights.lanes import LANES, exp, largest, load, maximum, splat, store, total
@@ -47,7 +48,6 @@ EDGE = np.dtype(
 class Lattice(NamedTuple):
     beam: int
     threshold: float  # An action is pruned below this share of its step's best.
-    floor: Row  # Added to the policy's probabilities: the chance that it overlooks an action.
     nodes: NDArray[np.void]
     edges: NDArray[np.void]
     first_node: NDArray[np.int64]  # Of each step.
@@ -57,13 +57,12 @@ class Lattice(NamedTuple):
     posterior: Row
 
 
-def new_lattice(steps: int, floor: Row, beam: int, threshold: float) -> Lattice:
-    width = len(floor)
+@kernel
+def new_lattice(steps: int, width: int, beam: int, threshold: float) -> Lattice:
     rows = np.empty((2, width), np.float32)
     return Lattice(
         beam,
         threshold,
-        floor,
         np.empty(beam * (steps + 2), NODE),
         np.empty(_EDGES_PER_NODE * beam * (steps + 1), EDGE),
         np.empty(steps + 2, np.int64),
@@ -83,9 +82,9 @@ def build_lattice(
     steps = begin(search, sentence)
     nodes[0].forward, nodes[0].mass, nodes[0].last_edge = 1, 1, NO_EDGE
     first_node[0], first_node[1] = 0, 1
-    edges = np.int64(0)
+    edges = int64(0)
     for step in range(steps):
-        offers, best = np.int64(0), 0.0
+        offers, best = int64(0), 0.0
         for node in range(first_node[step], first_node[step + 1]):
             weigh_actions(search, scorer, evidence, node, lattice)
             offers, best = _offer_edges(lattice, node, offers, best)
@@ -122,8 +121,7 @@ def weigh_actions(
         highest = maximum(highest, gain)
     least_cost, mass = -largest(highest), splat(0)
     for start in range(0, len(mask), LANES):
-        prior = load(policy, start) + load(lattice.floor, start) * load(mask, start)
-        weight = prior * exp(load(posterior, start) + splat(least_cost))
+        weight = load(policy, start) * exp(load(posterior, start) + splat(least_cost))
         store(posterior, start, weight)
         mass = mass + weight
     agreement = total(mass)

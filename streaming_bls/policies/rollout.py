@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner, kernel
@@ -41,7 +42,7 @@ def best_derivations(search: Search, values: NDArray[np.float32], sharpness: flo
 @kernel
 def _play(search: Search, scorer: Scorer, played: Played) -> None:
     for sentence in range(len(search.words.starts) - 1):
-        roll_out(search, scorer, played, sentence, np.int64(0))
+        roll_out(search, scorer, played, sentence, int64(0))
 
 
 @inlined

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.features.lexicon import look_up
 from streaming_bls.features.templates import POSITION, Templates, hash_templates, read_atoms
 from streaming_bls.features.words import Words
 from streaming_bls.tasks.transitions import TransitionSystem
@@ -24,6 +25,7 @@ class Search(NamedTuple):
     words: Words
     templates: Templates
     bits: int
+    lexicon: Table  # With no rows if the templates do not read it.
     states: NDArray[np.int32]
     atoms: NDArray[np.uint64]
     rows: NDArray[np.uint32]  # The features of the state last looked at.
@@ -45,7 +47,12 @@ def most_steps(system: TransitionSystem, words: Words) -> int:
 
 
 def new_search(
-    system: TransitionSystem, words: Words, templates: Templates, bits: int, breadth: int = 1
+    system: TransitionSystem,
+    words: Words,
+    templates: Templates,
+    bits: int,
+    lexicon: Table,
+    breadth: int = 1,
 ) -> Search:
     """`breadth` is the number of states to make room for at each step."""
     return Search(
@@ -53,6 +60,7 @@ def new_search(
         words,
         templates,
         bits,
+        lexicon,
         np.empty((breadth * (most_steps(system, words) + 2), system.state_size), np.int32),
         np.zeros(len(templates.atoms), np.uint64),
         np.empty(len(templates.parts), np.uint32),
@@ -82,6 +90,9 @@ def with_values(scorer: Scorer, values: NDArray[np.float32]) -> Scorer:
 def begin(search: Search, sentence: int) -> int:
     """Put a sentence's initial state in row 0, and return its number of steps."""
     first, end = search.words.starts[sentence], search.words.starts[sentence + 1]
+    if len(search.lexicon.values):
+        for token in range(first, end):
+            look_up(search.lexicon.values, search.words.attributes[token])
     search.system.start(search.states, 0, first, end)
     return (end - first) * search.system.steps_per_token
 

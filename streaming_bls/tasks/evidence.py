@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.compiled import kernel
+
 UNJUDGED, RIGHT, WRONG, CORRECTED = range(4)
 UNKNOWN_VALUE = -1  # A label that the model does not have.
 
@@ -33,6 +35,7 @@ class Evidence(NamedTuple):
     sibling: NDArray[np.int32]
 
 
+@kernel
 def new_evidence(named: NDArray[np.int32], weights: NDArray[np.float32]) -> Evidence:
     return Evidence(named, weights, np.empty_like(named), np.empty_like(named))
 

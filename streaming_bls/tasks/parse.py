@@ -42,6 +42,7 @@ _TEMPLATES = (
 class ParseTask(TokenTask):
     metric = "uas"
     fields = FIELDS
+    labels_words = False
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)

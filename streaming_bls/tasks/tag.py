@@ -25,8 +25,8 @@ _TEMPLATES = (
     *("prefix1[0]", "prefix2[0]", "prefix3[0]", "prefix4[0]"),
     *("lower[-1]", "lower[1]", "lower[-2]", "lower[2]"),
     *("suffix3[-1]", "suffix3[1]", "shape[-1] shape[0]", "shape[0] shape[1]"),
-    *("lower[-1] lower[0]", "lower[0] lower[1]", "lower[0] suffix2[1]"),
-    *("lower[-1] suffix2[0]", "suffix2[0] lower[1]"),
+    *("lower[-1] lower[0]", "lower[0] lower[1]"),
+    *("confirmed[0] crossed[0]", "confirmed[0] shape[0]", "confirmed[1]", "previous confirmed[0]"),
     *("tag[0]", "tag[-1] tag[0]", "tag[0] tag[1]"),
     *("previous", "previous before_previous", "previous lower[0]", "previous suffix2[0]"),
 )
@@ -35,6 +35,7 @@ _TEMPLATES = (
 class TagTask(TokenTask):
     metric = "accuracy"
     fields = FIELDS
+    labels_words = True
     templates: tuple[str, ...] = _TEMPLATES
     labels_per_name = 1  # How many labels a new one brings.
 

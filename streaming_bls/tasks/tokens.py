@@ -27,6 +27,7 @@ class TokenTask(Task):
     """A task that a search learner can do: a transition system, its features, and marks."""
 
     fields: ClassVar[Mapping[str, int]]
+    labels_words: ClassVar[bool]  # Whether a value belongs to a word, as a head does not.
     templates: tuple[str, ...]
 
     @property

@@ -10,7 +10,7 @@ Random = NDArray[np.uint64]
 
 def new_random(*seeds: int) -> Random:
     """A generator fixed by `seeds`, or an unpredictable one if there are none."""
-    return np.random.SeedSequence(seeds or None).generate_state(1, np.uint64)
+    return np.random.SeedSequence(seeds or None).generate_state(1, np.uint64).astype(np.uint64)
 
 
 @inlined

@@ -31,7 +31,7 @@ def new_table(rows: int, width: int, optimiser_width: int) -> Table:
 
 
 @inlined
-def touch(table: Table, row: int) -> None:
+def touch(table: Table, row: int | np.integer) -> None:
     if table.flags[row] != USED | CHANGED:
         table.flags[row] = USED | CHANGED
         table.changed[0] += 1

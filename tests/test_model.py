@@ -1,0 +1,81 @@
+import doctest
+import subprocess
+import sys
+
+import pytest
+
+import streaming_bls.model
+from streaming_bls import EventError, Model, SettingsError
+from tests.support.search import stream
+
+
+def teach(model, examples):
+    shown = []
+    for example in examples:
+        prediction = model.predict(example.input.tokens)
+        pairs = enumerate(zip(prediction.labels, example.labels, strict=True))
+        model.learn(prediction, wrong=[at for at, (ours, gold) in pairs if ours != gold])
+        shown.append(prediction.labels)
+    return shown
+
+
+def test_the_docstring_example_runs():
+    failed, attempted = doctest.testmod(streaming_bls.model)
+    assert attempted and not failed
+
+
+def test_a_saved_model_goes_on_as_the_original_does(tmp_path):
+    model = Model.train("generated/news", task="tag", learner="bls", epochs=1, bits=14)
+    teach(model, stream("tag")[:20])
+    model.save(tmp_path / "a.model")
+    loaded = Model.load(tmp_path / "a.model")
+    assert teach(loaded, stream("tag")[20:60]) == teach(model, stream("tag")[20:60])
+    assert loaded.predict("ok").policy_version == 60
+
+
+def test_text_gets_spans_that_can_be_sent_back_as_edits():
+    model = Model.train(task="chunk", labels=["CITY"])
+    prediction = model.predict("We love New York.")
+    assert prediction.spans == []
+    model.learn(prediction, {"add": [{"start": 8, "end": 16, "label": "CITY"}]})
+    (span,) = model.predict(text="We love New York.", learn=False).spans
+    assert (span.label, span.start, span.end) == ("CITY", 8, 16)
+
+
+def test_a_prediction_takes_one_valid_feedback():
+    model = Model.train(task="tag", labels=["A", "B"])
+    prediction = model.predict({"tokens": ["x"]})
+    with pytest.raises(EventError, match="outside the sentence"):
+        model.learn(prediction, wrong=[1])
+    with pytest.raises(EventError, match="unknown field `wrnog`"):
+        model.learn(prediction, wrnog=[0])
+    model.learn(prediction, wrong=[0])
+    with pytest.raises(EventError, match="has had its feedback"):
+        model.learn(prediction, wrong=[0])
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"task": "parse", "learner": "el"}, "these can: marginal, bls, lols, pg, dagger"),
+        ({"task": "tag", "explorer": "thompson"}, "thompson works with bls, lols"),
+        ({"task": "tag", "local_costs": True}, "has no setting local_costs"),
+        ({"task": "tag", "epsilon": 2}, "epsilon"),
+        ({"task": "tag"}, "needs labels"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(settings, cause):
+    with pytest.raises(SettingsError, match=cause):
+        Model.train(**settings)
+
+
+def test_a_model_changes_learner_within_its_family_only(tmp_path):
+    Model.train(task="tag", labels=["A", "B"]).save(tmp_path / "a.model")
+    assert Model.load(tmp_path / "a.model", learner="dagger").labels == ("A", "B")
+    with pytest.raises(SettingsError, match="train one with --learner bls"):
+        Model.load(tmp_path / "a.model", learner="bls")
+
+
+def test_importing_the_package_loads_neither_ray_nor_numba():
+    code = "import sys; from streaming_bls import Client; print({'ray', 'numba'} & {*sys.modules})"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
