@@ -131,7 +131,9 @@ def _with_absolute_paths(log: LogSettings) -> LogSettings:
     """A cluster's actors have a working directory of their own."""
     paths = {name: getattr(log, name) for name in _PATH_SETTINGS}
     local = {name: path for name, path in paths.items() if path and "://" not in path}
-    return replace(log, **{name: str(Path(path).expanduser().absolute()) for name, path in local.items()})
+    return replace(
+        log, **{name: str(Path(path).expanduser().absolute()) for name, path in local.items()}
+    )
 
 
 def _prepare(

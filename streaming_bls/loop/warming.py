@@ -11,7 +11,6 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate, Request
-from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.state import State

@@ -1,6 +1,5 @@
 """Taking in a body of one item or an array of them, within the server's limits."""
 
-
 from msgspec import Raw
 
 from streaming_bls.errors import EventError
