@@ -19,6 +19,9 @@ def command(target: Target, *, json: AsJson = False) -> None:
         "policy version": f"{status['policy_version']:,}",
         "feedback": counts,
     }
+    if guard := status["guard"]:
+        alarms = f"ALARM: {', '.join(guard['alarms'])}" if guard["alarms"] else "no alarm"
+        rows["guard"] = f"{alarms}; trusts version {guard['trusted_version']:,}"
     for actor in status["actors"]:
         rows[actor["name"]] = (
             f"pid {actor['pid']} on {actor['address']} (node {actor['node'][:8]}), "

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 Role = Literal["parameter_server", "ingestor", "prediction_server"]
+Alarm = Literal["worse", "shift"]
 
 
 class Problem(Struct, gc=False):
@@ -46,6 +47,18 @@ class ActorStatus(Struct, omit_defaults=True):
     policy_version: int | None = None
 
 
+class GuardStatus(Struct):
+    """`alarms` stand now. `evidence` goes from 0 to 1, where one is raised. Counts are lifelong."""
+
+    alarms: list[Alarm]
+    evidence: dict[Alarm, float]
+    raised: dict[Alarm, int]
+    trusted_version: int
+    candidate_version: int | None
+    comparisons: int
+    rollbacks: int
+
+
 class Status(Struct):
     """`actors` are those that answered just now, and `down` names the others."""
 
@@ -55,6 +68,7 @@ class Status(Struct):
     feedback: dict[str, int]
     actors: list[ActorStatus]
     down: list[str]
+    guard: GuardStatus | None = None
 
 
 class Snapshot(Struct):

@@ -17,7 +17,7 @@ from streaming_bls.stream import open_log
 class Control:
     """A command returns its offset, for `Trainer.wait_applied`.
 
-    A snapshot is given by its name or by its policy version.
+    A snapshot is given by its name or by its policy version; `trusted` is the guard's.
     """
 
     def __init__(self, settings: LogSettings, state: Path) -> None:
@@ -30,7 +30,10 @@ class Control:
 
     def export(self, snapshot: str) -> bytes:
         """A model file, verified, with nothing of the loop in it."""
-        name = self._store.resolve(snapshot)
+        if snapshot == "trusted":
+            name = require_newest(self._store).ledger.guard.trusted.name
+        else:
+            name = self._store.resolve(snapshot)
         learner = decode_model(self._store.read(name), self._store.describe(name)).learner
         return encode_model(learner.spec, learner.state.export())
 

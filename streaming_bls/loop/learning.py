@@ -14,6 +14,7 @@ from streaming_bls.loop.journal import Entry
 from streaming_bls.loop.ledger import Ledger, load_model
 from streaming_bls.loop.records import Batch, Pin, Restore, Retune
 from streaming_bls.loop.statistics import count_events, count_progress
+from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import SnapshotStore
 
 logger = logging.getLogger(__name__)
@@ -28,9 +29,10 @@ class Learning:
         ledger: Ledger,
         store: SnapshotStore,
         reference: Learner | None = None,
+        guarding: GuardSettings = GuardSettings(),  # noqa: B008
     ) -> None:
         self.learner, self.ledger = learner, ledger
-        self._store, self._reference = store, reference
+        self._store, self._reference, self._guarding = store, reference, guarding
 
     def apply(self, entry: Entry) -> None:
         """The caller moves `ledger.cursor`, which also passes records that do not count."""
@@ -52,6 +54,7 @@ class Learning:
             case Pin(snapshot=snapshot, pinned=pinned):
                 others = [name for name in ledger.pinned if name != snapshot]
                 ledger.pinned = [*others, snapshot] if pinned else others
+        ledger.guard.follow(entry, ledger.policy_version, ledger.gate.paused_ms is not None)
 
     def _replace(self, learner: Learner) -> None:
         self.learner = learner
@@ -67,6 +70,7 @@ class Learning:
         sums.skipped += len(batch.joined) - len(events)
         try:
             count_events(sums, self.learner, events)
+            ledger.guard.observe(events, self.learner.task, ledger.policy_version, self._guarding)
             count_progress(sums, self.learner.learn(events))
             if self._reference is not None:
                 ledger.curve = ledger.curve.after(events, sums, self._reference, time_ms / 1000)

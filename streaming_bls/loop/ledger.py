@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from streaming_bls.errors import FileError
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.curve import Curve
+from streaming_bls.loop.guard import Guard
 from streaming_bls.loop.journal import Cursor, Entry
 from streaming_bls.loop.records import Pause, Resume
 from streaming_bls.loop.status import Counts, Statistics
@@ -54,6 +55,7 @@ class Ledger(Struct, kw_only=True):
     pinned: list[str] = []
     statistics: Statistics = field(default_factory=Statistics)
     curve: Curve = field(default_factory=Curve)
+    guard: Guard = field(default_factory=Guard)
 
     def horizon_ms(self, settings: LogSettings) -> int:
         """Recovery from this ledger needs the log from this time on."""

@@ -1,9 +1,9 @@
 """Turning requests into decisions, with a prediction server's copy of the policy."""
 
 import os
+import random
 import time
 from collections.abc import Sequence
-from random import random
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
@@ -16,12 +16,17 @@ _ID_RANDOM_BYTES = 8
 
 
 class Predictor:
-    """Reads `replica` and never changes it. A share of what is logged goes to the control group."""
+    """Reads `replica` and never changes it.
 
-    def __init__(self, replica: Replica, control_share: float = 0.0) -> None:
+    A share of what is logged goes to the control group. As many witnesses get the live policy's
+    best output, so that the guard can judge even a learner that explores on every sentence.
+    """
+
+    def __init__(self, replica: Replica, control_share: float, *seeds: int) -> None:
         self.replica = replica
         self._control_share = control_share
-        self._random = new_random()
+        self._random = new_random(*seeds)
+        self._draw_lot = random.Random(int(self._random[0])).random
 
     @property
     def learner(self) -> Learner:
@@ -35,6 +40,8 @@ class Predictor:
         live: list[Decision] = []
         calm: list[Decision] = []
         control: list[Decision] = []
+        witnesses: list[Decision] = []
+        share = 0.0 if trusted is None else self._control_share
         for request, new_id in zip(requests, new_ids(len(requests)), strict=True):
             try:
                 decision = learner.read(request, request.id or new_id, version)
@@ -44,16 +51,18 @@ class Predictor:
             results.append(decision)
             if request.learn is False:
                 calm.append(decision)
-            elif trusted is not None and decision.own is None and random() < self._control_share:
+            elif not share or decision.own is not None or (lot := self._draw_lot()) >= 2 * share:
+                live.append(decision)
+            elif lot < share:
                 decision.control = True
                 control.append(decision)
             else:
-                live.append(decision)
-        failed = _decide(learner, live, self._random) | _decide(learner, calm, None)
+                witnesses.append(decision)
+        if learner.feedback_kinds[0] == "pairs":
+            live += control + witnesses  # They too need the second output of a pair.
+        failed = _decide(learner, live, self._random) | _decide(learner, calm + witnesses, None)
         if trusted is not None:
-            # An application that shows pairs needs one from the control group too.
-            shows_pairs = trusted.feedback_kinds[0] == "pairs"
-            failed |= _decide(trusted, control, self._random if shows_pairs else None)
+            failed |= _decide(trusted, control, None)
         return [failed.get(id(result), result) for result in results] if failed else results
 
     def respond(self, decision: Decision, *, logged: bool) -> Prediction:

@@ -109,7 +109,7 @@ class Restore(Command, tag="restore"):
     """Go on from a stored model. Positions and counts are not restored."""
 
     model: str
-    cause: Literal["rollback", "import", "divergence"]
+    cause: Literal["rollback", "import", "divergence", "guard"]
 
 
 class Retune(Command, tag="retune"):
@@ -118,7 +118,14 @@ class Retune(Command, tag="retune"):
     changes: LearningSettings
 
 
-Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune
+class Nominate(Command, tag="nominate"):
+    """Begin the trial after which the guard may trust this snapshot."""
+
+    snapshot: str
+    version: int
+
+
+Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune | Nominate
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Body).decode

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
+from streaming_bls.events.replies import GuardStatus
+
 if TYPE_CHECKING:
     from streaming_bls.loop.curve import Curve
 
@@ -52,6 +54,7 @@ class TrainerStatus(Struct, kw_only=True):
     counts: Counts
     statistics: Statistics
     curve: "Curve"
+    guard: GuardStatus
     paused: bool
     pinned: list[str]
     lost_records: int  # Deleted from the log before the loop read them.

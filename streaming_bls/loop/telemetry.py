@@ -9,7 +9,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from streaming_bls.events.replies import ActorStatus
+from streaming_bls.events.replies import ActorStatus, GuardStatus
 from streaming_bls.loop.curve import Point
 from streaming_bls.loop.reports import Report, Reports, ServerStatus
 from streaming_bls.loop.status import IngestorStatus, Statistics, TrainerStatus
@@ -104,6 +104,7 @@ def _metrics(report: Report | None) -> Iterator[Metric]:
             yield from _trainer_metrics(status)
             yield from _learning_metrics(status.statistics)
             yield from _recent_metrics(status.curve.recent())
+            yield from _guard_metrics(status.guard)
 
 
 def _process_metrics(actor: ActorStatus) -> Iterator[Metric]:
@@ -164,6 +165,16 @@ def _recent_metrics(recent: Point) -> Iterator[Metric]:
     yield _gauge("estimator_variance", "Of recent cost estimates.", recent.estimator_variance)
 
 
+def _guard_metrics(guard: GuardStatus) -> Iterator[Metric]:
+    standing = {kind: kind in guard.alarms for kind in guard.raised}
+    yield _gauge("guard_alarm", "Whether the guard's alarm stands.", standing, "kind")
+    yield _counter("guard_alarms", "Alarms raised.", guard.raised, "kind")
+    yield _gauge("guard_evidence", "From 0 to 1, where an alarm is raised.", guard.evidence, "kind")
+    yield _counter("guard_comparisons", "Rounds of live against control.", guard.comparisons)
+    yield _counter("guard_rollbacks", "Rollbacks that the guard ordered.", guard.rollbacks)
+    yield _gauge("trusted_policy_version", "The control group's policy.", guard.trusted_version)
+
+
 def _by_label(counts: Mapping[str, int], kept: set[str]) -> dict[str, int]:
     bounded = {label: count for label, count in counts.items() if label in kept}
     if len(bounded) < len(counts):
@@ -171,7 +182,7 @@ def _by_label(counts: Mapping[str, int], kept: set[str]) -> dict[str, int]:
     return bounded
 
 
-Values = float | None | Mapping[str, float | None]
+Values = float | None | Mapping[Any, float | None]
 
 
 def _gauge(name: str, about: str, values: Values, label: str = "") -> Metric:

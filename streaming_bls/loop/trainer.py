@@ -22,6 +22,7 @@ from streaming_bls.loop.outages import patiently
 from streaming_bls.loop.publishing import Held, History, Policy, Update
 from streaming_bls.loop.records import Batch, Restore, encode_record
 from streaming_bls.loop.status import TrainerStatus
+from streaming_bls.loop.warden import Warden
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 from streaming_bls.stream import open_log
@@ -51,7 +52,7 @@ class Trainer:
         self._applied_s = time.time()
         self._diverged_at: int | None = None  # The `restored_version` that is not finite.
         self._restore_asked = False
-        self.trusted: Policy | None = None  # Published beside the live policy.
+        self.warden = Warden(settings, self._log, self._store)
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, then learn what the journal holds and take a snapshot."""
@@ -68,7 +69,9 @@ class Trainer:
         reference = self._reference()  # First, so that its loading is no peak of memory.
         snapshot = require_newest(self._store)
         self._damaged = snapshot.passed_over
-        self.learning = Learning(snapshot.learner, snapshot.ledger, self._store, reference)
+        self.learning = Learning(
+            snapshot.learner, snapshot.ledger, self._store, reference, self._settings
+        )
         self._archivist = self._opened.enter_context(
             closing(Archivist(self._settings, self._log, self._store, snapshot))
         )
@@ -90,6 +93,7 @@ class Trainer:
             self._publish(self._apply(entries))
             if self._diverged_at is None and self._archivist.is_due(self.learning.ledger):
                 self._save()
+        self.warden.attend(self.learning.ledger, self._archivist.newest)
 
     def drain(self) -> None:
         deadline = time.monotonic() + _DRAIN_S
@@ -162,7 +166,7 @@ class Trainer:
                 sample = entry.body.joined[:: len(entry.body.joined) // _SAMPLED_TIMES + 1]
                 times_ms += [joined.judged_ms for joined in sample if not joined.silent]
         self.learning.ledger.cursor = self._reader.cursor
-        self._archivist.pinned = self.learning.ledger.pinned
+        self._archivist.pinned = self.learning.ledger.pinned + self.learning.ledger.guard.needed
         return times_ms
 
     def _publish(self, feedback_times_ms: list[int]) -> None:
@@ -186,6 +190,7 @@ class Trainer:
             counts=ledger.counts,
             statistics=copy.deepcopy(ledger.statistics),
             curve=ledger.curve,
+            guard=ledger.guard.status(self._settings),
             paused=ledger.gate.paused_ms is not None,
             pinned=ledger.pinned,
             lost_records=ledger.lost_records,
@@ -203,8 +208,8 @@ class Trainer:
         return counted or self._trusted_for(held) is not None
 
     def _trusted_for(self, held: Held) -> Policy | None:
-        is_new = self.trusted is not None and self.trusted.version != held.trusted_version
-        return self.trusted if is_new else None
+        trusted = self.warden.trusted
+        return trusted if trusted is not None and trusted.version != held.trusted_version else None
 
     def _save(self) -> Future[str] | None:
         learner, ledger = self.learning.learner, self.learning.ledger

@@ -2,17 +2,18 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 from msgspec.structs import asdict
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.settings.fields import NonNegative, Positive, PositiveCount, about
+from streaming_bls.settings.guard import GuardSettings
 
 LoopName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,99}\Z")]
 SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
 
 
-class LogSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class LogSettings(GuardSettings, frozen=True, kw_only=True):
     """What the ingestor, the parameter server and the log itself need."""
 
     name: Annotated[LoopName, about("The loop's name, which begins its topics' names.")] = (

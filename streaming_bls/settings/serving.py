@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
 from streaming_bls.errors import SettingsError
-from streaming_bls.settings.fields import Positive, PositiveCount, Probability, about
+from streaming_bls.settings.fields import Positive, PositiveCount, about
 
 Replicas = Annotated[int, Meta(ge=1, le=1024)]
 _KEYS = ("api_key", "admin_key")
@@ -39,9 +39,6 @@ class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     log_timeout: Annotated[
         Positive, about("Seconds that an answer waits for the log before it goes out unlogged.")
     ] = 2.0
-    control_share: Annotated[
-        Probability, about("Share of logged predictions that the trusted policy makes.")
-    ] = 0.0
 
     def __post_init__(self) -> None:
         for name in _KEYS:

@@ -111,7 +111,9 @@ class SnapshotStore:
         for name, info in self._listing(self._root).items():
             if name.startswith(".partial-") and _modified_s(info) < abandoned_s:
                 doomed.append(info["name"])
-        for info in self._listing(f"{self._root}/{_RESTORED}").values():
+        for name, info in self._listing(f"{self._root}/{_RESTORED}").items():
+            if f"{_RESTORED}/{name.removesuffix('.model')}" in names:
+                continue
             if _modified_s(info) < min(restores_before_s - _ABANDONED_AFTER_S, abandoned_s):
                 doomed.append(info["name"])
         for path in doomed:

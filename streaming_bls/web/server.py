@@ -42,7 +42,7 @@ class Server:
     ) -> None:
         self._serving, self._log = serving, open_log(log, state)
         self._metrics = metrics = ServerMetrics()
-        self._predictor = Predictor(Replica(), serving.control_share)
+        self._predictor = Predictor(Replica(), log.share)
         self._follower = Follower(self._predictor, peers, metrics)
         intake, control = Intake(serving), Control(log, state)
         metrics.queued.set_function(lambda: intake.queue.held)

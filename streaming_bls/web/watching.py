@@ -131,4 +131,5 @@ class Watching:
             feedback=asdict(counts),
             actors=[report.actor for report in reports.values() if report is not None],
             down=[name for name, each in reports.items() if each is None or each.status is None],
+            guard=None if self._trainer is None else self._trainer.guard,
         )

@@ -45,7 +45,7 @@ def test_a_replica_gets_deltas_unless_it_is_new_or_far_behind(start, monkeypatch
 
 def test_the_trusted_policy_is_sent_once(start):
     plane, replica = start(), Replica()
-    plane.trainer.trusted = Policy(0, plane.model.spec, plane.model.state.whole_policy())
+    plane.trainer.warden.trusted = Policy(0, plane.model.spec, plane.model.state.whole_policy())
     assert refresh(replica, plane).trusted is not None
     plane.teach(1)
     assert refresh(replica, plane).trusted is None

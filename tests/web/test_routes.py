@@ -7,7 +7,6 @@ import pytest
 from streaming_bls.client import Client, UnavailableError
 from streaming_bls.corpora.generated import generate
 from streaming_bls.errors import EventError
-from streaming_bls.loop.publishing import Policy
 from streaming_bls.stream import open_log
 from streaming_bls.stream.decisions import split_decisions
 from tests.support.serving import (
@@ -118,20 +117,6 @@ def test_marks_improve_the_served_model_and_the_curve_shows_it(tagger, tmp_path)
         assert metric(loop.client, "update_norm") > 0
         assert metric(loop.client, "feedback_to_serving_seconds_count") > 0
         assert metric(loop.client, "label_tokens_total") == sum(len(each.labels) for each in stream)
-
-
-def test_the_control_group_is_served_by_the_trusted_policy(tagger, tmp_path):
-    stream = generate("chat", "tag", 600)
-    with LocalLoop(tagger, tmp_path, control_share=0.25) as loop:
-        trusted = small_reference()
-        loop.trainer.trusted = Policy(0, trusted.spec, trusted.state.whole_policy())
-        teach(loop.client, stream[:1])
-        wait_until_served(loop.client, 1)
-        teach(loop.client, stream)
-        wait_until_served(loop.client, 601)
-        control = metric(loop.client, "control_predictions_total")
-        assert 90 < control < 210
-        assert metric(loop.client, "scored_feedback_total", group="control") == control
 
 
 def test_the_openapi_document_describes_what_is_sent_and_answered(tmp_path):

@@ -1,0 +1,179 @@
+"""The guard, at its default share and thresholds, against faults and against calm.
+
+`python -m simulators.guard` takes about three minutes. `--scenario pos` plays calm runs on a real
+corpus instead, and shows what the control group costs its score.
+"""
+
+import argparse
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from simulators.rig import print_table, save
+from simulators.scenarios import load_scenario
+from simulators.stepped_loop import (
+    SteppedLoop,
+    User,
+    generated_reference,
+    honest_user,
+    inverted_user,
+)
+from streaming_bls.corpora.generated import generate
+from streaming_bls.events.example import Example
+from streaming_bls.learners.base import Learner
+from streaming_bls.scores import Tally, metric_for
+from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.settings.simulation import UserKind, UserSettings
+from streaming_bls.simulation.scoresheet import score_policy
+
+BATCH = 100
+SNAPSHOT_EVENTS = 2_000
+CALM_EVENTS = 16_000
+EVENTS_BEFORE_FAULT = 3_000
+MOST_EVENTS_AFTER = 20_000
+SEEDS = range(4)
+Row = dict[str, Any]
+
+
+class Calm(NamedTuple):
+    task: TaskName
+    learner: LearnerName
+    kind: UserKind
+    habits: UserSettings
+    user: str
+
+
+class Fault(NamedTuple):
+    name: str
+    learner: LearnerName
+    begin: Callable[[SteppedLoop], User]
+
+
+CALM = (
+    Calm("tag", "marginal", "marks", UserSettings(), "marks"),
+    Calm("parse", "marginal", "marks", UserSettings(noise=0.1), "marks, 10% flipped"),
+    Calm("chunk", "marginal", "marks", UserSettings(judged=0.3), "marks on 30% of tokens"),
+    Calm("tag", "bls", "marks", UserSettings(), "marks"),
+    Calm("chunk", "el", "loss", UserSettings(loss_levels=2, noise=0.2), "thumbs, 20% at random"),
+)
+
+
+def _raise_learning_rate(loop: SteppedLoop) -> User:
+    loop.control.retune(LearningSettings(plain=True, learning_rate=100))
+    return honest_user("tag")
+
+
+FAULTS = (
+    Fault("learning rate set to 100", "el", _raise_learning_rate),
+    Fault("every mark inverted", "marginal", lambda loop: inverted_user),
+)
+
+
+@contextmanager
+def guarded(model: Learner, seed: int, share: float | None = None) -> Iterator[SteppedLoop]:
+    settings = LogSettings(control_share=share, guard_rollback=True, guard_pause=True)
+    with (
+        TemporaryDirectory(prefix="guard-") as state,
+        SteppedLoop(model, settings, Path(state), seed) as loop,
+    ):
+        yield loop
+
+
+def play(
+    loop: SteppedLoop, stream: Sequence[Example], user: User, batch: int
+) -> tuple[float, float]:
+    """The progressive score, and the most evidence that either test had."""
+    tally, evidence = Tally(metric_for(loop.learner.spec.task)), 0.0
+    for start in range(0, len(stream), batch):
+        examples = stream[start : start + batch]
+        for decision, example in zip(loop.play(examples, user), examples, strict=True):
+            tally.add(example, decision.output)
+        evidence = max(evidence, *loop.guard.evidence.values())
+        if start % SNAPSHOT_EVENTS < batch:
+            loop.trainer.snapshot()
+    return tally.score, evidence
+
+
+def calm_runs(case: Calm) -> Row:
+    model = generated_reference(case.task, LearningSettings(learner=case.learner, bits=14))
+    alarms, promoted, evidence = 0, 0, 0.0
+    for seed in SEEDS:
+        user = honest_user(case.task, case.kind, case.habits, seed)
+        with guarded(model, seed) as loop:
+            _, most = play(loop, generate("chat", case.task, CALM_EVENTS, seed), user, BATCH)
+            alarms += sum(loop.guard.raised.values())
+            promoted += loop.guard.trusted_version > 0
+            evidence = max(evidence, most)
+    return {
+        "Task, learner": f"{case.task}, {case.learner}",
+        "Feedback": case.user,
+        "Runs": len(SEEDS),
+        "Alarms": alarms,
+        "Most evidence": evidence,
+        "Runs that trusted a snapshot": promoted,
+    }
+
+
+def fault_runs(fault: Fault) -> Row:
+    model = generated_reference("tag", LearningSettings(learner=fault.learner, bits=14))
+    test = generate("chat", "tag", 500, seed=1000)
+    delays, alarms, scores = [], set(), []
+    for seed in SEEDS:
+        stream = generate("chat", "tag", EVENTS_BEFORE_FAULT + MOST_EVENTS_AFTER, seed)
+        with guarded(model, seed) as loop:
+            play(loop, stream[:EVENTS_BEFORE_FAULT], honest_user("tag"), BATCH)
+            before = worst = score_policy(loop.learner, test).score
+            user = fault.begin(loop)
+            for start in range(EVENTS_BEFORE_FAULT, len(stream), BATCH):
+                worst = min(worst, score_policy(loop.learner, test).score)
+                loop.play(stream[start : start + BATCH], user)
+                if loop.guard.rollbacks:
+                    delays.append(start + BATCH - EVENTS_BEFORE_FAULT)
+                    break
+            alarms |= {kind for kind, count in loop.guard.raised.items() if count}
+            scores.append((before, worst, score_policy(loop.learner, test).score))
+    return {
+        "Fault": f"{fault.name} ({fault.learner})",
+        "Caught": f"{len(delays)} of {len(SEEDS)}",
+        "Alarm": ", ".join(sorted(alarms)),
+        "Events to rollback": f"{min(delays):,} to {max(delays):,}" if delays else "never",
+        **dict(
+            zip(("Before", "Worst", "After"), map(median, zip(*scores, strict=True)), strict=True)
+        ),
+    }
+
+
+def real_runs(name: str) -> list[Row]:
+    scenario, _ = load_scenario(name)
+    assert scenario.learner is not None
+    rows = []
+    for share, seed in [(0.0, 0), *((None, seed) for seed in SEEDS)]:
+        with guarded(scenario.learner, seed, share) as loop:
+            user = honest_user(scenario.learner.spec.task)
+            score, evidence = play(loop, scenario.stream, user, BATCH)
+            alarms = sum(loop.guard.raised.values())
+            row = {"Control share": loop.settings.share, "Seed": seed, "Score": score}
+            rows.append(row | {"Alarms": alarms, "Most evidence": evidence})
+    return rows
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scenario")
+    scenario = parser.parse_args().scenario
+    logging.getLogger("streaming_bls.loop.warden").disabled = True
+    if scenario:
+        print_table(f"Calm runs of {scenario}", real_runs(scenario))
+        return
+    print_table("Faults; accuracy is the median", faults := [fault_runs(each) for each in FAULTS])
+    print_table("Calm runs", calm := [calm_runs(case) for case in CALM])
+    save("guard", {"faults": faults, "calm": calm})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+"""`streaming-bls replay`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from streaming_bls.cli.output import AsJson, check_writable, note, print_json
+from streaming_bls.settings.fields import about
+from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.settings.offline import Selection
+
+
+def command(
+    selection: Selection,
+    learning: LearningSettings,
+    log: LogSettings,
+    *,
+    out: Annotated[Path, about("Write the model here.")],
+    model: Annotated[
+        Path | None, about("The model that the replay starts from. Default: the loop's first.")
+    ] = None,
+    json: AsJson = False,
+) -> None:
+    """Train a new model from a loop's log, which may be in use.
+
+    It can have other settings or another --learner, and can leave out a span of time or a subject.
+    `snapshots import` puts it into service.
+    """
+    from streaming_bls.learners import with_settings
+    from streaming_bls.loop.warming import compilation_progress
+    from streaming_bls.offline.logbook import Logbook
+    from streaming_bls.offline.replay import replay
+    from streaming_bls.storage.model_file import write_model
+
+    check_writable(out)
+    with Logbook(log, selection, note) as book, compilation_progress(note):
+        learner = book.take_model(model)
+        if learning != LearningSettings():
+            learner = with_settings(learner, learning)
+        done = replay(learner, book.batches(with_silence=True))
+    write_model(out, learner, book.bookmark())
+    name = learner.spec.settings.learner
+    if done.refused:
+        note(f"Passed over {done.refused:,} events, the first because {done.first_refusal}.")
+    if not done.updates:
+        note(f"No weight moved: {name} may need exploration that the loop did not do.")
+    note(f"Wrote {out}: {name} learned {done.learned:,} events in {done.updates:,} updates.")
+    if json:
+        print_json(asdict(done) | {"left_out": book.left_out.total()})

@@ -1,0 +1,70 @@
+"""Acting for the guard: loading the policy that it trusts, and journalling what it orders."""
+
+import logging
+import time
+
+from streaming_bls.errors import FileError
+from streaming_bls.events.replies import Alarm
+from streaming_bls.loop.archivist import Saved
+from streaming_bls.loop.guard import Guard, Order, Kept
+from streaming_bls.loop.ledger import Ledger, load_model
+from streaming_bls.loop.publishing import Policy
+from streaming_bls.loop.records import Body, Nominate, Pause, Restore, encode_record
+from streaming_bls.settings.guard import GuardSettings
+from streaming_bls.storage.snapshots import SnapshotStore
+from streaming_bls.stream.log import EventLog
+
+_RETRY_S = 10.0
+_WARNINGS: dict[Alarm, str] = {
+    "worse": "the live policy is worse than the trusted one",
+    "shift": "the trusted policy's loss has shifted: the feedback is broken, or the traffic is new",
+}
+logger = logging.getLogger(__name__)
+
+
+class Warden:
+    """The parameter server's. A repeated order has the same id, and so counts once."""
+
+    def __init__(self, settings: GuardSettings, log: EventLog, store: SnapshotStore) -> None:
+        self._settings, self._log, self._store = settings, log, store
+        self.trusted: Policy | None = None  # For the control group, once that has begun.
+        self._loaded: Kept | None = None
+        self._given: Order | None = None
+        self._reported: list[Alarm] = []
+        self._next_try_s = 0.0
+
+    def attend(self, ledger: Ledger, newest: Saved) -> None:
+        """Call this whenever the ledger has moved. It may read and write whole models."""
+        settings, guard = self._settings, ledger.guard
+        if not settings.share or ledger.counts.learned < settings.control_after:
+            return
+        for alarm in guard.alarms:
+            if alarm not in self._reported:
+                logger.error("GUARD ALARM: %s", _WARNINGS[alarm])
+        self._reported = list(guard.alarms)
+        order = guard.order(settings, ledger.gate.paused_ms is not None)
+        try:
+            if order not in (None, self._given) and (record := self._record(order, guard, newest)):
+                self._log.append("journal", [encode_record(record)])
+                self._given = order
+            if guard.trusted != self._loaded and time.monotonic() >= self._next_try_s:
+                learner = load_model(self._store, guard.trusted.name)
+                policy = Policy(guard.trusted.version, learner.spec, learner.state.whole_policy())
+                self.trusted, self._loaded = policy, guard.trusted
+        except FileError as error:
+            logger.error("the guard cannot reach the trusted policy, and will retry: %s", error)
+            self._next_try_s = time.monotonic() + _RETRY_S
+
+    def _record(self, order: Order | None, guard: Guard, newest: Saved) -> Body | None:
+        """None if the order has to wait."""
+        match order:
+            case Order("pause", order_id):
+                logger.error("the guard is pausing learning; `resume` goes on")
+                return Pause(order_id)
+            case Order("rollback", order_id) if time.monotonic() >= self._next_try_s:
+                model = self._store.keep_for_restore(self._store.read(guard.trusted.name))
+                logger.error("the guard is rolling back to version %d", guard.trusted.version)
+                return Restore(order_id, model, "guard")
+            case Order("nominate", order_id) if newest.policy_version > guard.trial.since:
+                return Nominate(order_id, newest.name, newest.policy_version)
+        return None

@@ -1,0 +1,1 @@
+"""Working from a loop's log, apart from the loop: estimates, replay and export."""
