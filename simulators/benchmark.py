@@ -111,6 +111,7 @@ def measure(scenario: str, rounds: int) -> dict[str, float]:
                 found[name].append(tokens / seconds)
                 found[f"{name} score"].append(score)
             found["peer learn"].append(peer.tokens_per_second(learn=True))
+            found["peer score"].append(peer.accuracy)
             start = time.process_time()
             sum_rows(frozen.policy.values, rows)
             found["limit"].append(tokens / (time.process_time() - start))
@@ -139,7 +140,7 @@ def main() -> None:
     ]
     table += [
         {"": f"score, {name}"} | {key: f"{it[f'{name} score']:.2f}" for key, it in results.items()}
-        for name in ("marginal", "bls")
+        for name in ("marginal", "bls", "peer")
     ]
     print_table("Thousand tokens per CPU-second: ours / the peer's", table)
     save("benchmark", results)

@@ -34,20 +34,29 @@ class NativeSearch:
         labels = _label_order(task, [*reference, *stream])
         self._tokens = sum(len(example.input.tokens) for example in stream)
         self._folder = folder
+        self._worst_loss = self._tokens * (2 if task == "parse" else 1)  # A wrong head costs it 2.
+        self.accuracy = 0.0  # Of the last pass, by tokens: it shows that the peer did the job.
         for name, examples in (("reference", reference), ("stream", stream)):
             text = "".join(_search_example(task, example, labels) for example in examples)
             (folder / name).write_text(text, encoding="utf-8")
-        _run(
+        Workspace(
             f"{_SHARED} {_search_arguments(task, len(labels))} -d {folder}/reference -c "
             f"--passes {_REFERENCE_PASSES} --holdout_off -f {folder}/model"
-        )
+        ).finish()
         self._rate = 0.5 if task == "tag" else 0.25
         self.tokens_per_second(learn=False)  # Writes the cache.
 
     def tokens_per_second(self, *, learn: bool) -> float:
         """Over one pass, by the CPU time of all its threads; loading the model does not count."""
         mode = f"{_SHARED} -l {self._rate}" if learn else "--quiet -t"
-        return self._tokens / _run(f"{mode} -i {self._folder}/model -d {self._folder}/stream -c")
+        # With `-d` the constructor would run the pass itself.
+        workspace = Workspace(f"{self._folder}/stream -c -i {self._folder}/model {mode}")
+        start = time.process_time()
+        workspace.run_parser()
+        seconds = time.process_time() - start
+        self.accuracy = 100 * (1 - workspace.get_sum_loss() / self._worst_loss)
+        workspace.finish()
+        return self._tokens / seconds
 
 
 @contextmanager
@@ -105,15 +114,6 @@ class _TokenBandit:
         self._workspace.learn(lines)
 
 
-def _run(arguments: str) -> float:
-    workspace = Workspace(arguments + " --no_stdin")
-    start = time.process_time()
-    workspace.run_parser()
-    seconds = time.process_time() - start
-    workspace.finish()
-    return seconds
-
-
 def _label_order(task: str, examples: Sequence[Example]) -> list[str]:
     """For spans VW wants O first, then each type's B and I."""
     labels = {label for example in examples for label in example.labels or ()}
@@ -144,10 +144,10 @@ def _search_example(task: str, example: Example, labels: list[str]) -> str:
     # VW's parser builds its own templates, and its root is a token at the end.
     root = len(given.tokens) + 1
     lines = [
-        f"{head or root} 1 |w {_escape(word.lower())} |p {_escape(tag)}"
+        f"{head or root},1 |w {_escape(word.lower())} |p {_escape(tag)}"
         for word, tag, head in zip(given.tokens, given.columns[0], example.heads or (), strict=True)
     ]
-    return "\n".join([*lines, "0 2 |w <root> |p <root>"]) + "\n\n"
+    return "\n".join([*lines, "0,1 |w <root> |p <root>"]) + "\n\n"
 
 
 def _features(given: Input, token: int) -> str:

@@ -22,7 +22,7 @@ from streaming_bls.weights.random import new_random
 Checked = TypeVar("Checked")
 
 
-class _LocalPrediction(Prediction, dict=True):
+class _LocalPrediction(Prediction, dict=True, gc=True):
     """A prediction with its decision as an attribute, where the loop would have logged it."""
 
 
