@@ -19,7 +19,7 @@ Choices = Mapping[str, Mapping[Any, Sequence[Any]]]
 
 STRUCTURES = {"forests": over_forests, "lists": over_lists}
 PASSES, TUNING_PASSES, CHECKS = 8, 2, 16
-STREAM_SENTENCES = 15_000  # Their forests take 1.3 GB.
+STREAM_SENTENCES = 8_000  # The first of a domain. Their forests take 0.7 GB.
 _RATES, _L2 = (0.03, 0.1, 0.3, 1.0), (0.0, 1e-5)
 CHOICES: Choices = {
     "el": {"learning_rate": _RATES, "l2": _L2},
@@ -67,18 +67,17 @@ def results_on_test(adaptation: Adaptation, runs: Mapping[str, Run]) -> list[dic
     return [row(name, result) for name, result in {"baseline": unadapted, **runs}.items()]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("domain", choices=("captions", "news"))
-    parser.add_argument("structure", choices=list(STRUCTURES))
-    arguments = parser.parse_args()
-    adaptation = prepare(arguments.domain, arguments.structure)
+def adapt(domain: str, structure: str) -> None:
+    adaptation = prepare(domain, structure)
     runs = tuned_runs(adaptation, CHOICES, {})
     rows = results_on_test(adaptation, runs)
-    print_table(f"Europarl to {arguments.domain}, over {arguments.structure}", rows)
+    print_table(f"Europarl to {domain}, over {structure}", rows)
     curves = {learner: result.curve for learner, result in runs.items()}
-    save(f"translation_{arguments.domain}_{arguments.structure}", {"test": rows, "curves": curves})
+    save(f"translation_{domain}_{structure}", {"test": rows, "curves": curves})
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("domain", choices=("captions", "news"))
+    parser.add_argument("structure", choices=list(STRUCTURES))
+    adapt(**vars(parser.parse_args()))

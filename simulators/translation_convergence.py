@@ -9,7 +9,7 @@ from simulators.poster_chunking import describe
 from simulators.rig import print_table, save
 from simulators.translation_adaptation import Choices, prepare, results_on_test, tuned_runs
 
-HORIZON = 30_000
+HORIZON = 16_000
 MILESTONE = 0.5  # BLEU over the baseline. On a flat curve the best check is chance.
 _L2 = (0.0, 1e-5)
 CHOICES: Choices = {
