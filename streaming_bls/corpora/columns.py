@@ -13,7 +13,7 @@ from streaming_bls.events.decision import Output
 # Other white space, such as U+00A0 and U+2028, belongs to the token.
 _BLANKS = " \t"
 _FIELD = re.compile(r"[^ \t]+")
-_BREAK = re.compile(r'\s*$|""(\t"")*$|\s*"?-DOCSTART-')
+_BREAK = re.compile(r'\s*$|""(\t"")*$|\s*"?-DOCSTART-|</?(s|p|doc|text)( [^\t]*)?>\s*$')
 _METADATA = re.compile(r"#+ ?[\w.-]+(?: \w+)? ?[=:] |# new(?:doc|par)\b")
 _COMMENT = re.compile(r"#+(?:\s|$)|#\w+=")
 _IN_QUOTES = re.compile(r'"(?:[^"]|"")+"')
@@ -68,6 +68,7 @@ def _is_numbered(sentences: list[list[Row]]) -> bool:
     return (
         first in ("0", "1")
         and max(map(len, sentences)) > 1
+        and sum(map(len, sentences)) > 2
         and all(
             row.fields[0] == str(position)
             for rows in sentences
@@ -90,7 +91,7 @@ def _split(source: Source) -> tuple[list[list[Row]], bool]:
         # Where all lines of a file hold a space, and so are uniform either way, spaces part too.
         if len(lines) < 3 or any(len(_FIELD.findall(line)) != width for line in lines):
             width = widths.most_common(1)[0][0]
-        blocks = _without_comments(blocks, {line.split()[-1] for line in lines})
+    blocks = _without_comments(blocks, {line.split()[-1] for line in lines}, tabbed)
     sentences = [_rows(source, block, width, tabbed) for block in blocks]
     sentences = [rows for rows in sentences if rows]
     if tabbed and any('"' in line for line in lines):
@@ -108,12 +109,15 @@ def _blocks(lines: list[str]) -> list[_Block]:
     return [block for block in blocks if block]
 
 
-def _without_comments(blocks: list[_Block], labels: set[str]) -> list[_Block]:
-    """In a file with tabs, `# Two words` is a comment unless it ends in one of the labels."""
+def _without_comments(blocks: list[_Block], labels: set[str], tabbed: bool) -> list[_Block]:
+    """`# Word` opens a sentence as a comment if it lacks the file's tabs or its labels' case."""
+    in_capitals = all(label == label.upper() for label in labels)
 
     def is_comment(numbered: tuple[int, str]) -> bool:
         line = numbered[1]
-        return bool(_COMMENT.match(line)) and "\t" not in line and line.split()[-1] not in labels
+        if not _COMMENT.match(line) or "\t" in line or (last := line.split()[-1]) in labels:
+            return False
+        return last != "#" and (tabbed or (in_capitals and last != last.upper()))
 
     return [list(dropwhile(is_comment, block)) for block in blocks]
 

@@ -13,11 +13,11 @@ SENTENCE = tuple(
 )
 DOCUMENT = ("doc", "docid", "document", "documentid")
 HEAD = ("head", "parent", "governor")
-_TAG = ("upos", "pos", "postag", "upostag", "xpos")
+TAG = ("upos", "pos", "postag", "upostag", "xpos")
 _LABEL = ("label", "tag", "gold")
 _SPAN = ("ner", "nertag", "chunk", "chunktag", "entity", "bio", "biotag", "iob", "iobtag", "ne")
 _RELATION = ("deprel", "relation", "dep", "rel")
-INPUT = (*_TAG, "lemma", "chunk", "chunktag", "feat")
+INPUT = (*TAG, "lemma", "chunk", "chunktag", "feat")
 
 
 def plain(name: str) -> str:
@@ -32,7 +32,7 @@ def label_names(spec: Spec) -> tuple[str, ...]:
         return (*_RELATION, "label")
     if spec.task == "chunk":
         return ("label", *_SPAN, *_LABEL)
-    return ("xpos", *_LABEL) if spec.label_column == "xpos" else (*_LABEL, *_TAG, *_SPAN)
+    return ("xpos", *_LABEL) if spec.label_column == "xpos" else (*_LABEL, *TAG, *_SPAN)
 
 
 def find(names: Sequence[str], wanted: Sequence[str]) -> int | None:

@@ -1,7 +1,9 @@
 """A sentence a line: raw text to predict, or tagged text such as `He/PRP runs/VBZ`."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from operator import itemgetter
 
 from streaming_bls.corpora.document import Document, Source, joined, quoted
 from streaming_bls.corpora.writing import as_columns, as_conllu
@@ -10,7 +12,9 @@ from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
 
 _PIECE = re.compile(r"[^ \t]+")
+_LIKE_A_LABEL = re.compile(r"[A-Z\d_][^a-z]*|[A-Za-z][-_]\S+|o")
 _SAMPLE_LINES = 200
+_SURELY_COLUMNS = 10  # More lines than this do not have the same number of words by chance.
 
 
 def find_tag_mark(source: Source) -> str | None:
@@ -43,20 +47,23 @@ def read_tagged_text(source: Source, mark: str) -> Document:
 
 
 def looks_like_raw_text(source: Source) -> bool:
-    """Whether most lines have more words than a row of a column file has fields for this model."""
-    lines = [line for line in source.lines[:_SAMPLE_LINES] if line.strip() and line[0] != "#"]
-    widths = [len(_PIECE.findall(line)) for line in lines]
+    """Whether most lines have more words than the model has inputs, and end in no label."""
+    sample = source.lines[:_SAMPLE_LINES]
+    lines = [line for line in sample if line.strip() and not line.startswith(("#", "-DOCSTART-"))]
     if source.labelled or any("\t" in line.strip() for line in lines):
         return False
-    usual = max(set(widths), key=widths.count, default=0)
-    if len(lines) > 3 and widths.count(usual) > 0.9 * len(lines) and 1 < usual < 6:
+    rows = [_PIECE.findall(line) for line in lines]
+    usual, times = max(Counter(map(len, rows)).items(), key=itemgetter(1), default=(1, 0))
+    if usual > 1 and times > max(_SURELY_COLUMNS, 0.9 * len(rows)):
         return False
-    # Unspaced scripts make one word of a line, but the tokeniser makes many.
-    longer = sum(
-        width > 2 + source.spec.columns or (width == 1 and len(tokenise(line)[0]) > 5)
-        for line, width in zip(lines, widths, strict=True)
-    )
-    return 2 * longer > len(lines)
+
+    def is_prose(row: list[str]) -> bool:
+        if len(row) == 1:  # Unspaced scripts make one word of a line, but many tokens.
+            return len(tokenise(row[0])[0]) > 5
+        labelled = row[-1] in source.spec.labels or _LIKE_A_LABEL.fullmatch(row[-1])
+        return len(row) > 1 + source.spec.columns and not (labelled and len(row) == usual)
+
+    return 2 * sum(map(is_prose, rows)) > len(rows)
 
 
 def read_raw_text(source: Source) -> Document:

@@ -73,8 +73,8 @@ def _layout_by_name(source: Source, names: list[str], line: int) -> tuple[Layout
         if at is not None and names.count(names[at]) > 1:
             raise source.error(f"the header has two columns called {quoted(names[at])}", line)
     inputs = [at for at, name in enumerate(names) if name in header.INPUT and at != label]
-    if source.spec.task == "tag":  # One kind of tag would give the other away.
-        inputs = [at for at in inputs if not {names[at], names[label or 0]} <= {"upos", "xpos"}]
+    if label is not None and names[label] in header.TAG:  # Other annotation would give it away.
+        inputs = []
     if source.spec.task == "parse" and (tags := header.find(names, header.INPUT)) is not None:
         inputs = [tags]
     if not source.labelled:

@@ -51,6 +51,8 @@ FORMS = {
     "mixed.txt": rows().replace("\t", " ", 2),
     "docstart.txt": "-DOCSTART- -X- -X- O\n\n" + rows(between="-DOCSTART-\n"),
     "comments.txt": "# A corpus of names\n# id = 1\n" + rows(between="\n# id = 2\n# second\n"),
+    "comment.txt": "# Names\n" + rows("{token} {label}\n"),
+    "vertical.txt": '<doc id="1">\n<s>\n' + rows(between="</s>\n<s>\n") + "</s>\n</doc>\n",
     "numbered.txt": rows("{t}\t{token}\t{label}\n"),
     "header.tsv": "Word\tTag\n" + rows(),
     "header.txt": "word label\n" + rows("{token} {label}\n"),
@@ -109,6 +111,8 @@ def test_predictions_are_written_in_the_files_own_form(saved, name):
     [
         ("a.txt", "He\nruns\n\nNew York\n", "He\tA\nruns\tA\n\nNew York\tA\n"),
         ("a.txt", "He runs, fast\n", "He\tA\nruns\tA\n,\tA\nfast\tA\n\n"),
+        ("a.txt", "He runs\n", "He\tA\nruns\tA\n\n"),
+        ("a.txt", "He PRP\nruns VBZ\n. .\n", "He A\nruns A\n. A\n"),
         ("a.csv", "sentence,word\n1,He\n2,Go\n", "sentence,word,label\n1,He,A\n2,Go,A\n"),
         ("a.csv", "text\nHe runs.\n", "text,label\nHe runs .,A A A\n"),
         (
