@@ -51,6 +51,10 @@ LEARNING = [
         ),
         _stat("Events learned", "Over the loop's life.", "short", _LEARNED),
         _stat("Policy version", "The newest.", "none", "max(bls_policy_version)"),
+        _stat(
+            "Trusted policy", "It serves the control group.", "none", "bls_trusted_policy_version"
+        ),
+        _stat("Guard alarm", "Whether one stands.", "bool_yes_no", "max(bls_guard_alarm)"),
     ],
     [
         Panel(
@@ -81,6 +85,12 @@ LEARNING = [
             "It flattens as the model improves.",
             "short",
             {"{{group}}": "bls_loss_total"},
+        ),
+        Panel(
+            "The guard's evidence",
+            "An alarm is raised at 1. `worse`: than the trusted policy. `shift`: in the feedback.",
+            "none",
+            {"{{kind}}": "bls_guard_evidence"},
         ),
     ],
     [

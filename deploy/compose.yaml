@@ -51,7 +51,6 @@ services:
     environment:
       STREAMING_BLS_KAFKA: kafka:19092
       STREAMING_BLS_REPLICAS: 2
-      STREAMING_BLS_CONTROL_SHARE: 0.05
       STREAMING_BLS_API_KEY: ${STREAMING_BLS_API_KEY:?choose the key for applications}
       STREAMING_BLS_ADMIN_KEY: ${STREAMING_BLS_ADMIN_KEY:?choose the key for changing the model}
     ports: ["127.0.0.1:8000:8000"]

@@ -98,6 +98,19 @@ groups:
         labels: {severity: ticket}
         annotations: {summary: The live policy gets more words wrong than the frozen reference.}
 
+      - alert: WorseThanTrusted
+        # An automatic rollback clears the alarm at once, perhaps between two scrapes.
+        expr: >-
+          max by (loop) (streaming_bls_guard_alarm{kind="worse"} == 1
+          or increase(streaming_bls_guard_alarms_total{kind="worse"}[30m]) > 0)
+        labels: {severity: page}
+        annotations: {summary: The guard finds the live policy worse than the trusted one.}
+
+      - alert: FeedbackShifted
+        expr: max by (loop) (streaming_bls_guard_alarm{kind="shift"}) == 1
+        labels: {severity: page}
+        annotations: {summary: Feedback on the frozen control group has jumped.}
+
       - alert: LearnerDiverged
         expr: max by (loop) (increase(streaming_bls_divergences_total[1h])) > 0
         labels: {severity: ticket}

@@ -232,3 +232,33 @@ tests:
         exp_alerts:
           - exp_labels: {loop: ill, severity: ticket}
             exp_annotations: {summary: "Learning has been paused for an hour."}
+
+  - interval: 1m
+    input_series:
+      - series: streaming_bls_guard_alarm{loop="ill", kind="worse"}
+        values: 0x9
+      - series: streaming_bls_guard_alarm{loop="well", kind="worse"}
+        values: 0x9
+      - series: streaming_bls_guard_alarms_total{loop="ill", kind="worse"}
+        values: 0x4 1x4
+      - series: streaming_bls_guard_alarms_total{loop="well", kind="worse"}
+        values: 1x9
+    alert_rule_test:
+      - alertname: WorseThanTrusted
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {loop: ill, severity: page}
+            exp_annotations: {summary: "The guard finds the live policy worse than the trusted one."}
+
+  - interval: 1m
+    input_series:
+      - series: streaming_bls_guard_alarm{loop="ill", kind="shift"}
+        values: 0x4 1x4
+      - series: streaming_bls_guard_alarm{loop="well", kind="shift"}
+        values: 1x4 0x4
+    alert_rule_test:
+      - alertname: FeedbackShifted
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {loop: ill, severity: page}
+            exp_annotations: {summary: "Feedback on the frozen control group has jumped."}

@@ -28,7 +28,7 @@ def test_the_guide_gets_from_a_prediction_to_feedback_over_kafka(tmp_path):
     script = script.replace("mktemp -d", f"mktemp -d -p {tmp_path}")
     with (tmp_path / "output").open("w") as output:
         shell = subprocess.Popen(
-            ["bash", "-ec", script], cwd=ROOT, env=variables, stdout=output, start_new_session=True
+            ["bash", "-ec", script], cwd=ROOT, env=variables, stdout=output, process_group=0
         )
     try:
         assert shell.wait(540) == 0

@@ -85,7 +85,7 @@ def test_every_panel_and_alert_reads_data_from_a_live_loop(tmp_path):
     )
     waiting |= {selector for selector in selectors if "429" not in selector}
     model = reference_file(tmp_path, learner="bls")  # It explores, and estimates costs.
-    flags = ["--name", "watched", "--api-key", KEY, "--control-share", 0.2]
+    flags = ["--name", "watched", "--api-key", KEY, "--control-share", 0.2, "--control-after", 0]
     port, seeds = free_port(), count()
 
     def all_have_data():

@@ -11,6 +11,10 @@ const OUTCOMES = {
   unknown: ["warning", "No decision has its id"],
   invalid: ["bad", "Malformed, or does not fit its decision"],
 };
+const ALARMS = {
+  worse: "The live policy is doing worse than the trusted one. Consider a rollback.",
+  shift: "Feedback on the frozen control group has jumped: it is broken, or the traffic changed.",
+};
 const rates = { Predictions: [], Learned: [] };
 let previous = null;
 
@@ -20,14 +24,16 @@ export function showState(tone, text) {
 }
 
 export function showOverview(overview) {
-  const { name, model, feedback, down } = overview;
+  const { name, model, feedback, down, guard } = overview;
   document.title = `${name} · streaming-bls`;
   update(byId("name"), name);
   update(
     byId("model"),
     `Task ${model.task} · learner ${model.learner} · explorer ${model.explorer}`,
   );
-  update(byId("policy"), `serving policy ${count(overview.policy_version)}`);
+  const trusted = guard ? `, trusting ${count(guard.trusted_version)}` : "";
+  update(byId("policy"), `serving policy ${count(overview.policy_version)}${trusted}`);
+  update(byId("alarm"), guard?.alarms.map((kind) => ALARMS[kind]).join(" "));
   if (down.length) showState("bad", `${plural(down.length, "actor")} down`);
   else if (overview.paused) showState("warning", "Learning paused");
   else showState("good", "Live");
