@@ -1,18 +1,19 @@
 """Writing snapshots in the background, and pruning what they make needless."""
 
 import logging
+import tempfile
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from contextlib import ExitStack, suppress
+from typing import IO, NamedTuple, NoReturn
 
 from streaming_bls.errors import FileError
+from streaming_bls.learners.base import Learner
 from streaming_bls.loop.ledger import Ledger, Snapshot
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.spec import Spec
-from streaming_bls.storage.model_file import encode_model
+from streaming_bls.storage.model_file import dump_model
 from streaming_bls.storage.snapshots import SnapshotStore, snapshot_name
 from streaming_bls.stream.log import TOPICS, EventLog, LogUnavailableError
-from streaming_bls.weights.state import Tensors
 
 _RETRY_S = 5.0
 # An idle loop still needs a snapshot now and then, or its log could never be pruned.
@@ -57,10 +58,26 @@ class Archivist:
         idle = not events and ledger.policy_version == newest.policy_version
         return time.time() - newest.time_s >= interval_s * (_IDLE_INTERVALS if idle else 1)
 
-    def save(self, spec: Spec, tensors: Tensors, ledger: Ledger) -> Future[str]:
-        """Takes what it needs of `ledger` at once. The future has the name, or a FileError."""
-        saved, extra = self._describe(ledger), ledger.as_extra()
-        self._writing = self._worker.submit(self._write, saved, spec, tensors, extra)
+    def save(self, learner: Learner, ledger: Ledger) -> Future[str] | None:
+        """The future has the name, or a FileError. None if a weight is not finite.
+
+        The learner may go on once this returns. A scratch file holds its state meanwhile, since a
+        copy in memory would be the largest thing in the process.
+        """
+        with ExitStack() as scratch:
+            try:
+                file = scratch.enter_context(tempfile.TemporaryFile())
+                if not dump_model(file, learner.spec, learner.state.views(), ledger.as_extra()):
+                    return None
+                file.flush()
+            except OSError as error:
+                with suppress(OSError):  # Closing tries to flush again.
+                    scratch.close()
+                failure = FileError(tempfile.gettempdir(), f"cannot write: {error.strerror}")
+                self._writing = self._worker.submit(self._fail, failure)
+            else:
+                scratch.pop_all()
+                self._writing = self._worker.submit(self._write, self._describe(ledger), file)
         return self._writing
 
     def close(self) -> None:
@@ -75,17 +92,21 @@ class Archivist:
             ledger.horizon_ms(self._settings),
         )
 
-    def _write(self, saved: Saved, spec: Spec, tensors: Tensors, extra: dict[str, Any]) -> str:
+    def _fail(self, error: FileError) -> NoReturn:
+        logger.error("SNAPSHOT FAILED; learning goes on, and the log is kept: %s", error)
+        self.error, self.failures = str(error), self.failures + 1
+        self._next_try_s = time.monotonic() + min(_RETRY_S, self._settings.snapshot_interval)
+        raise error
+
+    def _write(self, saved: Saved, file: IO[bytes]) -> str:
         older = self.newest
-        if saved.name == older.name:
-            return saved.name
-        try:
-            self._store.write(saved.name, encode_model(spec, tensors, extra))
-        except FileError as error:
-            logger.error("SNAPSHOT FAILED; learning goes on, and the log is kept: %s", error)
-            self.error, self.failures = str(error), self.failures + 1
-            self._next_try_s = time.monotonic() + min(_RETRY_S, self._settings.snapshot_interval)
-            raise
+        with file:
+            if saved.name == older.name:
+                return saved.name
+            try:
+                self._store.write(saved.name, file)
+            except FileError as error:
+                self._fail(error)
         self.newest, self.error = saved, None
         try:
             self._prune(older, saved)

@@ -35,7 +35,7 @@ class Control:
         else:
             name = self._store.resolve(snapshot)
         learner = decode_model(self._store.read(name), self._store.describe(name)).learner
-        return encode_model(learner.spec, learner.state.export())
+        return encode_model(learner.spec, learner.state.views())
 
     def pause(self) -> int:
         return self._append(Pause(_new_id()))

@@ -9,7 +9,7 @@ from streaming_bls.loop.status import Counts
 from streaming_bls.spec import Spec
 from streaming_bls.weights.state import Tensors
 
-_HISTORY_BYTES = 32 * 2**20
+_HISTORY_BYTES = 16 * 2**20
 _HISTORY_DELTAS = 256
 
 

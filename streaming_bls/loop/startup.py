@@ -60,7 +60,7 @@ def prepare_loop(
         if snapshot is None:
             ledger = Ledger(log=log.identity(), origin=_fingerprint(base))
             _check_replayable(log, ledger, store, settings.name)
-            first = encode_model(learner.spec, learner.state.export(), ledger.as_extra())
+            first = encode_model(learner.spec, learner.state.views(), ledger.as_extra())
             store.write(FIRST_SNAPSHOT, first)
             return Prepared(learner, None)
         _check_continues(log, snapshot, store)
@@ -70,7 +70,7 @@ def prepare_loop(
 
 
 def _fingerprint(learner: Learner) -> str:
-    return hashlib.sha256(encode_model(learner.spec, learner.state.export())).hexdigest()
+    return hashlib.sha256(encode_model(learner.spec, learner.state.views())).hexdigest()
 
 
 def _refuse_if_live(log: EventLog, name: str) -> None:

@@ -23,6 +23,7 @@ from streaming_bls.loop.publishing import Held, History, Policy, Update
 from streaming_bls.loop.records import Batch, Restore, encode_record
 from streaming_bls.loop.status import TrainerStatus
 from streaming_bls.loop.warden import Warden
+from streaming_bls.loop.warming import warm_learning
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 from streaming_bls.stream import open_log
@@ -68,6 +69,7 @@ class Trainer:
         self._opened.close()
         reference = self._reference()  # First, so that its loading is no peak of memory.
         snapshot = require_newest(self._store)
+        warm_learning(snapshot.learner)
         self._damaged = snapshot.passed_over
         self.learning = Learning(
             snapshot.learner, snapshot.ledger, self._store, reference, self._settings
@@ -213,8 +215,8 @@ class Trainer:
 
     def _save(self) -> Future[str] | None:
         learner, ledger = self.learning.learner, self.learning.ledger
-        if self._diverged_at is None and all_finite(tensors := learner.state.export()):
-            return self._archivist.save(learner.spec, tensors, ledger)
+        if self._diverged_at is None and (writing := self._archivist.save(learner, ledger)):
+            return writing
         self._diverged_at = ledger.restored_version
         return None
 

@@ -3,22 +3,24 @@
 A snapshot is a model whose `extra` holds the loop's journal position and counts.
 """
 
+import io
 import os
+import shutil
 import tempfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
-import safetensors
-import safetensors.numpy
 
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.spec import Spec
-from streaming_bls.weights.state import Tensors, all_finite
+from streaming_bls.storage.container import encode_index, read_metadata, view_tensors
+from streaming_bls.weights.state import Rows, Views, all_finite
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "streaming-bls"
@@ -36,29 +38,44 @@ class _Header(msgspec.Struct):
     extra: msgspec.Raw = msgspec.Raw()
 
 
-def encode_model(spec: Spec, tensors: Tensors, extra: dict[str, Any] | None = None) -> bytes:
-    """The file for `learner.spec` and `learner.state.export()`. The same state, the same bytes."""
+def encode_model(spec: Spec, tensors: Views, extra: dict[str, Any] | None = None) -> bytes:
+    """The file for `learner.spec` and `learner.state.views()`. The same state, the same bytes."""
+    dump_model(file := io.BytesIO(), spec, tensors, extra)
+    return file.getvalue()
+
+
+def dump_model(file: IO[bytes], spec: Spec, tensors: Views, extra: dict[str, Any] | None) -> bool:
+    """Write a model into an empty file, a piece at a time. False if a weight is not finite."""
     header = _Header(
         FORMAT_VERSION,
+        checksum=2**32 - 1,  # The longest, which leaves room for the real one.
         spec=msgspec.Raw(msgspec.json.encode(spec)),
         extra=msgspec.Raw(msgspec.json.encode(extra or {})),
     )
-    header.checksum = _checksum(header, tensors)
-    return safetensors.numpy.save(tensors, {_HEADER_KEY: msgspec.json.encode(header).decode()})
+
+    def index(size: int = 0) -> bytes:
+        return encode_index(tensors, {_HEADER_KEY: msgspec.json.encode(header).decode()}, size)
+
+    size = file.write(index())
+    header.checksum, finite = _scan(header, tensors, file.write)
+    file.seek(0)
+    file.write(index(size))
+    return finite
 
 
 def decode_model(data: bytes, name: str | Path) -> Stored:
     """Verify and load the bytes of a file; `name` is for the error if they are not a model."""
     header = _read_header(data, name)
     try:
-        tensors = safetensors.numpy.load(data)
-        if _checksum(header, tensors) != header.checksum:
+        tensors = view_tensors(data)
+        checksum, finite = _scan(header, tensors)
+        if checksum != header.checksum:
             raise ValueError("its checksum does not match")
-        if not all_finite(tensors):
+        if not finite:
             raise ValueError("it holds weights that are not finite")
         learner = build_learner(msgspec.json.decode(header.spec, type=Spec), tensors)
         return Stored(learner, msgspec.json.decode(header.extra, type=dict[str, Any]))
-    except (safetensors.SafetensorError, SettingsError, ValueError, KeyError, MemoryError) as error:
+    except (SettingsError, ValueError, KeyError, MemoryError) as error:
         raise FileError(name, f"the model is damaged or incomplete: {error}") from error
 
 
@@ -71,17 +88,17 @@ def read_model(path: str | Path) -> Stored:
 
 
 def write_model(path: str | Path, learner: Learner, extra: dict[str, Any] | None = None) -> None:
-    write_atomically(Path(path), encode_model(learner.spec, learner.state.export(), extra))
+    write_atomically(Path(path), encode_model(learner.spec, learner.state.views(), extra))
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes | IO[bytes]) -> None:
     """After a crash at any moment, `path` holds all of `data` or what it held before."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
             partial = Path(scratch, "data")
             with partial.open("wb") as file:
-                file.write(data)
+                shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
@@ -95,10 +112,8 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def _read_header(data: bytes, name: str | Path) -> _Header:
-    size = int.from_bytes(data[:8], "little")
     try:
-        metadata = msgspec.json.decode(data[8 : 8 + size])["__metadata__"]
-        header = msgspec.json.decode(metadata[_HEADER_KEY], type=_Header)
+        header = msgspec.json.decode(read_metadata(data)[_HEADER_KEY], type=_Header)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise FileError(name, "not a streaming-bls model, or a truncated one") from error
     if header.version != FORMAT_VERSION:
@@ -110,9 +125,16 @@ def _read_header(data: bytes, name: str | Path) -> _Header:
     return header
 
 
-def _checksum(header: _Header, tensors: Tensors) -> int:
-    checksum = zlib.crc32(bytes(header.spec) + bytes(header.extra))
-    for name, array in sorted(tensors.items()):
-        checksum = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), checksum)
-        checksum = zlib.crc32(np.ascontiguousarray(array).reshape(-1).data, checksum)
-    return checksum
+def _scan(
+    header: _Header, tensors: Views, write: Callable[[memoryview], object] | None = None
+) -> tuple[int, bool]:
+    """One pass over the data: its checksum, and whether every weight is finite."""
+    checksum, finite = zlib.crc32(bytes(header.spec) + bytes(header.extra)), True
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {tensor.dtype} {tensor.shape}".encode(), checksum)
+        for piece in tensor.pieces() if isinstance(tensor, Rows) else [tensor]:
+            data = np.ascontiguousarray(piece).reshape(-1).data
+            checksum, finite = zlib.crc32(data, checksum), finite and all_finite({name: piece})
+            if write is not None:
+                write(data)
+    return checksum, finite

@@ -1,12 +1,14 @@
 """A loop's snapshots, in a directory or an object store. A file is written once, whole."""
 
 import hashlib
+import io
 import re
+import shutil
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import fsspec
 
@@ -16,7 +18,7 @@ from streaming_bls.storage.model_file import write_atomically
 
 _SNAPSHOT = re.compile(r"((\d{10,})-\d{12,})\.model")
 _RESTORED = "restored"
-_PIECE_BYTES = 4 * 2**20
+_PIECE_BYTES = 8 * 2**20
 _HOURLY_SNAPSHOTS = 24
 _ABANDONED_AFTER_S = 600
 
@@ -77,19 +79,21 @@ class SnapshotStore:
         with _reaching(self.describe(name)):
             return self._files.cat_file(self._path(name))
 
-    def write(self, name: str, data: bytes) -> None:
-        """Returns once the file has been read back."""
+    def write(self, name: str, data: bytes | IO[bytes]) -> None:
+        """Returns once the file has been read back. It moves in pieces, to spare memory."""
+        source, path = io.BytesIO(data) if isinstance(data, bytes) else data, self._path(name)
+        source.seek(0)
         if self._local:
-            write_atomically(Path(self._path(name)), data)
+            write_atomically(Path(path), source)
         else:
-            with _reaching(self.describe(name)):
-                self._files.pipe_file(self._path(name), data)
-        # In pieces, since a second copy of a model would be the parameter server's peak.
-        with _reaching(self.describe(name)), self._files.open(self._path(name)) as file:
-            starts = range(0, len(data) + 1, _PIECE_BYTES)
-            same = all(file.read(_PIECE_BYTES) == data[at : at + _PIECE_BYTES] for at in starts)
-        if not same:
-            raise FileError(self.describe(name), "it reads back differently from what was written")
+            with _reaching(self.describe(name)), self._files.open(path, "wb", _PIECE_BYTES) as file:
+                shutil.copyfileobj(source, file)
+        source.seek(0)
+        with _reaching(self.describe(name)), self._files.open(path, "rb", _PIECE_BYTES) as file:
+            while (piece := file.read(_PIECE_BYTES)) == source.read(_PIECE_BYTES):
+                if not piece:
+                    return
+        raise FileError(self.describe(name), "it reads back differently from what was written")
 
     def keep_for_restore(self, data: bytes) -> str:
         """Store a model that a journal record is to name, apart from what pruning may take."""

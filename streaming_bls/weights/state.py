@@ -1,7 +1,7 @@
 """All that a learner knows, as named arrays: the one thing that is saved and published."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,30 @@ from streaming_bls.weights.table import USED, Table, new_table, take_changed_row
 
 Tensors = dict[str, NDArray[Any]]
 _CONSTANT = "constant."
+_PIECE_BYTES = 2**20
+
+
+class Rows(NamedTuple):
+    """Some rows of an array, not yet copied out of it."""
+
+    source: NDArray[Any]
+    rows: NDArray[np.int32]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.source.dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.rows), *self.source.shape[1:]
+
+    def pieces(self) -> Iterator[NDArray[Any]]:
+        step = 1 + _PIECE_BYTES // max(1, self.source[0].nbytes)
+        for start in range(0, len(self.rows), step):
+            yield self.source.take(self.rows[start : start + step], axis=0)
+
+
+Views = Mapping[str, NDArray[Any] | Rows]
 
 
 class State:
@@ -42,12 +66,19 @@ class State:
 
     def export(self) -> Tensors:
         """A copy of everything, with only the rows in use."""
-        tensors = self._constant_tensors()
+        return {
+            name: view.source.take(view.rows, axis=0) if isinstance(view, Rows) else view
+            for name, view in self.views().items()
+        }
+
+    def views(self) -> Views:
+        """An export whose tables are not copied, so it holds only until the learner next learns."""
+        views: dict[str, NDArray[Any] | Rows] = {**self._constant_tensors()}
         for name, table in self._tables.items():
-            rows = tensors[f"{name}.rows"] = used_rows(table)
-            tensors[f"{name}.values"] = table.values.take(rows, axis=0)
-            tensors[f"{name}.squares"] = table.squares.take(rows, axis=0)
-        return tensors | {name: array.copy() for name, array in self._arrays.items()}
+            rows = views[f"{name}.rows"] = used_rows(table)
+            views[f"{name}.values"] = Rows(table.values, rows)
+            views[f"{name}.squares"] = Rows(table.squares, rows)
+        return views | {name: array.copy() for name, array in self._arrays.items()}
 
     def whole_policy(self) -> Tensors:
         """A copy of all that is served."""
