@@ -48,6 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m simulators.chaos", description=__doc__)
     parser.add_argument("--log", choices=["sqlite", "kafka"], default="sqlite")
     parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--once", action="store_true", help="instead, each kind of fault once")
     parser.add_argument("--only", nargs="+", metavar="FAULT", help="names from faults.py")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--corpus", choices=_CORPORA, default="pos")
@@ -78,7 +79,8 @@ def inflict(
     random, faults = Random(options.seed), faults_for(stage)
     faults = [each for each in faults if not options.only or each.inflict.__name__ in options.only]
     seconds, unanswered = defaultdict(list), 0
-    for number, fault in enumerate(schedule(faults, options.faults, random), 1):
+    count = len(faults) if options.once else options.faults
+    for number, fault in enumerate(schedule(faults, count, random), 1):
         time.sleep(random.uniform(0, 1))
         name, before = fault.inflict.__name__, traffic.unanswered
         freed_s = fault.inflict(stage, random)

@@ -83,6 +83,7 @@ class Stage:
     def command(self, state: Path, port: int) -> list[str]:
         flags = {"model": self.model, "state": state, "port": port, "replicas": 2, "grace": 3}
         flags |= {"snapshots": self.disk, "snapshot-interval": 15, "keep-snapshots": 3}
+        flags |= {"control-share": 0}  # The calm run has no control group.
         if self.broker is not None:
             flags |= {"kafka": self.broker.address, "ray-address": self.cluster.address}
         arguments = [f"--{flag}={value}" for flag, value in flags.items()]

@@ -14,8 +14,10 @@ from streaming_bls.loop.journal import Cursor, Entry
 from streaming_bls.loop.records import Pause, Resume
 from streaming_bls.loop.status import Counts, Statistics
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.model_file import decode_model
+from streaming_bls.spec import Spec
+from streaming_bls.storage.model_file import decode_model, decode_policy
 from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
+from streaming_bls.weights.state import Tensors
 
 _REMEMBERED_DISCARDS = 64
 _HORIZON_MARGIN_S = 2.0
@@ -94,3 +96,7 @@ def require_newest(store: SnapshotStore) -> Snapshot:
 
 def load_model(store: SnapshotStore, name: str) -> Learner:
     return decode_model(store.read(name), store.describe(name)).learner
+
+
+def load_policy(store: SnapshotStore, name: str) -> tuple[Spec, Tensors]:
+    return decode_policy(store.read(name), store.describe(name))

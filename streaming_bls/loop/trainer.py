@@ -17,7 +17,7 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.loop.archivist import Archivist
 from streaming_bls.loop.journal import Entry, JournalReader, journal_end
 from streaming_bls.loop.learning import Learning
-from streaming_bls.loop.ledger import load_model, require_newest
+from streaming_bls.loop.ledger import load_policy, require_newest
 from streaming_bls.loop.outages import patiently
 from streaming_bls.loop.publishing import Held, History, Policy, Update
 from streaming_bls.loop.records import Batch, Restore, encode_record
@@ -235,8 +235,7 @@ class Trainer:
 
     def _reference(self) -> Learner | None:
         try:
-            first = load_model(self._store, FIRST_SNAPSHOT)
+            return build_learner(*load_policy(self._store, FIRST_SNAPSHOT))
         except FileError as error:
             logger.error("the learning curve stops here, for want of the first model: %s", error)
             return None
-        return build_learner(first.spec, first.state.whole_policy())

@@ -6,8 +6,8 @@ import time
 from streaming_bls.errors import FileError
 from streaming_bls.events.replies import Alarm
 from streaming_bls.loop.archivist import Saved
-from streaming_bls.loop.guard import Guard, Order, Kept
-from streaming_bls.loop.ledger import Ledger, load_model
+from streaming_bls.loop.guard import Guard, Kept, Order
+from streaming_bls.loop.ledger import Ledger, load_policy
 from streaming_bls.loop.publishing import Policy
 from streaming_bls.loop.records import Body, Nominate, Pause, Restore, encode_record
 from streaming_bls.settings.guard import GuardSettings
@@ -48,8 +48,9 @@ class Warden:
                 self._log.append("journal", [encode_record(record)])
                 self._given = order
             if guard.trusted != self._loaded and time.monotonic() >= self._next_try_s:
-                learner = load_model(self._store, guard.trusted.name)
-                policy = Policy(guard.trusted.version, learner.spec, learner.state.whole_policy())
+                policy = Policy(
+                    guard.trusted.version, *load_policy(self._store, guard.trusted.name)
+                )
                 self.trusted, self._loaded = policy, guard.trusted
         except FileError as error:
             logger.error("the guard cannot reach the trusted policy, and will retry: %s", error)

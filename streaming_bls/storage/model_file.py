@@ -8,7 +8,8 @@ import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -16,11 +17,11 @@ import msgspec
 import numpy as np
 
 from streaming_bls.errors import FileError, SettingsError
-from streaming_bls.learners import build_learner
+from streaming_bls.learners import build_learner, complete_spec, learner_class
 from streaming_bls.learners.base import Learner
 from streaming_bls.spec import Spec
 from streaming_bls.storage.container import encode_index, read_metadata, view_tensors
-from streaming_bls.weights.state import Rows, Views, all_finite
+from streaming_bls.weights.state import Rows, State, Tensors, Views, all_finite, constants_in
 
 FORMAT_VERSION = 1
 _HEADER_KEY = "streaming-bls"
@@ -65,18 +66,16 @@ def dump_model(file: IO[bytes], spec: Spec, tensors: Views, extra: dict[str, Any
 
 def decode_model(data: bytes, name: str | Path) -> Stored:
     """Verify and load the bytes of a file; `name` is for the error if they are not a model."""
-    header = _read_header(data, name)
-    try:
-        tensors = view_tensors(data)
-        checksum, finite = _scan(header, tensors)
-        if checksum != header.checksum:
-            raise ValueError("its checksum does not match")
-        if not finite:
-            raise ValueError("it holds weights that are not finite")
-        learner = build_learner(msgspec.json.decode(header.spec, type=Spec), tensors)
-        return Stored(learner, msgspec.json.decode(header.extra, type=dict[str, Any]))
-    except (SettingsError, ValueError, KeyError, MemoryError) as error:
-        raise FileError(name, f"the model is damaged or incomplete: {error}") from error
+    with _verified(data, name) as (spec, tensors, extra):
+        return Stored(build_learner(spec, tensors), extra)
+
+
+def decode_policy(data: bytes, name: str | Path) -> tuple[Spec, Tensors]:
+    """The whole policy of a file, with none of the memory that the rest of a learner takes."""
+    with _verified(data, name) as (spec, tensors, _):
+        blank = learner_class(spec)(complete_spec(spec), State(constants_in(tensors)))
+        served = blank.state.whole_policy().keys() & tensors.keys()
+        return blank.spec, {each: tensors[each].copy() for each in served}
 
 
 def read_model(path: str | Path) -> Stored:
@@ -109,6 +108,22 @@ def write_atomically(path: Path, data: bytes | IO[bytes]) -> None:
             os.close(directory)
     except OSError as error:
         raise FileError(path, f"cannot write: {error.strerror}") from error
+
+
+@contextmanager
+def _verified(data: bytes, name: str | Path) -> Iterator[tuple[Spec, Tensors, dict[str, Any]]]:
+    header = _read_header(data, name)
+    try:
+        tensors = view_tensors(data)
+        checksum, finite = _scan(header, tensors)
+        if checksum != header.checksum:
+            raise ValueError("its checksum does not match")
+        if not finite:
+            raise ValueError("it holds weights that are not finite")
+        extra = msgspec.json.decode(header.extra, type=dict[str, Any])
+        yield msgspec.json.decode(header.spec, type=Spec), tensors, extra
+    except (SettingsError, ValueError, KeyError, MemoryError) as error:
+        raise FileError(name, f"the model is damaged or incomplete: {error}") from error
 
 
 def _read_header(data: bytes, name: str | Path) -> _Header:

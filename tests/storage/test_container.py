@@ -2,7 +2,7 @@ import numpy as np
 import safetensors.numpy
 
 from streaming_bls.storage.container import read_metadata, view_tensors
-from streaming_bls.storage.model_file import encode_model
+from streaming_bls.storage.model_file import decode_policy, encode_model
 from tests.support.data_plane import reference
 
 KINDS = (bool, np.uint8, np.int16, np.int32, np.uint64, np.float16, np.float32, np.float64)
@@ -25,3 +25,10 @@ def test_views_give_the_same_file_as_copies(monkeypatch):
     learner = reference()
     copied = encode_model(learner.spec, learner.state.export())
     assert encode_model(learner.spec, learner.state.views()) == copied
+
+
+def test_the_policy_of_a_file_is_that_of_its_learner():
+    learner = reference()
+    spec, tensors = decode_policy(encode_model(learner.spec, learner.state.views()), "model")
+    assert spec == learner.spec
+    np.testing.assert_equal(tensors, learner.state.whole_policy())
