@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 from confluent_kafka import Producer as ConfluentProducer
+from msgspec.structs import replace
 
 from deploy.kafka.broker import Broker
 from simulators.rig import kafka_broker, new_log, print_table, save
@@ -31,6 +32,8 @@ from streaming_bls.policies.forest import ForestPolicy
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import EngineSettings, SimulationSettings
+from streaming_bls.simulation.conductor import DEFAULT_IN_FLIGHT
+from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.remote import kafka_producer
 from streaming_bls.simulation.scenario import Scenario
 from streaming_bls.simulation.scoresheet import score_policy
@@ -86,16 +89,17 @@ def _nbest_lists(system: LogLinearLearner, stream: list[Example], path: Path) ->
 class Run(NamedTuple):
     load: Callable[[], tuple[Scenario, SimulationSettings]]
     producer: Callable[[LogSettings], Producer] = kafka_producer
-    near_local: bool = True  # Learners that sample whole outputs vary too much for that.
+    in_step: bool = True  # Otherwise flat out, with 256 sentences in flight.
 
 
 RUNS = {
     "pos": Run(partial(load_scenario, "pos")),
     "pos-confluent": Run(partial(load_scenario, "pos"), confluent_producer),
+    "pos-flat-out": Run(partial(load_scenario, "pos"), in_step=False),
     "parse": Run(partial(load_scenario, "parse")),
-    "chunk-el": Run(partial(load_scenario, "np-weak", learner="el"), near_local=False),
-    "rerank-pr": Run(partial(captions, "rerank", "pr"), near_local=False),
-    "translate-el": Run(partial(captions, "translate", "el"), near_local=False),
+    "chunk-el": Run(partial(load_scenario, "np-weak", learner="el"), in_step=False),
+    "rerank-pr": Run(partial(captions, "rerank", "pr"), in_step=False),
+    "translate-el": Run(partial(captions, "translate", "el"), in_step=False),
 }
 
 
@@ -103,24 +107,37 @@ def compare(name: str, broker: Broker) -> dict[str, Any]:
     run, log = RUNS[name], new_log(broker)
     scenario, settings = run.load()
     assert scenario.learner is not None
-    with simulation_loop(scenario.learner, EngineSettings(replicas=2), log) as loop:
-        live = drive(scenario, settings, EngineSettings(url=loop.url), partial(run.producer, log))
+    engine = EngineSettings(replicas=2, in_step=run.in_step)
+    with simulation_loop(scenario.learner, engine, log) as loop:
+        live = drive(scenario, settings, replace(engine, url=loop.url), partial(run.producer, log))
         # What is shown may explore, so it can be under the reference while the policy is over it.
         final = score_policy(loop.export(), scenario.stream).score
-    local = scenario.simulate(settings, score_reference=False)
+    prompt, late = (
+        simulate(
+            with_settings(scenario.learner, LearningSettings()),
+            scenario.stream,
+            replace(settings, in_flight=in_flight),
+            score_reference=False,
+        ).score
+        for in_flight in (1, DEFAULT_IN_FLIGHT)
+    )
     learned, sentences = live.details["learned"], len(live.shown)
     assert live.reference_score is not None
-    near = abs(live.score - local.score) <= TOLERANCE or not run.near_local
-    return {
+    near = abs(live.score - prompt) <= TOLERANCE or not run.in_step
+    row = {
         "Run": name,
         "Reference": live.reference_score,
-        "Local": local.score,
+        "Local": prompt,
+        f"Local, {DEFAULT_IN_FLIGHT} in flight": late,
         "Ray and Kafka": live.score,
-        "Its final policy": final,
+        "Mean staleness": live.details["mean_staleness"],
+        "Final policy": final,
         "Sentences": sentences,
         "Learned": learned,
         "Passes": learned == sentences and final > live.reference_score and near,
     }
+    print(row, file=sys.stderr, flush=True)
+    return row
 
 
 def main() -> None:

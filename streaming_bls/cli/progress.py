@@ -59,6 +59,7 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         "sentences": ("sentences", ","),
         "tokens": ("tokens", ","),
         "learned": ("events learned", ","),
+        "mean_staleness": ("mean staleness, sentences", ",.1f"),
         "wall_seconds": ("seconds", ",.2f"),
         "cpu_seconds": ("CPU seconds", ",.2f"),
     }

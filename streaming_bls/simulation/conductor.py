@@ -31,6 +31,8 @@ _MAX_BATCH = 512
 _MAX_BATCH_BYTES = 2**20
 _BATCH_INTERVAL_S = 0.05  # Under --rate, so that the load is even.
 _BATCHES_PER_SIMULATOR = 2  # One under way, and one ready to follow it.
+_STEP_BATCH = 8
+_STEP_WAIT_S = 1.0
 _PATIENCE_S = 120.0
 
 
@@ -52,7 +54,8 @@ class Conductor:
         self._in_flight = script.settings.in_flight or DEFAULT_IN_FLIGHT
         self._largest_batch = _largest_batch(script)
         paced = engine.rate * _BATCH_INTERVAL_S if engine.rate else _MAX_BATCH
-        self._batch = max(1, min(self._in_flight // 4, self._largest_batch, int(paced)))
+        wanted = _STEP_BATCH if engine.in_step else self._in_flight // 4
+        self._batch = max(1, min(wanted, self._in_flight, self._largest_batch, int(paced)))
         # Other threads leave their news here, as functions for the conductor's thread to call.
         self._news: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._shown = Scoresheet(script.task)
@@ -63,6 +66,7 @@ class Conductor:
         self._waits: list[tuple[float, int]] = []  # Seconds from feedback to serving, events.
         self._dispatched = self._playing = self._silent = self._unlogged = 0
         self._sent = self._reflected = 0
+        self._dispatched_at = self._staleness = 0.0
 
     def score_served_policy(self) -> Counts:
         """The counts that the policy would get over the whole run if it never learned."""
@@ -95,6 +99,7 @@ class Conductor:
             "learned": outcomes["learned"],
             "rejected": outcomes["received"] - outcomes["learned"] - outcomes["pending"],
             "unlogged": self._unlogged,
+            "mean_staleness": self._staleness / len(self._order),
             "feedback": outcomes,
             "cpu_seconds_by_role": cpu,
             "feedback_to_serving_seconds": self._wait_percentiles(),
@@ -125,11 +130,17 @@ class Conductor:
         """Hand out the batches that may go. If the next waits only for a time, return that."""
         while (start := self._dispatched) < len(self._order):
             end = min(start + self._batch, len(self._order))
+            unserved = start - self._silent - min(self._reflected, self._sent)
             crowded = self._playing >= _BATCHES_PER_SIMULATOR * len(self._simulators)
-            if crowded or end - self._silent - min(self._reflected, self._sent) > self._in_flight:
+            if crowded or unserved + end - start > self._in_flight:
                 break
-            if self._engine.rate and (due := started + end / self._engine.rate) > time.monotonic():
+            due = started + end / self._engine.rate if self._engine.rate else started
+            if unserved and self._engine.in_step:
+                due = max(due, self._dispatched_at + _STEP_WAIT_S)
+            if due > (now := time.monotonic()):
                 return due
+            self._dispatched_at = now
+            self._staleness += sum(range(unserved, unserved + end - start))
             self._dispatched, self._playing = end, self._playing + 1
             self._call(self._take, "play", start, self._order[start:end].tolist())
         return None

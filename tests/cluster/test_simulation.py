@@ -31,16 +31,17 @@ def session():
 
 def test_through_kafka_and_two_servers_it_learns_as_the_local_engine_does(kafka):  # noqa: F811
     scenario, played = prepared(), io.BytesIO()
-    settings = SimulationSettings(in_flight=64)
+    settings = SimulationSettings()
     engine = EngineSettings(engine="ray", replicas=2)
     live = simulate_on_ray(
         scenario, settings, engine, LogSettings(kafka=kafka.address), played=played
     )
-    local = prepared().simulate(settings)
+    local = prepared().simulate(SimulationSettings(in_flight=4))
 
     assert live.details["learned"] == 1500
     assert live.reference_score == local.reference_score < live.score
-    assert live.score == pytest.approx(local.score, abs=0.5)
+    assert live.score == pytest.approx(local.score, abs=1)
+    assert live.details["mean_staleness"] < 16
     assert score_policy(live.learner, scenario.stream).score > live.score
     responses = [json.loads(line) for line in played.getvalue().splitlines()]
     assert [each["tokens"] for each in responses] == [each.input.tokens for each in scenario.stream]
