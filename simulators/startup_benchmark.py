@@ -3,6 +3,7 @@
 python -m simulators.startup_benchmark
 """
 
+import os
 import subprocess
 import sys
 import time
@@ -25,6 +26,7 @@ def seconds(command: list[str | Path]) -> float:
 
 
 def main() -> None:
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package has its bytecode.
     program = Path(sys.executable).with_name("streaming-bls")
     scenario, _ = load_scenario("pos")
     assert scenario.learner is not None
