@@ -22,7 +22,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from streaming_bls.cluster.undertaker import undertaker
-from streaming_bls.errors import SettingsError
+from streaming_bls.errors import SettingsError, StreamingBlsError
 
 _OBJECT_STORE_BYTES = 2**30
 _CONNECT_S = 10
@@ -87,21 +87,26 @@ def _start_embedded(stack: ExitStack) -> None:
         ray_constants.ENABLE_RAY_CLUSTER = False
         others = set(psutil.Process().children(recursive=True))
         stack.callback(ray.shutdown)
-        ray.init(
-            "local",
-            num_gpus=0,
-            object_store_memory=_OBJECT_STORE_BYTES,
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-            runtime_env={"env_vars": actor_environment},
-            _temp_dir=directory,
-            _system_config={
-                "enable_worker_prestart": False,
-                "prestart_worker_first_driver": False,
-                "enable_metrics_collection": False,
-                "task_events_report_interval_ms": 0,
-            },
-        )
+        try:
+            ray.init(
+                "local",
+                num_gpus=0,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                runtime_env={"env_vars": actor_environment},
+                _temp_dir=directory,
+                _system_config={
+                    "enable_worker_prestart": False,
+                    "prestart_worker_first_driver": False,
+                    "enable_metrics_collection": False,
+                    "task_events_report_interval_ms": 0,
+                },
+            )
+        except Exception as error:  # Ray raises nothing narrower when its node is slow to start.
+            raise StreamingBlsError(
+                f"the embedded Ray did not start; is the machine overloaded? Ray says: {error}"
+            ) from error
     started = set(psutil.Process().children(recursive=True)) - others
     stack.enter_context(undertaker(directory, started))
     stack.callback(ray.shutdown)  # In good order, before the undertaker acts.
