@@ -115,7 +115,7 @@ def drift(seeds: Sequence[int]) -> Table:
         table.append({"": part, "Frozen": report.score_of(frozen), "Live": report.score_of(live)})
     tokens = sum(len(example.input.tokens) for example in web)
     for passes in (1, -(-_LONG_STREAM_TOKENS // tokens)):
-        # Noise keeps the gradients coming, as new text would; a clean repeated corpus is soon known.
+        # Noise keeps the gradients coming, as new text would; a repeated corpus is soon known.
         life = SimulationSettings(passes=passes, in_flight=512, noise=0.05)
         learner = reference_policy("drift", seed=seeds[0])
         simulate(learner, web, life, score_reference=False)

@@ -19,3 +19,9 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     keep_types: tuple[str, ...] | None = None  # Other span types in a file are read as outside.
     feature_version: int = 1
     tokeniser_version: int = 1
+
+    def __post_init__(self) -> None:
+        if (self.feature_version, self.tokeniser_version) != (1, 1):
+            raise ValueError(
+                "its features or tokeniser are a later release's; upgrade streaming-bls"
+            )

@@ -133,7 +133,9 @@ def _loss_likelihood(ratings: Ratings, sentence: int, counts: Numbers, out: Numb
             fit = min(
                 max((min(high, end) - max(low, start) + 1e-9) / (end - start + 1e-9), 0.0), 1.0
             )
-            out[count] = fit + _CARELESS * (high - low)
+            # However coarse the scale, a perfect output gets its best level.
+            possible = count > 0 or low < _CARELESS
+            out[count] = possible * fit + _CARELESS * (high - low)
         elif (loss == 0) != (count == 0):
             out[count] = _OUTLIER
         else:

@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.features.lexicon import look_up
-from streaming_bls.features.templates import POSITION, Templates, hash_templates, read_atoms
+from streaming_bls.features.templates import END, POSITION, Templates, hash_templates, read_atoms
 from streaming_bls.features.words import Words
 from streaming_bls.tasks.transitions import TransitionSystem
 from streaming_bls.weights.adagrad import AdaGrad, descend
+from streaming_bls.weights.lanes import LANES
 from streaming_bls.weights.rows import Row, add_rows, fill, prefetch_rows
 from streaming_bls.weights.table import Table
 
@@ -102,12 +103,15 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
     """Write the score of every action into `scorer.scores`."""
     position = search.states[state, POSITION]
     slot = position & (_REMEMBERED_POSITIONS - 1)
+    if position == search.states[state, END]:
+        position += len(search.words.attributes)  # Or it would be the next sentence's start.
     shared, fixed = scorer.shared[slot], search.templates.fixed
     is_new = scorer.shared_position[slot] != position
     _find_rows(search, state, is_new)
     if is_new:
         scorer.shared_position[slot] = position
-        prefetch_rows(scorer.values, search.rows)
+        if len(shared) > LANES:  # One pass over narrow rows overlaps their misses by itself.
+            prefetch_rows(scorer.values, search.rows)
         fill(shared, 0)
         add_rows(scorer.values, search.rows[:fixed], shared, shared)
     add_rows(scorer.values, search.rows[fixed:], shared, scorer.scores)

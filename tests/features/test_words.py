@@ -95,4 +95,4 @@ def test_stored_weights_keep_their_meaning():
     words = describe_words([Input(["Ünï", "42"], [["NN", "CD"]])])
     templates = compile_templates(["lower[0] suffix2[1] tag[0]", "shape[0] prefix1[-1]"], {}, 1)
     rows = feature_rows(templates, words.attributes, np.array([0, 0, 2], np.int32))
-    assert rows.tolist() == [0, 0]
+    assert rows.tolist() == [60048872, 54042584]
