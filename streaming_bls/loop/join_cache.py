@@ -78,8 +78,7 @@ class JoinCache:
 
     def clear(self) -> None:
         self._db.close()
-        for suffix in ("-wal", "-shm", ""):
-            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+        _remove(self._path)
         self._open()
 
     def commit(self, checkpoint: Checkpoint) -> None:
@@ -178,14 +177,26 @@ _USES = (
 def _unused_file(directory: Path) -> tuple[Path, IO[str]]:
     """A replaced ingestor may live on with its cache open, so each takes one that is free."""
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    slot = 0
-    while True:
-        path = directory / f"v{_FORMAT_VERSION}-{slot}.db"
-        lock = path.with_suffix(".lock").open("w")
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            lock.close()
-            slot += 1
-        else:
-            return path, lock
+    paths = (directory / f"v{_FORMAT_VERSION}-{slot}.db" for slot in itertools.count())
+    taken = next((path, lock) for path in paths if (lock := _locked(path)))
+    # Nothing would ever prune the users' text from a cache that is left behind.
+    for path in list(directory.glob("*.db")):
+        if lock := _locked(path):
+            with lock:
+                _remove(path)
+    return taken
+
+
+def _locked(path: Path) -> IO[str] | None:
+    lock = path.with_suffix(".lock").open("w")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock
+
+
+def _remove(path: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)

@@ -110,6 +110,8 @@ def test_a_stale_ingestor_writes_in_vain_and_retires(start, log_settings, monkey
     plane.teach(2)
     plane.expect(learned=3)
     assert len(plane.joined()) == 3
+    plane.restart_ingestor()
+    assert len(list((plane.state / "join").glob("*.db"))) == 1
 
 
 def test_a_stale_trainer_only_repeats_the_work_and_prunes_nothing(start):
