@@ -4,9 +4,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
+from msgspec import Meta
+
 from streaming_bls.cli.output import check_writable, note
 from streaming_bls.errors import SettingsError
-from streaming_bls.settings.fields import Count, about
+from streaming_bls.limits import MAX_COLUMNS
+from streaming_bls.settings.fields import about
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.training import TrainingSettings
 
@@ -17,7 +20,10 @@ def command(
     files: tuple[str, ...] = (),
     *,
     out: Annotated[Path, about("Write the model here.")],
-    columns: Annotated[Count, about("Inputs beside the token, for a model with no FILES.")] = 0,
+    columns: Annotated[
+        Annotated[int, Meta(ge=0, le=MAX_COLUMNS)] | None,
+        about("Inputs beside the token, for a model with no FILES: 1 for `parse`, else 0."),
+    ] = None,
 ) -> None:
     """Train a reference policy on labelled FILES.
 
@@ -31,6 +37,10 @@ def command(
     spec = new_spec(model, learning)
     if spec.task in ("tag", "chunk") and not files and not model.labels:
         raise SettingsError("give files to train on, or --labels for a blank model")
+    if files and columns is not None:
+        raise SettingsError("--columns is for a blank model; FILES fix their own number")
+    if columns is None:
+        columns = 1 if spec.task == "parse" else 0
     check_writable(out)
     examples = list(chain.from_iterable(read_corpora(files, spec)))
     note(f"Training on {len(examples):,} sentences.")
