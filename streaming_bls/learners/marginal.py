@@ -19,12 +19,20 @@ from streaming_bls.learners.lesson import (
     update_lexicon,
     update_policy,
 )
-from streaming_bls.learners.noise import Tallies, flip_rate, new_tallies, tally, weigh_marks
+from streaming_bls.learners.noise import (
+    CERTAIN,
+    Tallies,
+    flip_rate,
+    new_tallies,
+    tally,
+    weigh_marks,
+)
 from streaming_bls.learners.ratings import (
     NO_LOSS,
     READINGS,
     Ratings,
     new_histograms,
+    says_only_imperfect,
     weigh_rating,
 )
 from streaming_bls.learners.search import SearchLearner
@@ -41,7 +49,7 @@ from streaming_bls.tasks.evidence import Evidence, new_evidence
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, new_table
 
-_BEAM = 4
+_BEAM = 8
 _PRUNE_BELOW = 1e-3
 
 
@@ -80,6 +88,7 @@ def _study(
     evidence = new_evidence(named, np.empty(len(named), np.float32))
     scratch = np.empty((4, steps))
     for sentence in range(len(starts) - 1):
+        rejected = says_only_imperfect(ratings, sentence)
         if ratings.losses[sentence, 0] != NO_LOSS:
             weigh_rating(lesson, ratings, sentence, scratch, evidence)
         else:
@@ -87,21 +96,42 @@ def _study(
                 audit(lesson, sentence, flip_rate(tallies))
                 tally(lesson, sentence, tallies)
             weigh_marks(lesson, sentence, flip_rate(tallies), evidence)
-        _learn_sentence(lesson, evidence, sentence, lattice, trials)
+        _learn_sentence(lesson, evidence, sentence, rejected, lattice, trials)
 
 
 @inner
 def _learn_sentence(
-    lesson: Lesson, evidence: Evidence, sentence: int, lattice: Lattice, trials: Table
+    lesson: Lesson,
+    evidence: Evidence,
+    sentence: int,
+    rejected: bool,
+    lattice: Lattice,
+    trials: Table,
 ) -> None:
     search, starts = lesson.search, lesson.search.words.starts
+    if rejected:
+        for token in range(starts[sentence], starts[sentence + 1]):
+            evidence.weights[token] = CERTAIN
     search.system.prepare(evidence, starts[sentence], starts[sentence + 1])
-    for node in range(build_lattice(search, lesson.scorer, evidence, sentence, lattice)):
-        if _disagreement(lattice, node) > SKIP_BELOW:
-            _move_to_posterior(lesson, evidence, lattice, node, trials)
-    update_lexicon(search, evidence, sentence)
-    if len(trials.flags):
-        count_trials(search, trials, evidence, sentence)
+    nodes = build_lattice(search, lesson.scorer, evidence, sentence, lattice)
+    # With P the probability of the output, the gradient of log(1 - P) is that of log P, times this.
+    scale = -_odds(lattice, nodes) if rejected else 1.0
+    for node in range(nodes):
+        if abs(scale) * _disagreement(lattice, node) > SKIP_BELOW:
+            _move_to_posterior(lesson, evidence, lattice, node, scale, trials)
+    if not rejected:
+        update_lexicon(search, evidence, sentence)
+        if len(trials.flags):
+            count_trials(search, trials, evidence, sentence)
+
+
+@inlined
+def _odds(lattice: Lattice, nodes: int) -> float:
+    """The policy's odds on the one output that a lattice holds."""
+    probability = 1.0
+    for node in lattice.nodes[:nodes]:
+        probability *= node.agreement**node.mass
+    return probability / (max(1 - probability, 0.0) + 1e-3)
 
 
 @inlined
@@ -118,7 +148,7 @@ def _disagreement(lattice: Lattice, node: int) -> float:
 
 @inlined
 def _move_to_posterior(
-    lesson: Lesson, evidence: Evidence, lattice: Lattice, node: int, trials: Table
+    lesson: Lesson, evidence: Evidence, lattice: Lattice, node: int, scale: float, trials: Table
 ) -> None:
     here, gradient, posterior = lattice.nodes[node], lattice.policy, lattice.posterior
     weigh_actions(lesson.search, lesson.scorer, evidence, node, lattice)
@@ -132,7 +162,7 @@ def _move_to_posterior(
     total = np.float32(0)
     for action in range(len(posterior)):
         total += posterior[action]
-    mass, scale = np.float32(here.mass), np.float32(1 / total)
+    mass, share = np.float32(scale * here.mass), np.float32(1 / total)
     for action in range(len(posterior)):
-        gradient[action] = mass * (gradient[action] - scale * posterior[action])
+        gradient[action] = mass * (gradient[action] - share * posterior[action])
     update_policy(lesson, node, gradient)

@@ -19,7 +19,7 @@ _PRIOR_TOKENS = 30
 _NEARLY_CERTAIN = 0.99
 _ALLOWANCE = 0.015
 _MOST_FLIPPED = 0.3
-_CERTAIN = 25.0  # The weight of a mark that is not in doubt.
+CERTAIN = 25.0  # The weight of a mark that is not in doubt.
 
 Tallies = NDArray[np.float64]
 
@@ -49,8 +49,8 @@ def tally(lesson: Lesson, sentence: int, tallies: Tallies) -> None:
 def weigh_marks(lesson: Lesson, sentence: int, flipped: float, evidence: Evidence) -> None:
     """Nobody types a correction by accident, so only plain marks are doubted."""
     starts = lesson.search.words.starts
-    trust = min(math.log((1 - flipped) / flipped), _CERTAIN) if flipped else _CERTAIN
+    trust = min(math.log((1 - flipped) / flipped), CERTAIN) if flipped else CERTAIN
     for token in range(starts[sentence], starts[sentence + 1]):
         verdict = lesson.marks.verdicts[token]
         signed = trust * ((verdict == RIGHT) - (verdict == WRONG))
-        evidence.weights[token] = _CERTAIN if verdict == CORRECTED else signed
+        evidence.weights[token] = CERTAIN if verdict == CORRECTED else signed

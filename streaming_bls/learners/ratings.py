@@ -58,6 +58,16 @@ def new_histograms() -> Numbers:
     return np.zeros((2, _BINS))
 
 
+@inlined
+def says_only_imperfect(ratings: Ratings, sentence: int) -> bool:
+    """Whether one error gives the worst loss, as with one span or none, so the loss counts nothing.
+
+    Weakened soft marks would not offset the perfect outputs, and rare spans would die out.
+    """
+    loss, per_error = ratings.losses[sentence, 0], ratings.losses[sentence, 1]
+    return loss > 0 and per_error >= 1 and ratings.reading.strength < 1
+
+
 @inner
 def weigh_rating(
     lesson: Lesson, ratings: Ratings, sentence: int, scratch: Numbers, evidence: Evidence

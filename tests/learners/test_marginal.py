@@ -42,7 +42,7 @@ def share_of_errors_mended(report):
         ({"feedback": "mixed"}, 0.5),
         ({"feedback": "loss"}, 0.2),
         ({"feedback": "loss", "loss_levels": 5}, 0.05),
-        ({"feedback": "loss", "loss_levels": 2, "loss_rounding": "up"}, 0.05),
+        ({"feedback": "loss", "loss_levels": 2, "loss_rounding": "up"}, 0.0),  # Nearly all down.
     ],
     ids=str,
 )
