@@ -6,6 +6,7 @@ since. So late feedback finds the forest that its translation was drawn from.
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ _RECENT_FORESTS = 128  # Spares a second parse where one process both predicts a
 class ForestPolicy(LogLinearPolicy[Derivations]):
     """Each dense feature has its own row. The sparse ones share rows only if there are too few."""
 
+    adagrad_defaults = MappingProxyType(
+        {name: {"learning_rate": 0.3} for name in ("el", "pr", "ce")}
+    )
+
     def __init__(self, spec: Spec, constants: Tensors) -> None:
         super().__init__(spec, constants)
         assert spec.settings.beam is not None
@@ -50,10 +55,7 @@ class ForestPolicy(LogLinearPolicy[Derivations]):
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        own: dict[str, Any] = {"bits": 21, "epochs": 4, "beam": 30}
-        if not (spec.settings.plain or spec.settings.adagrad is False):
-            own["learning_rate"] = 0.3
-        return own
+        return {"bits": 21, "epochs": 4, "beam": 30}
 
     def initial_weights(self) -> dict[int, float]:
         return dict(enumerate(self.decoder.weights.tolist()))
