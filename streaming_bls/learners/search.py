@@ -78,7 +78,8 @@ class SearchLearner(Learner):
         }
         if spec.task == "parse":
             return shared | {"bits": 20, "multiple_roots": False}
-        return shared | {"bits": 18, "new_labels": 0}
+        # With hundreds of labels, fewer rows keep a table within 256 MB.
+        return shared | {"bits": min(18, 26 - len(spec.labels).bit_length()), "new_labels": 0}
 
     @property
     def optimiser(self) -> AdaGrad:
@@ -103,9 +104,8 @@ class SearchLearner(Learner):
         self.policy.squares[:] *= _KEPT_FROM_TRAINING
         if self.task.labels_words:
             # A label that is only declared has been pushed down everywhere; give it a fair start.
-            self.policy.values[
-                :, np.isin(np.arange(self.policy.values.shape[1]), marks.named, invert=True)
-            ] = 0
+            unseen = np.setdiff1d(np.arange(len(self.spec.labels)), marks.named)
+            self.policy.values[:, unseen] = 0
         if self.relations:
             self.relations.fit(examples, words, marks.named, orders)
 
@@ -190,8 +190,10 @@ class SearchLearner(Learner):
         explore_batch(search, latest, explorer, self.plan(), random, played, deviations)
         outputs = self._outputs(words, played)
         for output, deviation in zip(outputs, deviations.tolist(), strict=True):
-            if deviation[0] != NO_STEP:
-                output.step, output.step_probability, chance, output.reference_rollout = deviation
+            step, step_chance, chance, by_reference = deviation
+            if step != NO_STEP:
+                output.step, output.step_probability = step, step_chance
+                output.reference_rollout = bool(by_reference)
                 output.explored, output.log_probability = True, math.log(chance)
         return outputs
 

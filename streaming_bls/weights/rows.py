@@ -67,6 +67,10 @@ def best_action(scores: Row, mask: Row) -> int:
     for action in range(len(scores)):
         if scores[action] == top and mask[action]:
             return action
+    # Scores have overflowed. An illegal action could lead outside the sentence.
+    for action in range(len(scores)):
+        if mask[action]:
+            return action
     return 0
 
 

@@ -15,7 +15,7 @@ from streaming_bls.simulation.local import feedback_kinds
 from streaming_bls.simulation.user import SimulatedUser
 from streaming_bls.storage.model_file import decode_model, encode_model
 from streaming_bls.weights.state import all_finite
-from tests.support.search import decide, is_tree, reference, same_state, stream
+from tests.support.search import decide, is_tree, randomised, reference, same_state, stream
 
 SEARCH_LEARNERS = ["marginal", "dagger", "bls", "lols", "pg"]
 CASES = [
@@ -140,6 +140,14 @@ def test_every_output_is_well_formed_under_exploration(fresh):
         if learner.spec.task == "chunk":
             pairs = zip(["O", *output.labels], output.labels, strict=False)
             assert all(before[1:] == label[1:] for before, label in pairs if label[0] == "I")
+
+
+@pytest.mark.parametrize("task", ["chunk", "parse"])
+def test_weights_whose_sums_overflow_still_give_legal_outputs(task):
+    learner = randomised(reference(task), spread=6e37)
+    for decision, feedback in judge(learner, 0, 30):
+        learner.learn([(decision, feedback)])
+        assert is_tree(decision.output.heads or []) and decision.output.labels[0][0] != "I"
 
 
 def test_a_decision_of_a_model_with_other_labels_does_no_harm(fresh):
