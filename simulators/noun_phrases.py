@@ -21,7 +21,7 @@ from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
 
 DEV_SENTENCES = 1_000
-POSTER_MODEL = {"order": 2, "bits": 20}
+POSTER_MODEL = {"order": 2, "bits": 20}  # These are the defaults for three labels, too.
 LABELS = ("O", "B-NP", "I-NP")
 _BEGIN, _INSIDE, _COUNT = 1, 2, len(LABELS)
 

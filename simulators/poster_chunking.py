@@ -17,7 +17,7 @@ TUNING_ITERATIONS = 400_000
 DEFAULT_ITERATIONS = 1_000_000
 CHECK_EVERY = 50_000
 MILESTONE = 90.0  # The best check on a flat curve is chance, so speed is also measured to here.
-_L2 = (0.0, 1e-6, 1e-5)
+_L2 = (0.0, 1e-6)
 CHOICES: dict[str, dict[Any, Any]] = {
     "el": {"learning_rate": (3e-3, 1e-2, 3e-2), "l2": _L2},
     "pr": {
@@ -91,16 +91,15 @@ def main() -> None:
             | summary(result, test)
             | {"Poster iterations": iterations, "Poster F1": published}
         )
-    print_table("Plain form, second order", plain)
+        print_table("Plain form", plain)
 
-    problem, test = chunking_problem(corpus, {}), Scorer(corpus.test, build({"learner": "el"}))
     defaults = []
     for learner in POSTER:
         checks = DEFAULT_ITERATIONS // CHECK_EVERY
         result = run(problem, {"learner": learner}, DEFAULT_ITERATIONS, checks)
         curves[f"{learner}, defaults"] = result.curve
         defaults.append({"Learner": learner} | summary(result, test))
-    print_table("Every setting at its default", defaults)
+    print_table("Defaults", defaults)
 
     tables = {"supervised": full, "plain": plain, "defaults": defaults}
     save("poster_chunking", tables | {"tuned": chosen, "curves": curves})
