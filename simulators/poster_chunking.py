@@ -1,4 +1,4 @@
-"""Reproduce the poster's chunking experiment: tune on dev, learn from losses alone, test once.
+"""Reproduce the poster's chunking experiment: learn from losses alone, stop on dev, test once.
 
 python -m simulators.poster_chunking
 """
@@ -7,41 +7,26 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from simulators.bandit import Problem, Run, Settings, run, tune
+from simulators.bandit import Run, Settings, run
 from simulators.noun_phrases import POSTER_MODEL, Scorer, build, chunking_problem, read_corpus
 from simulators.rig import RESULTS, print_table, save
 
 POSTER = {"el": (7_500_000, 92.3), "pr": (4_700_000, 91.4), "ce": (5_900_000, 89.1)}
 POSTER_SUPERVISED = 93.5
-TUNING_ITERATIONS = 400_000
+# Chosen on the dev set; `poster_tuning` shows the search.
+TUNED: dict[str, Settings] = {
+    "el": {"learning_rate": 3e-3, "l2": 0.0},
+    "pr": {"learning_rate": 3e-3, "l2": 0.0, "pair_feedback": "shifted"},
+    "ce": {"learning_rate": 1e-3, "l2": 0.0, "clip": 0.5},
+}
+PLAIN_ITERATIONS = 2_000_000
 DEFAULT_ITERATIONS = 1_000_000
 CHECK_EVERY = 50_000
 MILESTONE = 90.0  # The best check on a flat curve is chance, so speed is also measured to here.
-_L2 = (0.0, 1e-6)
-CHOICES: dict[str, dict[Any, Any]] = {
-    "el": {"learning_rate": (3e-3, 1e-2, 3e-2), "l2": _L2},
-    "pr": {
-        "pair_feedback": ("signed", "shifted", "continuous", "binary"),
-        "learning_rate": (1e-3, 3e-3, 1e-2),
-        "l2": _L2,
-    },
-    "ce": {
-        # The largest step is the rate over the clip, so each clip has its own rates.
-        ("clip", "learning_rate"): [
-            *((0.01, 3e-6), (0.01, 1e-5), (0.1, 3e-5), (0.1, 1e-4)),
-            *((0.5, 3e-4), (0.5, 1e-3), (1.0, 1e-3)),
-        ],
-        "l2": _L2,
-    },
-}
 
 
-def tuned(problem: Problem, learner: str) -> Settings:
-    start = {"learner": learner, "plain": True, "learning_rate": 3e-3, "l2": 0.0}
-    best, tried = tune(problem, start, CHOICES[learner], TUNING_ITERATIONS)
-    rows = [{"Settings": describe(settings), "Dev F1": score} for settings, score in tried]
-    print_table(f"Tuning {learner}, {TUNING_ITERATIONS:,} iterations each", rows)
-    return best
+def plain_form(learner: str) -> Settings:
+    return {"learner": learner, "plain": True, **TUNED[learner]}
 
 
 def describe(settings: Settings) -> str:
@@ -81,17 +66,18 @@ def main() -> None:
     full = {"Dev F1": dev_score, "Test F1": test_score, "Poster F1": POSTER_SUPERVISED}
     print_table("Full supervision", [full])
 
-    chosen, plain, curves = {}, [], {}
+    plain, curves = [], {}
     for learner, (iterations, published) in POSTER.items():
-        chosen[learner] = tuned(problem, learner)
-        result = run(problem, chosen[learner], iterations, iterations // CHECK_EVERY)
+        result = run(
+            problem, plain_form(learner), PLAIN_ITERATIONS, PLAIN_ITERATIONS // CHECK_EVERY
+        )
         curves[f"{learner}, plain"] = result.curve
         plain.append(
             {"Learner": learner, "Tuned": describe(result.settings)}
             | summary(result, test)
             | {"Poster iterations": iterations, "Poster F1": published}
         )
-        print_table("Plain form", plain)
+    print_table("Plain form", plain)
 
     defaults = []
     for learner in POSTER:
@@ -102,7 +88,7 @@ def main() -> None:
     print_table("Defaults", defaults)
 
     tables = {"supervised": full, "plain": plain, "defaults": defaults}
-    save("poster_chunking", tables | {"tuned": chosen, "curves": curves})
+    save("poster_chunking", tables | {"curves": curves})
     plot(curves)
 
 
