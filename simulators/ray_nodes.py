@@ -46,7 +46,6 @@ def ray_nodes(count: int) -> Iterator[Any]:
                     num_cpus=0,
                     object_store_memory=2**27,
                     include_dashboard=False,
-                    temp_dir=home,
                     _system_config=_LEAN | _QUICK_HEALTH_CHECKS,
                 )
                 for _ in range(count):

@@ -18,12 +18,12 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import msgspec
-from streaming_bls.cluster.deployment import Loop
 
 from deploy.kafka.broker import free_port
 from simulators.http_load import CONNECTIONS, Load, measure
 from simulators.rig import kafka_broker, new_log, print_table, save
 from simulators.scenarios import load_scenario
+from streaming_bls.cluster.deployment import Loop
 from streaming_bls.cluster.simulation import drive, simulation_loop
 from streaming_bls.learners import build_learner
 from streaming_bls.settings.simulation import EngineSettings, SimulationSettings

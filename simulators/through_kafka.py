@@ -89,17 +89,18 @@ def _nbest_lists(system: LogLinearLearner, stream: list[Example], path: Path) ->
 class Run(NamedTuple):
     load: Callable[[], tuple[Scenario, SimulationSettings]]
     producer: Callable[[LogSettings], Producer] = kafka_producer
-    in_step: bool = True  # Otherwise flat out, with 256 sentences in flight.
+    in_flight: int = DEFAULT_IN_FLIGHT
+    near_local: bool = True  # Learners that sample whole outputs vary too much for that.
 
 
 RUNS = {
     "pos": Run(partial(load_scenario, "pos")),
     "pos-confluent": Run(partial(load_scenario, "pos"), confluent_producer),
-    "pos-flat-out": Run(partial(load_scenario, "pos"), in_step=False),
+    "pos-prompt": Run(partial(load_scenario, "pos"), in_flight=8),
     "parse": Run(partial(load_scenario, "parse")),
-    "chunk-el": Run(partial(load_scenario, "np-weak", learner="el"), in_step=False),
-    "rerank-pr": Run(partial(captions, "rerank", "pr"), in_step=False),
-    "translate-el": Run(partial(captions, "translate", "el"), in_step=False),
+    "chunk-el": Run(partial(load_scenario, "np-weak", learner="el"), near_local=False),
+    "rerank-pr": Run(partial(captions, "rerank", "pr"), near_local=False),
+    "translate-el": Run(partial(captions, "translate", "el"), near_local=False),
 }
 
 
@@ -107,7 +108,7 @@ def compare(name: str, broker: Broker) -> dict[str, Any]:
     run, log = RUNS[name], new_log(broker)
     scenario, settings = run.load()
     assert scenario.learner is not None
-    engine = EngineSettings(replicas=2, in_step=run.in_step)
+    engine, settings = EngineSettings(replicas=2), replace(settings, in_flight=run.in_flight)
     with simulation_loop(scenario.learner, engine, log) as loop:
         live = drive(scenario, settings, replace(engine, url=loop.url), partial(run.producer, log))
         # What is shown may explore, so it can be under the reference while the policy is over it.
@@ -119,16 +120,17 @@ def compare(name: str, broker: Broker) -> dict[str, Any]:
             replace(settings, in_flight=in_flight),
             score_reference=False,
         ).score
-        for in_flight in (1, DEFAULT_IN_FLIGHT)
+        for in_flight in (1, run.in_flight)
     )
     learned, sentences = live.details["learned"], len(live.shown)
     assert live.reference_score is not None
-    near = abs(live.score - prompt) <= TOLERANCE or not run.in_step
+    near = abs(live.score - late) <= TOLERANCE or not run.near_local
     row = {
         "Run": name,
         "Reference": live.reference_score,
-        "Local": prompt,
-        f"Local, {DEFAULT_IN_FLIGHT} in flight": late,
+        "Local, 1 in flight": prompt,
+        "In flight": run.in_flight,
+        "Local": late,
         "Ray and Kafka": live.score,
         "Mean staleness": live.details["mean_staleness"],
         "Final policy": final,

@@ -21,8 +21,6 @@ from streaming_bls.simulation.remote import OpenProducer, kafka_producer, write_
 from streaming_bls.simulation.report import Report
 from streaming_bls.simulation.scenario import Scenario
 
-_IN_STEP_INTERVAL_S = 0.002
-
 
 def simulate_on_ray(
     scenario: Scenario,
@@ -38,9 +36,6 @@ def simulate_on_ray(
         loop = None
         if scenario.learner is not None:
             log = with_own_name(log)
-            if engine.in_step is None:
-                paced = settings.in_flight or engine.rate or engine.delay
-                engine = replace(engine, in_step=not paced)
             loop = stack.enter_context(simulation_loop(scenario.learner, engine, log))
             engine = replace(engine, url=loop.url)
         producer = partial(kafka_producer, log) if log.kafka else None
@@ -64,10 +59,6 @@ def simulation_loop(
     )
     # A control group would set the score apart from the local engine's.
     log = replace(log, control_share=log.control_share or 0.0)
-    if engine.in_step:
-        # Each step waits for these, and there is no traffic for longer ones to batch.
-        serving = replace(serving, publish_interval=_IN_STEP_INTERVAL_S)
-        log = replace(log, batch_interval=min(log.batch_interval, _IN_STEP_INTERVAL_S))
     with (
         TemporaryDirectory(prefix="streaming-bls-", ignore_cleanup_errors=True) as scratch,
         running_loop(learner, engine.state or scratch, serving=serving, log=log) as loop,

@@ -93,13 +93,6 @@ class EngineSettings(Struct, frozen=True, kw_only=True):
         str | None, about("A directory for the loop's log and snapshots; temporary unless set.")
     ] = None
     rate: Annotated[Positive | None, about("Most sentences a second, on Ray.")] = None
-    in_step: Annotated[
-        bool | None,
-        about(
-            "Show 8 sentences, then give the loop up to a second to learn them. The default for "
-            "a new loop with no --in-flight, --rate or --delay."
-        ),
-    ] = None
     delay: Annotated[NonNegative, about("Seconds that the user takes to answer, on Ray.")] = 0.0
 
     @property

@@ -31,8 +31,6 @@ _MAX_BATCH = 512
 _MAX_BATCH_BYTES = 2**20
 _BATCH_INTERVAL_S = 0.05  # Under --rate, so that the load is even.
 _BATCHES_PER_SIMULATOR = 2  # One under way, and one ready to follow it.
-_STEP_BATCH = 8
-_STEP_WAIT_S = 1.0
 _PATIENCE_S = 120.0
 
 
@@ -54,8 +52,7 @@ class Conductor:
         self._in_flight = script.settings.in_flight or DEFAULT_IN_FLIGHT
         self._largest_batch = _largest_batch(script)
         paced = engine.rate * _BATCH_INTERVAL_S if engine.rate else _MAX_BATCH
-        wanted = _STEP_BATCH if engine.in_step else self._in_flight // 4
-        self._batch = max(1, min(wanted, self._in_flight, self._largest_batch, int(paced)))
+        self._batch = max(1, min(self._in_flight // 4, self._largest_batch, int(paced)))
         # Other threads leave their news here, as functions for the conductor's thread to call.
         self._news: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._shown = Scoresheet(script.task)
@@ -65,8 +62,7 @@ class Conductor:
         self._unserved: deque[tuple[int, int, float]] = deque()  # Last event, events, time sent.
         self._waits: list[tuple[float, int]] = []  # Seconds from feedback to serving, events.
         self._dispatched = self._playing = self._silent = self._unlogged = 0
-        self._sent = self._reflected = 0
-        self._dispatched_at = self._staleness = 0.0
+        self._sent = self._reflected = self._staleness = 0
 
     def score_served_policy(self) -> Counts:
         """The counts that the policy would get over the whole run if it never learned."""
@@ -134,12 +130,8 @@ class Conductor:
             crowded = self._playing >= _BATCHES_PER_SIMULATOR * len(self._simulators)
             if crowded or unserved + end - start > self._in_flight:
                 break
-            due = started + end / self._engine.rate if self._engine.rate else started
-            if unserved and self._engine.in_step:
-                due = max(due, self._dispatched_at + _STEP_WAIT_S)
-            if due > (now := time.monotonic()):
+            if self._engine.rate and (due := started + end / self._engine.rate) > time.monotonic():
                 return due
-            self._dispatched_at = now
             self._staleness += sum(range(unserved, unserved + end - start))
             self._dispatched, self._playing = end, self._playing + 1
             self._call(self._take, "play", start, self._order[start:end].tolist())

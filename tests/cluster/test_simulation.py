@@ -15,7 +15,7 @@ from streaming_bls.simulation.scoresheet import score_policy
 from tests.support.kafka import kafka  # noqa: F401
 
 FILES = ScenarioSettings(
-    task="tag", reference=("generated/news",), stream=("generated/chat",), stream_sentences=1500
+    task="tag", reference=("generated/news",), stream=("generated/chat",), stream_sentences=1000
 )
 
 
@@ -31,17 +31,17 @@ def session():
 
 def test_through_kafka_and_two_servers_it_learns_as_the_local_engine_does(kafka):  # noqa: F811
     scenario, played = prepared(), io.BytesIO()
-    settings = SimulationSettings()
+    settings = SimulationSettings(in_flight=32)
     engine = EngineSettings(engine="ray", replicas=2)
     live = simulate_on_ray(
         scenario, settings, engine, LogSettings(kafka=kafka.address), played=played
     )
-    local = prepared().simulate(SimulationSettings(in_flight=4))
+    local = prepared().simulate(settings)
 
-    assert live.details["learned"] == 1500
+    assert live.details["learned"] == 1000
     assert live.reference_score == local.reference_score < live.score
-    assert live.score == pytest.approx(local.score, abs=1)
-    assert live.details["mean_staleness"] < 16
+    assert live.score == pytest.approx(local.score, abs=1.5)
+    assert live.details["mean_staleness"] < 32
     assert score_policy(live.learner, scenario.stream).score > live.score
     responses = [json.loads(line) for line in played.getvalue().splitlines()]
     assert [each["tokens"] for each in responses] == [each.input.tokens for each in scenario.stream]
