@@ -20,6 +20,7 @@ from itertools import pairwise
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -35,7 +36,7 @@ from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.scoresheet import score_policy
 from streaming_bls.storage.model_file import write_model
 
-_CORPORA = {
+_CORPORA: dict[str, dict[str, Any]] = {
     "pos": {"dev": "ewt/dev"},
     "generated": {"reference": ("generated/news",), "stream": ("generated/chat",)}
     | {"dev": "generated/chat", "bits": 16},
@@ -114,7 +115,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
         subprocess.run(
             ["mount", "-t", "tmpfs", "-o", "size=2g", "none", folder / "disk"], check=True
         )
-        stack.callback(subprocess.run, ["umount", "--lazy", folder / "disk"])
+        stack.callback(lambda: subprocess.run(["umount", "--lazy", folder / "disk"]))
     name = "-".join(["chaos", options.log, *options.without])
     RESULTS.mkdir(exist_ok=True)
     (output := RESULTS / f"{name}.log").write_text("")

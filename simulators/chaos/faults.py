@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sqlite3
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -67,17 +68,24 @@ def truncate_snapshot(stage: Stage, random: Random) -> float:
 
 
 def fill_snapshot_disk(stage: Stage, random: Random) -> float:
-    filler = stage.disk / "filler"
+    filler, size = stage.disk / "filler", shutil.disk_usage(stage.disk).total
+
+    def resize(to: int) -> bool:
+        remount = ["mount", "-o", f"remount,size={to}", str(stage.disk)]
+        return subprocess.run(remount, capture_output=True).returncode == 0
+
+    # Shrinking the disk first saves writing gigabytes.
+    wait_for("a smaller disk", lambda: resize(shutil.disk_usage(stage.disk).used + 2**16))
 
     def fill_and_fail() -> bool:
-        with filler.open("ab") as file, suppress(OSError):
-            free = shutil.disk_usage(stage.disk).free
-            os.posix_fallocate(file.fileno(), file.tell(), free)
+        with suppress(OSError), filler.open("ab") as file:  # Pruning may have made room.
+            file.write(bytes(shutil.disk_usage(stage.disk).free + 1))
         return not _snapshot(stage)
 
     wait_for("a snapshot to fail", fill_and_fail)
     wait_for_learning(stage)
     filler.unlink()
+    wait_for("room on the disk", lambda: resize(size))
     freed_s = time.monotonic()
     wait_for("a snapshot to succeed again", lambda: _snapshot(stage))
     return freed_s

@@ -65,7 +65,8 @@ class Traffic:
         return not self._sending.is_alive() and not self._unsent
 
     def _predict(self) -> None:
-        client, examples = Client(self._url, timeout=_TIMEOUT_S, retries=1), []
+        client = Client(self._url, timeout=_TIMEOUT_S, retries=1)
+        examples: list[Example] = []
         next_s = time.monotonic()
         while not self._stop.wait(max(0.0, next_s - time.monotonic())):
             next_s = time.monotonic() + _PERIOD_S
