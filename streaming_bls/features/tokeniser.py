@@ -8,8 +8,6 @@ from typing import Literal
 
 import regex
 
-TOKENISER_VERSION = 1
-
 # Written without spaces, so each character is a token: a span can then start and end anywhere.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Line_Break=Complex_Context}ー]"
 _START = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"

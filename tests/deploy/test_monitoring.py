@@ -14,9 +14,9 @@ import yaml
 
 from dashboards.build import FOLDER, dashboards
 from deploy.kafka.broker import free_port
-from streaming_bls.client import Client
+from streaming_bls.settings.log import LogSettings
 from streaming_bls.corpora.generated import generate
-from tests.support.serving import Serve, reference_file, teach, wait_for
+from tests.support.serving import LocalLoop, reference_file, teach, wait_for
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS = ROOT / "dashboards" / "prometheus"
@@ -85,23 +85,22 @@ def test_every_panel_and_alert_reads_data_from_a_live_loop(tmp_path):
     )
     waiting |= {selector for selector in selectors if "429" not in selector}
     model = reference_file(tmp_path, learner="bls")  # It explores, and estimates costs.
-    flags = ["--name", "watched", "--api-key", KEY, "--control-share", 0.2, "--control-after", 0]
+    log = LogSettings(name="watched", control_share=0.2, control_after=0)
     port, seeds = free_port(), count()
 
     def all_have_data():
-        teach(client, generate("chat", "tag", 40, next(seeds)))
+        teach(loop.client, generate("chat", "tag", 40, next(seeds)))
         waiting.difference_update([query for query in waiting if has_data(port, query)])
         return not waiting
 
     with (
-        Serve(tmp_path, "--model", model, "--state", tmp_path / "state", *flags) as loop,
-        Client(loop.url, KEY) as client,
+        LocalLoop(model, tmp_path / "state", log, api_key=KEY) as loop,
         start_prometheus(tmp_path, loop.url.removeprefix("http://"), port) as prometheus,
     ):
         try:
-            wait_for(all_have_data, 120)
+            wait_for(all_have_data)
             assert not has_data(port, 'streaming_bls_actor_up{loop="another"}')
-            exposition = client.call("GET", "/metrics")
+            exposition = loop.client.call("GET", "/metrics")
         finally:
             print("No data for", *waiting, sep="\n")
             prometheus.terminate()
