@@ -14,8 +14,8 @@ import yaml
 
 from dashboards.build import FOLDER, dashboards
 from deploy.kafka.broker import free_port
-from streaming_bls.settings.log import LogSettings
 from streaming_bls.corpora.generated import generate
+from streaming_bls.settings.log import LogSettings
 from tests.support.serving import LocalLoop, reference_file, teach, wait_for
 
 ROOT = Path(__file__).parents[2]
