@@ -15,8 +15,9 @@ import yaml
 from dashboards.build import FOLDER, dashboards
 from deploy.kafka.broker import free_port
 from streaming_bls.corpora.generated import generate
+from streaming_bls.loop.warming import warm_learning
 from streaming_bls.settings.log import LogSettings
-from tests.support.serving import LocalLoop, reference_file, teach, wait_for
+from tests.support.serving import LocalLoop, reference_file, small_reference, teach, wait_for
 
 ROOT = Path(__file__).parents[2]
 PROMETHEUS = ROOT / "dashboards" / "prometheus"
@@ -85,6 +86,7 @@ def test_every_panel_and_alert_reads_data_from_a_live_loop(tmp_path):
     )
     waiting |= {selector for selector in selectors if "429" not in selector}
     model = reference_file(tmp_path, learner="bls")  # It explores, and estimates costs.
+    warm_learning(small_reference(learner="bls"))
     log = LogSettings(name="watched", control_share=0.2, control_after=0)
     port, seeds = free_port(), count()
 
