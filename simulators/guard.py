@@ -8,6 +8,7 @@ import argparse
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -33,9 +34,9 @@ from streaming_bls.simulation.scoresheet import score_policy
 
 BATCH = 100
 SNAPSHOT_EVENTS = 2_000
-CALM_EVENTS = 16_000
+CALM_EVENTS = 14_000
 EVENTS_BEFORE_FAULT = 3_000
-MOST_EVENTS_AFTER = 20_000
+MOST_EVENTS_AFTER = 6_000
 SEEDS = range(4)
 Row = dict[str, Any]
 
@@ -84,19 +85,22 @@ def guarded(model: Learner, seed: int, share: float | None = None) -> Iterator[S
         yield loop
 
 
-def play(
-    loop: SteppedLoop, stream: Sequence[Example], user: User, batch: int
-) -> tuple[float, float]:
+def play(loop: SteppedLoop, stream: Sequence[Example], user: User) -> tuple[float, float]:
     """The progressive score, and the most evidence that either test had."""
     tally, evidence = Tally(metric_for(loop.learner.spec.task)), 0.0
-    for start in range(0, len(stream), batch):
-        examples = stream[start : start + batch]
+    for start in range(0, len(stream), BATCH):
+        examples = stream[start : start + BATCH]
         for decision, example in zip(loop.play(examples, user), examples, strict=True):
             tally.add(example, decision.output)
         evidence = max(evidence, *loop.guard.evidence.values())
-        if start % SNAPSHOT_EVENTS < batch:
+        if start % SNAPSHOT_EVENTS == 0:
             loop.trainer.snapshot()
     return tally.score, evidence
+
+
+@cache
+def chat(task: TaskName, sentences: int, seed: int) -> list[Example]:
+    return generate("chat", task, sentences, seed)
 
 
 def calm_runs(case: Calm) -> Row:
@@ -105,7 +109,7 @@ def calm_runs(case: Calm) -> Row:
     for seed in SEEDS:
         user = honest_user(case.task, case.kind, case.habits, seed)
         with guarded(model, seed) as loop:
-            _, most = play(loop, generate("chat", case.task, CALM_EVENTS, seed), user, BATCH)
+            _, most = play(loop, chat(case.task, CALM_EVENTS, seed), user)
             alarms += sum(loop.guard.raised.values())
             promoted += loop.guard.trusted_version > 0
             evidence = max(evidence, most)
@@ -124,9 +128,9 @@ def fault_runs(fault: Fault) -> Row:
     test = generate("chat", "tag", 500, seed=1000)
     delays, alarms, scores = [], set(), []
     for seed in SEEDS:
-        stream = generate("chat", "tag", EVENTS_BEFORE_FAULT + MOST_EVENTS_AFTER, seed)
+        stream = chat("tag", EVENTS_BEFORE_FAULT + MOST_EVENTS_AFTER, seed)
         with guarded(model, seed) as loop:
-            play(loop, stream[:EVENTS_BEFORE_FAULT], honest_user("tag"), BATCH)
+            play(loop, stream[:EVENTS_BEFORE_FAULT], honest_user("tag"))
             before = worst = score_policy(loop.learner, test).score
             user = fault.begin(loop)
             for start in range(EVENTS_BEFORE_FAULT, len(stream), BATCH):
@@ -155,7 +159,7 @@ def real_runs(name: str) -> list[Row]:
     for share, seed in [(0.0, 0), *((None, seed) for seed in SEEDS)]:
         with guarded(scenario.learner, seed, share) as loop:
             user = honest_user(scenario.learner.spec.task)
-            score, evidence = play(loop, scenario.stream, user, BATCH)
+            score, evidence = play(loop, scenario.stream, user)
             alarms = sum(loop.guard.raised.values())
             row = {"Control share": loop.settings.share, "Seed": seed, "Score": score}
             rows.append(row | {"Alarms": alarms, "Most evidence": evidence})

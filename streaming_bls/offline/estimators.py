@@ -75,21 +75,22 @@ def estimate_loss(samples: Samples) -> LossEstimates:
         self_normalised=_interval(
             normalised + weights * (losses - normalised) / coverage, unseen, normalised
         ),
-        doubly_robust=_interval(*_doubly_robust(samples, unseen)),
+        doubly_robust=_doubly_robust(samples, unseen),
     )
 
 
-def _doubly_robust(samples: Samples, unseen: float) -> tuple[Values, float, float]:
+def _doubly_robust(samples: Samples, unseen: float) -> Interval:
     """Each half is corrected by a linear model fitted to the other, which keeps it unbiased."""
-    terms = np.empty(len(samples.losses))
+    modelled = np.empty(len(samples.losses))  # The model's part: 0 on average, given support.
     for held, fitted in ((np.s_[::2], np.s_[1::2]), (np.s_[1::2], np.s_[::2])):
         features, weights = samples.shown_features[fitted], samples.weights[fitted]
         weighted = features.T * weights
         gram = weighted @ features + _RIDGE * np.eye(features.shape[1])
         model = np.linalg.solve(gram, weighted @ samples.losses[fitted])
-        surprise = samples.losses[held] - samples.shown_features[held] @ model
-        terms[held] = samples.expected_features[held] @ model + samples.weights[held] * surprise
-    return terms, unseen, float(terms.mean())
+        shown = samples.weights[held] * (samples.shown_features[held] @ model)
+        modelled[held] = samples.expected_features[held] @ model - shown
+    imputed = float(np.clip(modelled.mean() / unseen, 0, 1)) if unseen else 0.0
+    return _interval(samples.weights * samples.losses + modelled, unseen, imputed)
 
 
 def _interval(terms: Values, unseen: float, imputed: float) -> Interval:

@@ -1,0 +1,113 @@
+"""`estimate`, against the gold labels that the loop never saw."""
+
+import json
+
+import pytest
+
+from simulators.offline_evaluation import candidate_from, logged, true_accuracy, true_loss
+from simulators.stepped_loop import honest_user
+from streaming_bls.cli import main
+from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Candidate
+from streaming_bls.learners import build_learner
+from streaming_bls.learners.reference import train_reference
+from streaming_bls.offline.bounds import Bounds
+from streaming_bls.offline.estimators import NoSupportError
+from streaming_bls.offline.evaluation import evaluate
+from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.spec import Spec
+from streaming_bls.storage.model_file import write_model
+from streaming_bls.weights.random import new_random
+from tests.support.trust import chat, reference
+
+
+@pytest.mark.parametrize(("name", "kind"), [("el", "loss"), ("pr", "pairs"), ("ce", "loss")])
+def test_estimates_find_the_candidates_true_loss(name, kind):
+    model, stream = reference("chunk", name), chat("chunk")[:1200]
+    candidate = candidate_from(model, "chunk")
+    log = logged(model, stream, honest_user("chunk", kind), seed=0)
+    for answers in ("sampled", "best"):
+        found, truth = evaluate(candidate, log, answers), true_loss(candidate, stream, answers)
+        assert found.bounds is None
+        for interval in (found.loss.ips, found.loss.self_normalised, found.loss.doubly_robust):
+            assert interval.low <= truth <= interval.high < interval.low + 0.25
+
+
+def test_a_reranker_is_judged_by_its_choices():
+    """The log draws the three candidates in the ratio 6 : 3 : 2, and the first is the best."""
+    model = train_reference(Spec(task="rerank", settings=LearningSettings(bits=4)), [])
+    given = Input(candidates=[Candidate(name, {name: 1.0}) for name in "abc"])
+    outputs = [output for output, _ in model.explore([given] * 1000, new_random(0))]
+    log = [[(Decision("x", 0, given, y), Feedback("x", loss=y.ranking[0] / 2)) for y in outputs]]
+    sampled, best = (evaluate(model, log, answers).loss for answers in ("sampled", "best"))
+    assert sampled.effective_events == pytest.approx(1000)
+    assert sampled.doubly_robust.estimate == pytest.approx(3.5 / 11, abs=0.02)
+    assert best.doubly_robust.estimate == pytest.approx(0, abs=1e-3)
+
+
+def test_a_model_unlike_those_that_served_is_refused():
+    model = reference("chunk", "el")
+    log = logged(model, chat("chunk")[:400], honest_user("chunk", "loss"), seed=0)
+    with pytest.raises(NoSupportError, match="too unlike those that served"):
+        evaluate(build_learner(model.spec), log)
+
+
+@pytest.mark.parametrize(
+    ("task", "kind"), [("tag", "marks"), ("tag", "corrections"), ("parse", "marks")]
+)
+def test_bounds_hold_the_true_accuracy_and_are_no_wider_than_the_doubt(task, kind):
+    model, stream = reference(task), chat(task)[:400]
+    candidate = candidate_from(model, task)
+    log = logged(model, stream, honest_user(task, kind), seed=0)
+    found = evaluate(candidate, log)
+    bounds, answers = found.bounds, candidate.task.answers
+    differing = sum(
+        answers(candidate.exploit([shown.input])[0])[at] != answers(shown.output)[at]
+        for batch in log
+        for shown, feedback in batch
+        for at in feedback.wrong or ()
+    )
+    assert bounds.lower - 1e-9 <= true_accuracy(candidate, stream) <= bounds.upper + 1e-9
+    assert bounds.upper - bounds.lower == pytest.approx(100 * differing / bounds.tokens)
+    assert (differing > 0) == (kind == "marks")
+    assert found.loss is None
+
+
+def test_unjudged_tokens_are_left_out_and_unknown_labels_count_against_the_model():
+    shown = Decision("x", 0, Input(list("abcd")), Output(["NEW", "NOUN", "NOUN", "NOUN"]))
+    feedback, bounds = Feedback("x", right=[0, 1], wrong=[2]), Bounds()
+    bounds.add(reference().task, shown, feedback, Output(["NOUN", "NOUN", "VERB", "VERB"]))
+    assert bounds == Bounds(tokens=3, right=1, in_doubt=1, shown_right=2)
+
+
+def test_the_command_prints_both_and_passes_over_what_a_snapshot_learned(stepped, capsys):
+    loop = stepped(reference(learner="el"))
+    loop.play(chat()[:300], honest_user("tag"))
+    snapshot = loop.state / "snapshots" / f"{loop.trainer.snapshot()}.model"
+    command = ["estimate", "--state", str(loop.state), "--model", str(snapshot)]
+    assert main(command) == 2
+    assert "no feedback to judge by" in capsys.readouterr().err
+
+    loop.play(chat()[300:500], honest_user("tag"))
+    assert main([*command, "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["events"] == 200
+    assert found["loss"]["ips"]["estimate"] == pytest.approx(found["loss"]["shown"], abs=1e-4)
+    assert found["accuracy"]["lower"] < found["accuracy"]["upper"]
+    assert main(command) == 0
+    assert "doubly robust" in capsys.readouterr().out
+
+
+def test_the_command_refuses_a_log_with_neither_samples_nor_marks(stepped, tmp_path, capsys):
+    loop, model = stepped(reference(learner="el"), control_share=0), tmp_path / "model"
+    loop.play(chat()[:20], honest_user("tag", "loss"))
+    write_model(model, reference())
+    command = ["estimate", "--state", str(loop.state), "--model", str(model)]
+    assert main(command) == 2
+    assert "Error: no estimate:" in capsys.readouterr().err
+    assert main([*command, "--answers", "sampled"]) == 2
+    assert "only el, pr and ce" in capsys.readouterr().err
+    write_model(model, reference("chunk", "el"))
+    assert main(command) == 2
+    assert "the loop does tag" in capsys.readouterr().err

@@ -1,0 +1,170 @@
+"""`replay` and `export`."""
+
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from simulators.stepped_loop import honest_user, inverted_user
+from streaming_bls.cli import main
+from streaming_bls.corpora import read_examples
+from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Candidate
+from streaming_bls.offline.confirmed import confirmed_examples
+from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.spec import Spec
+from streaming_bls.storage.model_file import read_model, write_model
+from streaming_bls.tasks import build_task
+from tests.support.data_plane import weights
+from tests.support.trust import chat, reference
+
+HONEST = honest_user("tag")
+
+
+def run(command, loop, out, *flags):
+    return main([command, "--state", str(loop.state), "--out", str(out), *map(str, flags)])
+
+
+def written(time_s):
+    return datetime.fromtimestamp(time_s, UTC).isoformat()
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.model"
+
+
+@pytest.fixture
+def vandalised(stepped, clock):
+    """A loop, the weights that it would have without the vandal, and when the vandal came."""
+    loop, clean, began = stepped(), reference(), clock.now_s
+    for turn, subject in enumerate(["ann", "Doe, J.", None]):
+        examples, vandal = chat()[turn * 80 : turn * 80 + 80], subject == "Doe, J."
+        shown = loop.play(examples, inverted_user if vandal else HONEST, subject)
+        if not vandal:
+            clean.learn([(y, HONEST(y, x)) for y, x in zip(shown, examples, strict=True)])
+        clock.now_s += 60
+    return loop, weights(clean), began + 60
+
+
+def test_an_unchanged_replay_ends_with_the_loops_weights(vandalised, out):
+    loop, clean, _ = vandalised
+    assert run("replay", loop, out) == 0
+    assert weights(read_model(out).learner) == weights(loop.learner) != clean
+
+
+def test_a_subject_or_a_span_of_time_leaves_no_trace(vandalised, out, capsys):
+    loop, clean, came = vandalised
+    span = f"{written(came)}/{written(came + 60)}"
+    for flags in (["--without-subject", "Doe, J."], ["--without-time", span]):
+        assert run("replay", loop, out, "--json", *flags) == 0
+        assert weights(read_model(out).learner) == clean
+        assert json.loads(capsys.readouterr().out)["left_out"] == 80
+
+
+def test_a_replay_can_be_continued(vandalised, out):
+    loop, _, came = vandalised
+    assert run("replay", loop, out, "--until", written(came)) == 0
+    assert weights(read_model(out).learner) != weights(loop.learner)
+    assert run("replay", loop, out, "--model", out) == 0
+    assert weights(read_model(out).learner) == weights(loop.learner)
+
+
+def test_what_a_replay_cannot_know_is_said(vandalised, out, capsys):
+    loop, _, came = vandalised
+    loop.control.rollback("0")
+    loop.log.prune("journal", came * 1000)
+    assert run("replay", loop, out, "--without-subject", "bob") == 0
+    said = capsys.readouterr().err
+    for words in ("has the subject bob", "The loop rolled back at", "--retention", "160 events"):
+        assert words in said
+
+
+def test_other_settings_and_other_learners_learn_from_the_log(stepped, out, capsys):
+    loop, test = stepped(reference(learner="el")), chat()[1000:1300]
+    for start in range(0, 600, 100):
+        loop.play(chat()[start : start + 100], HONEST)
+    assert run("replay", loop, out, "--learner", "ce", "--clip", 0.1) == 0
+    replayed = read_model(out).learner
+    assert (replayed.spec.settings.learner, replayed.spec.settings.clip) == ("ce", 0.1)
+
+    assert run("replay", loop, out, "--learner", "marginal") == 2
+    assert "train one with --learner marginal" in capsys.readouterr().err
+    write_model(out, reference())
+    assert run("replay", loop, out, "--model", out) == 0
+    learned = read_model(out).learner
+    assert score_policy(learned, test).score > score_policy(reference(), test).score + 5
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--since", "yesterday"], "write a time as 2026"),
+        (["--without-time", "2026-01-01"], "takes START/END"),
+        (["--since", "2026-02-01", "--until", "2026-01-01"], "is not before"),
+        (["--until", "2001-01-01"], "no feedback to learn"),
+        (["--state", "nowhere"], "no loop has kept snapshots here"),
+    ],
+)
+def test_mistakes_are_named(stepped, out, capsys, flags, cause):
+    loop = stepped()
+    loop.play(chat()[:5], HONEST)
+    assert run("replay", loop, out, *flags) == 2
+    assert cause in capsys.readouterr().err
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("task", "name", "file"),
+    [
+        ("tag", "marginal", "out.conllu"),
+        ("chunk", "el", "out.txt"),
+        ("parse", "marginal", "out.jsonl"),
+    ],
+)
+def test_the_exported_corpus_is_the_gold_of_what_was_settled(stepped, tmp_path, task, name, file):
+    def gold(examples):
+        return {(*each.input.tokens, *(each.heads or each.labels)) for each in examples}
+
+    loop, stream = stepped(reference(task, name)), chat(task)
+    fixed, marked = stream[:40], stream[40:120]
+    loop.play(fixed, honest_user(task, "spans" if task == "chunk" else "corrections"))
+    shown = loop.play(marked, honest_user(task))
+    loop.play(stream[120:160], honest_user(task, "corrections"), subject="ann")
+    answers = loop.learner.task.answers
+    right = [x for x, y in zip(marked, shown, strict=True) if answers(x) == answers(y.output)]
+    assert 0 < len(right) < len(marked)
+    assert run("export", loop, tmp_path / file, "--without-subject", "ann") == 0
+    assert gold(read_examples(tmp_path / file, loop.learner.spec)) == gold(fixed + right)
+
+
+def test_silence_confirms_nothing(stepped, clock, tmp_path, capsys):
+    loop = stepped(accept_silence=True, window=5)
+    loop.play(chat()[:5], lambda *shown: None)
+    clock.now_s += 60
+    for _ in range(3):
+        loop.settle()
+    assert run("export", loop, tmp_path / "out.txt") == 2
+    assert "Left out 5 events that nobody judged" in capsys.readouterr().err
+
+
+def exported(task, given, output, *events):
+    batch = [(Decision("x", 0, given, output), Feedback("x", **event)) for event in events]
+    return confirmed_examples(build_task(Spec(task=task)), [batch])[0]
+
+
+def test_only_whole_answers_are_exported_and_the_last_one_stands():
+    given, tags = Input(["a", "b"]), Output(["X", "Y"])
+    assert not exported("tag", given, tags, {"loss": 0.5}, {"right": [0]}, {"wrong": [1]})
+    (example,) = exported("tag", given, tags, {"loss": 0}, {"corrections": {1: "Z"}})
+    assert example.labels == ["X", "Z"]
+    assert not exported("parse", given, Output(heads=[0, 1]), {"corrections": {0: 2}})
+    (example,) = exported("chunk", given, Output(["B-X", "I-X"]), {"corrections": {0: "O"}})
+    assert example.labels == ["O", "B-X"]
+
+
+def test_a_perfect_choice_becomes_a_reference():
+    given = Input(candidates=[Candidate("a", {}, "one"), Candidate("b", {}, "two")])
+    (example,) = exported("rerank", given, Output(ranking=[1, 0]), {"loss": 0}, {"loss": 0.1})
+    assert example.references == ["two"]
