@@ -31,10 +31,11 @@ from streaming_bls.simulation.user import token_answers
 from streaming_bls.weights.random import new_random
 
 EVENTS = 2_000
-CANDIDATE_EVENTS = 500
+WARM_EVENTS = 3_000
+CANDIDATE_EVENTS = 300
 BATCH = 200
-RUNS = 20
-TRUTH_DRAWS = 5
+RUNS = 10
+TRUTH_DRAWS = 3
 ESTIMATORS = {"ips": "IPS", "self_normalised": "Self-normalised", "doubly_robust": "Doubly robust"}
 Row = dict[str, Any]
 
@@ -50,11 +51,18 @@ def logged(model: Learner, stream: Sequence[Example], user: User, seed: int) -> 
             return list(book.batches(with_silence=False))
 
 
-def candidate_from(model: Learner, task: TaskName) -> Learner:
-    candidate = build_learner(model.spec, model.state.export())
-    stream = generate("chat", task, CANDIDATE_EVENTS, seed=1000)
-    simulate(candidate, stream, SimulationSettings(in_flight=16), score_reference=False)
-    return candidate
+def taught(model: Learner, events: int, seed: int = 1000) -> Learner:
+    """A copy that has learned from sentences which no log here holds."""
+    copy = build_learner(model.spec, model.state.export())
+    stream = generate("chat", model.spec.task, events, seed)
+    simulate(copy, stream, SimulationSettings(in_flight=16), score_reference=False)
+    return copy
+
+
+def serving_and_candidate(task: TaskName, name: LearnerName) -> tuple[Learner, Learner]:
+    reference = generated_reference(task, LearningSettings(learner=name, bits=14))
+    serving = taught(reference, WARM_EVENTS, seed=1001)
+    return serving, taught(serving, CANDIDATE_EVENTS)
 
 
 def true_loss(learner: Learner, stream: Sequence[Example], answers: Answers) -> float:
@@ -80,8 +88,7 @@ def true_accuracy(learner: Learner, stream: Sequence[Example]) -> float:
 
 
 def estimates(task: TaskName, name: LearnerName, kind: UserKind) -> list[Row]:
-    model = generated_reference(task, LearningSettings(learner=name, bits=14))
-    candidate = candidate_from(model, task)
+    model, candidate = serving_and_candidate(task, name)
     runs: dict[Answers, list[tuple[LossEstimates, float]]] = {"sampled": [], "best": []}
     for seed in range(RUNS):
         stream = generate("chat", task, EVENTS, seed)
@@ -113,7 +120,7 @@ def _summary(runs: list[tuple[LossEstimates, float]]) -> Row:
 
 def bounds(task: TaskName, kind: UserKind) -> Row:
     model = generated_reference(task, LearningSettings(bits=14))
-    candidate, stream = candidate_from(model, task), generate("chat", task, EVENTS)
+    candidate, stream = taught(model, CANDIDATE_EVENTS), generate("chat", task, EVENTS)
     found = evaluate(candidate, logged(model, stream, honest_user(task, kind), 0)).bounds
     assert found is not None
     return {
