@@ -36,12 +36,12 @@ from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.scoresheet import score_policy
 from streaming_bls.storage.model_file import write_model
 
+# The generated corpus is for the short run, and is scored on its own stream.
 _CORPORA: dict[str, dict[str, Any]] = {
     "pos": {"dev": "ewt/dev"},
     "generated": {"reference": ("generated/news",), "stream": ("generated/chat",)}
     | {"dev": "generated/chat", "bits": 16},
 }
-_SCORE_TOLERANCE = 0.5
 _OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
 
@@ -55,6 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--corpus", choices=_CORPORA, default="pos")
     parser.add_argument("--rate", type=float, default=50, help="sentences a second")
     parser.add_argument("--resume-within", type=float, default=15, metavar="SECONDS")
+    parser.add_argument("--score-within", type=float, default=0.5, metavar="POINTS")
     parser.add_argument("--without", nargs="+", choices=SAFEGUARDS, default=[])
     parser.add_argument("--own-mounts", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
@@ -136,18 +137,18 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
     survivor, counts, findings = audit(stage.settings, stage.state, traffic.sent, traffic.promised)
     calm = simulate(scenario.learner, traffic.shown, replace(simulation, passes=1))
     scores = {
-        "held out, after faults": score_policy(survivor, scenario.dev).score,
-        "held out, calm": score_policy(scenario.learner, scenario.dev).score,
+        "final, after faults": score_policy(survivor, scenario.dev).score,
+        "final, calm": score_policy(scenario.learner, scenario.dev).score,
         "progressive, with faults": traffic.tally.score,
         "progressive, calm": calm.score,
     }
-    gap = abs(scores["held out, after faults"] - scores["held out, calm"])
+    gap = abs(scores["final, after faults"] - scores["final, calm"])
     every_wait_s = [each for waits in seconds.values() for each in waits]
     findings |= {
         "unanswered with a server up": unanswered,
         "policy version went back": sum(b < a for a, b in pairwise(stage.versions)),
         "exit status of serve": exit_status,
-        "final score is off": int(gap > _SCORE_TOLERANCE),
+        "final score is off": int(gap > options.score_within),
         "slow to resume": sum(each > options.resume_within for each in every_wait_s),
     }
     rows = [
