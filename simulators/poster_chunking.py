@@ -13,13 +13,13 @@ from simulators.rig import RESULTS, print_table, save
 
 POSTER = {"el": (7_500_000, 92.3), "pr": (4_700_000, 91.4), "ce": (5_900_000, 89.1)}
 POSTER_SUPERVISED = 93.5
-# Chosen on the dev set; `poster_tuning` shows the search.
+# Chosen on the dev set; `poster_tuning` searches round them.
 TUNED: dict[str, Settings] = {
     "el": {"learning_rate": 3e-3, "l2": 0.0},
     "pr": {"learning_rate": 3e-3, "l2": 0.0, "pair_feedback": "shifted"},
     "ce": {"learning_rate": 1e-3, "l2": 0.0, "clip": 0.5},
 }
-PLAIN_ITERATIONS = 2_000_000
+PLAIN_ITERATIONS = {"el": 2_000_000, "pr": 2_000_000, "ce": 1_000_000}
 DEFAULT_ITERATIONS = 1_000_000
 CHECK_EVERY = 50_000
 MILESTONE = 90.0  # The best check on a flat curve is chance, so speed is also measured to here.
@@ -68,9 +68,8 @@ def main() -> None:
 
     plain, curves = [], {}
     for learner, (iterations, published) in POSTER.items():
-        result = run(
-            problem, plain_form(learner), PLAIN_ITERATIONS, PLAIN_ITERATIONS // CHECK_EVERY
-        )
+        horizon = PLAIN_ITERATIONS[learner]
+        result = run(problem, plain_form(learner), horizon, horizon // CHECK_EVERY)
         curves[f"{learner}, plain"] = result.curve
         plain.append(
             {"Learner": learner, "Tuned": describe(result.settings)}
@@ -79,13 +78,9 @@ def main() -> None:
         )
     print_table("Plain form", plain)
 
-    defaults = []
-    for learner in POSTER:
-        checks = DEFAULT_ITERATIONS // CHECK_EVERY
-        result = run(problem, {"learner": learner}, DEFAULT_ITERATIONS, checks)
-        curves[f"{learner}, defaults"] = result.curve
-        defaults.append({"Learner": learner} | summary(result, test))
-    print_table("Defaults", defaults)
+    result = run(problem, {"learner": "el"}, DEFAULT_ITERATIONS, DEFAULT_ITERATIONS // CHECK_EVERY)
+    curves["el, defaults"], defaults = result.curve, summary(result, test)
+    print_table("el with its defaults", [defaults])
 
     tables = {"supervised": full, "plain": plain, "defaults": defaults}
     save("poster_chunking", tables | {"curves": curves})
