@@ -30,14 +30,17 @@ ROWS: dict[str, dict[str, Any]] = {
     "`bls`, local costs": {"learner": "bls", "local_costs": True},
     "`marginal`": {"learner": "marginal"},
 }
-EPSILONS = (0.05, 0.3, 0.6, 1.0)
-# These learners make one update a sentence, so batches cost them little and save most of the time.
-_SWEEP_IN_FLIGHT = 128
+EPSILONS = (0.1, 0.3, 0.6, 1.0)
+# Feedback comes this many sentences late, so that they go in batches: it saves most of the time.
+_IN_FLIGHT = 128
 
 
 def table_column(scenario: str, seeds: Sequence[int]) -> dict[str, str]:
     """Each row's mean, starred if it differs from Boltzmann's with p < 0.05 over the sentences."""
-    reports = {row: [run(scenario, seed=it, **ROWS[row]) for it in seeds] for row in ROWS}
+    reports = {
+        row: [run(scenario, seed=it, in_flight=_IN_FLIGHT, **ROWS[row]) for it in seeds]
+        for row in ROWS
+    }
     boltzmann = reports[BOLTZMANN]
     counts = {REFERENCE: [_reference_counts(report) for report in boltzmann]}
     counts |= {row: [report.counts for report in found] for row, found in reports.items()}
@@ -81,7 +84,7 @@ def figure_4(scenarios: Sequence[str], seeds: Sequence[int], path: Path) -> None
         figure.subplots(1, len(scenarios), squeeze=False)[0], scenarios, strict=True
     ):
         for learner in ("bls", "pg"):
-            fixed = {"learner": learner, "explorer": "epsilon", "in_flight": _SWEEP_IN_FLIGHT}
+            fixed = {"learner": learner, "explorer": "epsilon", "in_flight": _IN_FLIGHT}
             scores = [
                 [run(scenario, epsilon=epsilon, seed=seed, **fixed).score for seed in seeds]
                 for epsilon in EPSILONS
@@ -110,21 +113,19 @@ def _finish(figure: Figure, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*")
+    parser.add_argument("scenarios", nargs="*", default=["pos", "parse-weak", "np-weak"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--figures", type=Path, default=RESULTS, help="The folder for the plots.")
     options = parser.parse_args()
-    seeds, weak = range(options.seeds), options.scenarios or ["pos", "parse-weak", "np-weak"]
-    columns = {
-        name: table_column(name, seeds) for name in options.scenarios or [*weak, "parse", "np"]
-    }
+    seeds, scenarios = range(options.seeds), options.scenarios
+    columns = {name: table_column(name, seeds) for name in scenarios}
     table = [
         {"": row} | {name: columns[name][row] for name in columns} for row in (REFERENCE, *ROWS)
     ]
     print_table("Table 1", table)
     save("bls_paper", table)
-    figure_3(weak[0], seeds, options.figures / "bls-estimators.png")
-    figure_4(weak, seeds, options.figures / "bls-epsilon.png")
+    figure_3(scenarios[0], seeds, options.figures / "bls-estimators.png")
+    figure_4(scenarios, seeds, options.figures / "bls-epsilon.png")
 
 
 if __name__ == "__main__":

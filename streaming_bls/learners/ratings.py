@@ -27,7 +27,7 @@ _OBSERVED, _EXPECTED = range(2)
 _MEMORY_EVENTS = 2_000
 _MOST_LEVELS = 11  # A stream with more distinct losses than this is read as exact.
 _CARELESS = 0.1  # The share of stars and thumbs taken to be given at random.
-_OUTLIER = 1e-4  # The likelihood of an exact loss that no count of errors explains.
+_OUTLIER = 1e-6  # The likelihood of an exact loss that no count of errors explains.
 
 Numbers = NDArray[np.float64]
 
@@ -42,7 +42,7 @@ class Reading(NamedTuple):
 
 
 READINGS = {
-    "tag": Reading(spread=0.05, strength=1.0, harshest=9.0),
+    "tag": Reading(spread=0.02, strength=0.8, harshest=9.0),
     "chunk": Reading(spread=0.5, strength=0.3, harshest=0.7),
     "parse": Reading(spread=0.1, strength=0.3, harshest=0.7),
 }
