@@ -6,7 +6,7 @@ import { prepareForm, readForm, submitOnEnter } from "./question.js";
 import { Words, valuesOf } from "./words.js";
 
 const RATINGS = { Useless: 1, Poor: 0.75, Fair: 0.5, Good: 0.25, Perfect: 0 };
-const PATIENCE_MS = 8000;
+const PATIENCE_MS = 30_000;
 // Under traffic, others' events move the count too, so ours may still be on its way.
 const BUSY_LOOP_MS = 500;
 
