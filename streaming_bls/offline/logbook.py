@@ -7,6 +7,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.decision import Judged
 from streaming_bls.learners.base import Learner
@@ -45,7 +47,7 @@ class Logbook:
             raise FileError(store.location, "these snapshots are of another --kafka or --name")
         self._spans, self._subjects = selection.spans_left_out(), set(selection.without_subject)
         self._subjects_seen: set[str] = set()
-        self._start = self._reached = 0
+        self._start = self._reached = Cursor()
         self._oldest_ms: int | None = None  # Set if what came before has been pruned.
         self._changes: list[str] = []  # What operators and the guard did to the model.
         self.left_out: Counter[str] = Counter()
@@ -68,23 +70,23 @@ class Logbook:
                 f"the loop does {old.task} with {old.columns} input columns, and the model does "
                 f"{new.task} with {new.columns}"
             )
-        self._start = self._reached = self._offset_learned(stored)
+        self._start = self._reached = self._place_of(stored)
         return stored.learner
 
     def bookmark(self) -> dict[str, Any]:
         """For the file of a model that has learned the batches so far."""
-        return {"replayed": {"log": self._identity, "cursor": {"offset": self._reached}}}
+        return {"replayed": {"log": self._identity, "cursor": msgspec.to_builtins(self._reached)}}
 
     def batches(self, *, with_silence: bool) -> Iterator[list[Judged]]:
         """The chosen events, in the order that the loop learned them.
 
         Silence is a window that closed with no feedback, under `--accept-silence`.
         """
-        oldest = cursor_at(self._log, 0).offset
-        start = Cursor(max(oldest, self._start), parent=None)
-        with closing(read_journal(self._log, start)) as entries:
+        oldest = cursor_at(self._log, 0)
+        pruned = oldest.offset > self._start.offset
+        with closing(read_journal(self._log, oldest if pruned else self._start)) as entries:
             for entry in entries:
-                if oldest > self._start and self._oldest_ms is None:
+                if pruned and self._oldest_ms is None:
                     self._oldest_ms = entry.time_ms
                 if isinstance(entry.body, Restore | Retune):
                     cause = entry.body.cause if isinstance(entry.body, Restore) else "retune"
@@ -93,14 +95,14 @@ class Logbook:
                 elif isinstance(entry.body, Batch):
                     chosen = (self._choose(each, with_silence) for each in entry.body.joined)
                     if events := [event for event in chosen if event is not None]:
-                        self._reached = entry.offset + 1
+                        self._reached = Cursor(entry.offset + 1, parent=entry.offset)
                         yield events
         for remark in self._remarks():
             self._report(remark)
 
     def _remarks(self) -> list[str]:
         remarks = [f"Left out {count:,} events {why}." for why, count in self.left_out.items()]
-        if self._start:
+        if self._start.offset:
             remarks.append("Began after the feedback that the model has already learned.")
         if self._oldest_ms is not None:
             remarks.append(
@@ -138,11 +140,11 @@ class Logbook:
             self._subjects_seen |= names
         return unwanted
 
-    def _offset_learned(self, stored: Stored) -> int:
+    def _place_of(self, stored: Stored) -> Cursor:
         match stored.extra.get("ledger") or stored.extra.get("replayed"):
-            case {"log": self._identity, "cursor": {"offset": int(offset)}}:
-                return offset
-        return 0
+            case {"log": self._identity, "cursor": cursor}:
+                return msgspec.convert(cursor, Cursor)
+        return Cursor()
 
 
 def _written(time_ms: int) -> str:

@@ -71,6 +71,16 @@ def test_a_replay_can_be_continued(vandalised, out):
     assert weights(read_model(out).learner) == weights(loop.learner)
 
 
+def test_a_command_just_after_the_last_batch_hides_no_feedback(stepped, out):
+    loop = stepped()
+    loop.play(chat()[:20], HONEST)
+    assert run("replay", loop, out) == 0
+    loop.control.pin("0")
+    loop.play(chat()[20:40], HONEST)
+    assert run("replay", loop, out, "--model", out) == 0
+    assert weights(read_model(out).learner) == weights(loop.learner)
+
+
 def test_what_a_replay_cannot_know_is_said(vandalised, out, capsys):
     loop, _, came = vandalised
     loop.control.rollback("0")
