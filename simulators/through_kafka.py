@@ -12,8 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import confluent_kafka
 import msgspec
-from confluent_kafka import Producer as ConfluentProducer
 from msgspec.structs import replace
 
 from deploy.kafka.broker import Broker
@@ -50,7 +50,9 @@ LIST_SIZE = 20
 
 def confluent_producer(log: LogSettings) -> Producer:
     """What any application could write: one JSON event a record, keyed as it likes."""
-    producer = ConfluentProducer({"bootstrap.servers": log.kafka, "compression.type": "zstd"})
+    producer = confluent_kafka.Producer(
+        {"bootstrap.servers": log.kafka, "compression.type": "zstd"}
+    )
 
     def produce(events: list[Feedback]) -> None:
         for event in events:
