@@ -123,6 +123,20 @@ def test_the_curve_outcomes_and_snapshots_are_live(visit, tagger):
     expect(page.locator("#curve-note")).to_contain_text("Mean loss")
 
 
+def test_an_alarm_of_the_guard_is_announced(visit, tagger):
+    def with_alarm(route):
+        overview = route.fetch().json()
+        overview["guard"]["alarms"] = ["worse"]
+        route.fulfill(json=overview)
+
+    page = visit(tagger)
+    expect(page.locator("#policy")).to_contain_text("trusting")
+    expect(page.locator("#alarm")).to_be_hidden()
+    page.route("**/v1/overview", with_alarm)
+    expect(page.get_by_role("alert")).to_contain_text("worse than the trusted one")
+    page.unroute_all(behavior="wait")
+
+
 def test_themes_and_a_phone(visit, tagger):
     page = visit(tagger)
     light, dark = "rgb(244, 245, 243)", "rgb(14, 18, 20)"
