@@ -48,6 +48,8 @@ class Connector:
     def reaching(self) -> Iterator[None]:
         try:
             yield
+        except KeyError as error:  # The client's way to say that it has not yet heard of one.
+            raise LogUnavailableError(f"Kafka at {self._address}: no partition {error}") from error
         except (KafkaError, OSError) as error:
             raise LogUnavailableError(f"Kafka at {self._address}: {error}") from error
 

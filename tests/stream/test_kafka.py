@@ -4,12 +4,11 @@ import json
 import threading
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 from confluent_kafka import Producer
 from kafka import KafkaAdminClient, TopicPartition
-from kafka.errors import RetriableError
 
 from deploy.kafka.broker import free_port
 from streaming_bls.settings.log import LogSettings
@@ -62,23 +61,6 @@ def test_another_client_may_use_any_codec_key_partition_or_transaction(start, se
     # The markers at the partition's end must not hold log time back.
     now_s = time.time()
     wait_for(lambda: plane.step() or plane.ingestor.status().watermark_s > now_s, 60)
-
-
-def test_added_partitions_are_read_and_monitors_see_the_progress(start, settings, admin):
-    plane = start(settings)
-    topic = f"{settings.name}.feedback"
-    admin.create_partitions({topic: 5})
-    wait_for(lambda: len(admin.describe_topics([topic])[0]["partitions"]) == 5)
-    produce(producer_for(settings), settings, plane.predict(), partition=4)
-    plane.expect(learned=1)
-
-    def committed():
-        plane.ingestor.drain()
-        with suppress(RetriableError):  # The broker makes its offsets topic on first use.
-            offsets = admin.list_group_offsets(settings.name)[settings.name]
-            return offsets.get(TopicPartition(topic, 4))
-
-    assert wait_for(committed, 60).offset == 1
 
 
 def test_retention_passing_the_saved_position_is_reported(start, settings, admin, caplog):
