@@ -8,7 +8,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
 
 if TYPE_CHECKING:
-    from streaming_bls.client import Client
+    from streaming_bls.client import Client, UnavailableError
     from streaming_bls.model import Model
 
 __all__ = [
@@ -21,9 +21,14 @@ __all__ = [
     "Request",
     "SettingsError",
     "StreamingBlsError",
+    "UnavailableError",
 ]
 # Imported on first use: an application that only has a client should not wait for numba.
-_HEAVY = {"Client": "streaming_bls.client", "Model": "streaming_bls.model"}
+_HEAVY = {
+    "Client": "streaming_bls.client",
+    "UnavailableError": "streaming_bls.client",
+    "Model": "streaming_bls.model",
+}
 
 
 def __getattr__(name: str) -> Any:

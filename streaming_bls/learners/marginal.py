@@ -117,7 +117,9 @@ def _learn_sentence(
     # With P the probability of the output, the gradient of log(1 - P) is that of log P, times this.
     scale = -_odds(lattice, nodes) if rejected else 1.0
     for node in range(nodes):
-        if abs(scale) * _disagreement(lattice, node) > SKIP_BELOW:
+        # Among many untried labels, crossing out the best moves little, and still matters.
+        enough = min(SKIP_BELOW, lattice.nodes[node].favourite / 2)
+        if abs(scale) * _disagreement(lattice, node) > enough:
             _move_to_posterior(lesson, evidence, lattice, node, scale, trials)
     if not rejected:
         update_lexicon(search, evidence, sentence)

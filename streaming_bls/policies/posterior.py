@@ -28,6 +28,7 @@ NODE = np.dtype(
         ("forward", "f8"),  # The probability of getting here, given the evidence so far.
         ("support", "f8"),  # Of the evidence that the next action bears on.
         ("agreement", "f8"),  # The policy's probability of the actions that cost least.
+        ("favourite", "f8"),  # And of its best action.
         ("future", "f8"),  # Of the evidence after that action, on average.
         ("mass", "f8"),  # The posterior probability of passing through.
         ("signature", "i8"),
@@ -114,11 +115,11 @@ def weigh_actions(
     score(search, scorer, node)
     softmax(scorer.scores, mask, scorer.sharpness, policy)
     search.system.costs(search.states, node, evidence, posterior)
-    highest = splat(-1e30)
+    highest, favourite = splat(-1e30), splat(0)
     for start in range(0, len(mask), LANES):
         gain = (load(mask, start) - splat(1)) * splat(1e30) - load(posterior, start)
         store(posterior, start, gain)
-        highest = maximum(highest, gain)
+        highest, favourite = maximum(highest, gain), maximum(favourite, load(policy, start))
     least_cost, mass = -largest(highest), splat(0)
     for start in range(0, len(mask), LANES):
         weight = load(policy, start) * exp(load(posterior, start) + splat(least_cost))
@@ -127,7 +128,7 @@ def weigh_actions(
     agreement = total(mass)
     for start in range(0, len(mask), LANES):
         store(posterior, start, load(posterior, start) * splat(1 / agreement))
-    lattice.nodes[node].agreement = agreement
+    lattice.nodes[node].agreement, lattice.nodes[node].favourite = agreement, largest(favourite)
     lattice.nodes[node].support = agreement * (
         math.exp(-min(least_cost, 200.0)) if least_cost else 1
     )

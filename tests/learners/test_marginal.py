@@ -74,6 +74,11 @@ def test_a_cold_start_learns_from_marks_alone():
     assert play(blank("tag", labels)).summary()["final_score"] > 85
 
 
+def test_a_cold_start_works_through_many_labels():
+    learner = blank("tag", [f"{number:02}" for number in range(80)])
+    assert teach(learner, "word", "79", Feedback("0", wrong=[0]), rounds=100)
+
+
 def teach(learner, word, label, feedback, rounds):
     for _ in range(rounds):
         decision = decide(learner, [Input([word])])[0]
