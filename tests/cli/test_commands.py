@@ -31,7 +31,7 @@ def test_the_manual_lists_the_settings_that_exist():
 
 @pytest.mark.parametrize(
     ("task", "metric", "suffix"),
-    [("tag", "accuracy", ".txt"), ("chunk", "f1", ".jsonl")],
+    [("tag", "accuracy", ".txt"), ("chunk", "f1", ".jsonl"), ("parse", "uas", ".conllu")],
 )
 def test_train_predict_evaluate_and_simulate_agree(cli, task, metric, suffix):
     news, chat, own = (Path(name + suffix) for name in ("news", "chat", "own"))
@@ -61,8 +61,8 @@ def test_a_model_can_start_from_labels_alone(cli):
         assert (report["reference_score"], report["final_score"]) == (50, 100)
 
 
-@pytest.mark.parametrize("learner", ["marginal", "dagger"])
-def test_a_learner_gets_feedback_that_it_takes(cli, learner):
+@pytest.mark.parametrize("learner", ["marginal", "bls", "lols", "pg", "dagger", "el", "pr", "ce"])
+def test_every_learner_gets_feedback_that_it_takes(cli, learner):
     report = cli(f"{TAG} --learner {learner} --epochs 1 --played played.jsonl --json").json
     assert report["learned"] == 400 and report["updates"] > 0
     assert ("pair" in json.loads(Path("played.jsonl").read_text().splitlines()[0])) == (
@@ -81,11 +81,7 @@ def test_flags_override_a_scenario_and_each_stream_file_is_scored(cli):
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize(
-    "scenario",
-    [SCENARIOS / f"{name}.toml" for name in ("pos", "np", "np-weak", "ner", "drift")],
-    ids=lambda path: path.stem,
-)
+@pytest.mark.parametrize("scenario", sorted(SCENARIOS.glob("*.toml")), ids=lambda path: path.stem)
 def test_the_standard_scenarios_run(cli, data_folder, monkeypatch, scenario):
     monkeypatch.setenv("STREAMING_BLS_DATA", str(data_folder))
     line = "simulate --reference-sentences 20 --stream-sentences 300 --json"
