@@ -1,5 +1,6 @@
 """`serve` as a user runs it: a process, with an embedded Ray."""
 
+import json
 import os
 import signal
 from ipaddress import ip_address
@@ -11,6 +12,7 @@ import urllib3
 from streaming_bls.client import Client
 from streaming_bls.corpora.generated import generate
 from streaming_bls.settings.serving import ServingSettings
+from tests.support.kafka import kafka  # noqa: F401
 from tests.support.serving import (
     Serve,
     metric,
@@ -129,6 +131,28 @@ class TestARunningLoop:
         assert len(processes) > len(ROLES)
         serve.process.kill()
         wait_for(lambda: not still_running(processes), 60)
+
+
+def test_sigterm_drains_and_a_restart_resumes_on_kafka(tmp_path, model, kafka):  # noqa: F811
+    flags = ["--state", tmp_path / "state", "--kafka", kafka.address, "--name", tmp_path.name]
+    with Serve(tmp_path, "--model", model, "--log-timeout", 30, *flags) as first:
+        client, processes = Client(first.url), first.processes()
+        before = teach(client, STREAM)
+        os.killpg(first.process.pid, signal.SIGTERM)  # As `kill %1` does.
+        assert first.process.wait(120) == 0
+    assert "Traceback" not in first.output
+    assert "not confirmed" not in first.output
+    wait_for(lambda: not still_running(processes), 60)
+
+    other = run("serve", "--model", reference_file(tmp_path, seed=5), "--port", 0, *flags)
+    assert other.returncode == 2
+    assert "import" in other.stderr
+
+    with Serve(tmp_path, "--model", model, "--log-timeout", 30, *flags) as second:
+        assert "Resuming from snapshot" in second.output
+        status = json.loads(run("status", "--url", second.url, "--json").stdout)
+        assert status["feedback"]["learned"] == status["feedback"]["received"] == 600
+        assert teach(Client(second.url), STREAM) < 0.8 * before
 
 
 @pytest.mark.parametrize(
