@@ -1,5 +1,6 @@
 """The event log on Apache Kafka."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -145,7 +146,7 @@ class KafkaLog(EventLog):
                 with suppress(errors.KafkaError):
                     self._producer.close(timeout=1)
             if self._surveyor is not None:
-                self._surveyor.close(autocommit=False, timeout_ms=1_000)
+                _close(self._surveyor)
             self._producer = self._surveyor = None
 
     @contextmanager
@@ -213,7 +214,7 @@ class _KafkaReader(Reader):
         self._assigned = places
 
     def close(self) -> None:
-        self._consumer.close(autocommit=False, timeout_ms=1_000)
+        _close(self._consumer)
 
     def _skip_gaps(self, places: list[TopicPartition]) -> None:
         for place, first in self._consumer.beginning_offsets(places).items():
@@ -231,3 +232,13 @@ def _require_config(admin: KafkaAdminClient, name: str) -> None:
         result = admin.alter_configs([ConfigResource("topic", name, wrong)], incremental=True)
         if (outcome := result["topic"][name]) != "OK":
             raise SettingsError(f"the topic {name} needs {wrong}, which failed: {outcome}")
+
+
+def _close(consumer: KafkaConsumer) -> None:
+    """The client logs the requests that closing cuts off as errors, some with a traceback."""
+    client_log = logging.getLogger("kafka.net.selector")
+    client_log.disabled = True
+    try:
+        consumer.close(autocommit=False, timeout_ms=1_000)
+    finally:
+        client_log.disabled = False

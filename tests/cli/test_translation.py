@@ -18,7 +18,10 @@ def test_a_translator_and_a_reranker_of_its_lists_learn_from_the_command_line(cl
     assert len(cli(f"predict --model a.model {system.stream}").out.splitlines()) == 300
     translated = cli(f"simulate --model a.model --stream {system.stream} --passes 3 --json").json
     assert translated["metric"] == "bleu"
-    assert translated["final_score"] > translated["reference_score"] == frozen["score"]
+    assert translated["final_score"] > max(translated["reference_score"], frozen["score"])
+    # BLEU's smoothing depends on the corpus's size, so only a single pass scores the same.
+    once = cli(f"simulate --model a.model --stream {system.stream} --json").json
+    assert once["reference_score"] == frozen["score"]
 
     assert cli(f"nbest --model a.model {system.stream} --size 20 --out lists").status == 0
     pairs = system.stream.read_text("utf-8").splitlines()
