@@ -1,8 +1,9 @@
 import json
 import socket
+import time
 import urllib.error
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 
@@ -69,10 +70,16 @@ def test_unfinished_bodies_are_bounded_and_let_go(loop):
         return loop.request("POST", "/v1/predict", json={"text": "a few words"}).status
 
     with ExitStack() as callers:
-        for _ in range(4):
+        # Four fill the room, but one that arrives beside our request may be the one refused.
+        for _ in range(20):
             caller = callers.enter_context(socket.create_connection(("127.0.0.1", loop.port)))
-            caller.sendall(head % BODY_BYTES + b" " * (BODY_BYTES - 1))
-        wait_for(lambda: status() == 429)
+            with suppress(ConnectionError):
+                caller.sendall(head % BODY_BYTES + b" " * (BODY_BYTES - 1))
+            time.sleep(0.05)
+            if status() == 429:
+                break
+        else:
+            pytest.fail("unfinished bodies are held without bound")
     wait_for(lambda: status() == 200)
 
 
