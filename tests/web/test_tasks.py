@@ -28,7 +28,7 @@ def translator(folder):
     ("make", "asked", "field", "said"),
     [
         (lambda _: small_reference("parse"), TAGGED, "heads", {"corrections": {0: 2}}),
-        (lambda _: small_reference(learner="bls"), {"text": "He runs"}, "labels", {"loss": 0.5}),
+        (lambda _: small_reference(learner="bls"), {"text": "He runs"}, "labels", {"wrong": [0]}),
         (ranker, {"candidates": CANDIDATES}, "pair", {"preferred": "b"}),
         (translator, {"text": "un mot"}, "translation", {"loss": 0.5}),
     ],
