@@ -55,7 +55,7 @@ def learn_seconds(learner: Learner, batches: Batches) -> tuple[float, float]:
         events = []
         for example, (output, _) in zip(batch, outputs, strict=True):
             tally.add(example, output)
-            if feedback := user.judge("0", example, output, None, output.confidence):
+            if feedback := user.judge("0", example, output):
                 events.append((Decision("0", 0, example.input, output), feedback))
         start = time.process_time()
         learner.learn(events)

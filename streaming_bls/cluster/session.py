@@ -30,10 +30,11 @@ _CONNECT_S = 10
 _LONGEST_TEMPORARY_ROOT = 20
 # Ray keeps the first token that a process sees, so all of its embedded sessions share one.
 _TOKEN = secrets.token_hex(32)
-_NO_REPORTS = {
+_ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_DEDUP_LOGS": "0",  # Ray would hold back an error that differs from the last by a number.
 }
 
 
@@ -44,7 +45,7 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         yield
         return
     with ExitStack() as stack:
-        stack.enter_context(_environment(_NO_REPORTS))
+        stack.enter_context(_environment(_ALWAYS))
         with _own_sigterm_handler():
             if address is None:
                 _start_embedded(stack)
@@ -60,7 +61,7 @@ def private_environment(home: Path) -> dict[str, str]:
     configuration in its home directory does, so this writes an empty one into `home`.
     """
     (home / "ray_bootstrap_config.yaml").write_text("{}")
-    return _NO_REPORTS | {
+    return _ALWAYS | {
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

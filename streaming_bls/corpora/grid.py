@@ -1,5 +1,6 @@
 """What the formats with one token a row have in common."""
 
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -24,10 +25,14 @@ class Layout(NamedTuple):
 
 def example_of(source: Source, rows: list[Row], layout: Layout) -> Example:
     columns = list(zip(*(row.fields for row in rows), strict=False))
-    inputs = [list(columns[at]) for at in layout.inputs]
-    example = Example(Input(list(columns[layout.token]), inputs))
+
+    def column(at: int) -> list[str]:
+        # With one copy of each string, a corpus takes a fraction of the memory.
+        return list(map(sys.intern, columns[at]))
+
+    example = Example(Input(column(layout.token), [column(at) for at in layout.inputs]))
     if source.labelled and layout.label is not None:
-        example.labels = list(columns[layout.label])
+        example.labels = column(layout.label)
     if source.labelled and layout.head is not None:
         example.heads = [head_of(source, row.fields[layout.head], row.line) for row in rows]
     return example

@@ -3,10 +3,15 @@
 These are stored in the event log as arrays, so a new field goes last and has a default.
 """
 
+import struct
+
 from msgspec import Struct
 
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate
+
+# As floats, confidences would be half of the log and much of the time spent reading it.
+CONFIDENCE, CONFIDENCE_STEPS = "<u2", 10_000
 
 
 class Input(Struct, array_like=True, gc=False):
@@ -25,13 +30,19 @@ class Output(Struct, array_like=True, gc=False):
     heads: list[int] | None = None
     ranking: list[int] | None = None  # Indices of candidates, the chosen one first.
     translation: str | None = None
-    confidence: list[float] | None = None
+    packed_confidence: bytes = b""  # Each token's, in `CONFIDENCE_STEPS`, as a `CONFIDENCE`.
     derivation: list[int] | None = None  # Transitions or rules, where the output leaves them open.
     explored: bool = False  # Whether chance had a say in it.
     log_probability: float = 0.0  # Of the action at `step`; with no step, of the whole output.
     step: int | None = None  # Where a search learner deviated.
     step_probability: float = 1.0  # Of choosing that step, given that it deviated.
     reference_rollout: bool = False  # Whether the reference policy took over after that step.
+
+    @property
+    def confidence(self) -> list[float] | None:
+        packed = self.packed_confidence
+        steps = struct.unpack_from(f"<{len(packed) // 2}H", packed)
+        return [step / CONFIDENCE_STEPS for step in steps] or None
 
 
 class Decision(Struct, array_like=True, gc=False):

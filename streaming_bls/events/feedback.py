@@ -75,6 +75,8 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     @property
     def judges_tokens(self) -> bool:
         """Whether there is more here than a loss. `"wrong": []` beside a loss above 0 is not."""
+        if self.wrong or (self.wrong is not None and not self.loss):  # The usual case, quickly.
+            return True
         if self.loss and not self.names_errors and not self.right:
             return False
         return self._mentions_tokens()

@@ -4,14 +4,14 @@ import numpy as np
 
 from streaming_bls.compiled import inlined
 
-_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inlined
 def mix(state: np.uint64 | int, value: np.uint64 | int) -> np.uint64:
     """Fold one more value into a hash. The order of values matters."""
-    mixed = (np.uint64(state) + np.uint64(value) + np.uint64(1)) * _MULTIPLIER
-    return (mixed ^ (mixed >> np.uint64(29))) * _MULTIPLIER
+    mixed = (np.uint64(state) + np.uint64(value) + np.uint64(1)) * MULTIPLIER
+    return (mixed ^ (mixed >> np.uint64(29))) * MULTIPLIER
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""Feature templates: written as text, and evaluated on search states by one kernel.
+"""Feature templates: written as text, and compiled to the arrays that `extraction` reads.
 
 A state is a row of integers. A template joins up to three atoms with spaces:
 
@@ -10,48 +10,46 @@ A template that reads `tag` (an input column) or `coarse` (its first character) 
 each column. Changing a task's templates changes what stored weights mean: see `Spec`.
 """
 
+import hashlib
 import re
-import zlib
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined
-from streaming_bls.features.words import (
-    ATTRIBUTES,
-    CONFIRMED,
-    FORM,
-    LOWER,
-    column_attribute,
-    word_row,
-)
+from streaming_bls.features.words import ATTRIBUTES, CONFIRMED, FORM, LOWER, column_attribute
 
 # Every state begins with these fields. Tokens are numbered through the whole batch.
 POSITION, FIRST, END = range(3)
 NO_TOKEN = -1
-_VALUE = -1  # In place of an attribute: the field itself.
+VALUE = -1  # In place of an attribute: the field itself.
+REACH = 3  # The largest offset.
 _PARTS = 3
-_ATOM = re.compile(r"(?P<near>\w+)\[(?P<offset>[+-]?\d)]|(?P<field>\w+)(?:\.(?P<attribute>\w+))?")
-_FIRST, _SECOND, _THIRD = np.array(
-    [0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93], np.uint64
-)
+_ATOM = re.compile(r"(?P<near>\w+)\[(?P<offset>-?[0-3])]|(?P<field>\w+)(?:\.(?P<attribute>\w+))?")
 
-Atom = tuple[int, int, int]  # Field, offset, attribute.
+
+class Atom(NamedTuple):
+    field: int
+    offset: int
+    attribute: int
+    factor: int  # A template's hash sums its atoms' values, each times its own factor.
+
+
+_NOTHING = Atom(POSITION, 0, FORM, 0)
 
 
 class Templates(NamedTuple):
-    """The first `fixed` templates read the position alone, so their scores can be reused.
+    """The first `fixed` templates read the position alone, so their scores can be reused."""
 
-    They read the atoms up to `fixed_atoms`; the others read the rest. Atom 0 is always zero.
-    """
-
-    atoms: NDArray[np.int32]
-    parts: NDArray[np.uint32]  # For each template, its three atoms and its seed.
+    # Fixed templates that differ by a shift have one seed, and their own places among eight rows.
+    # So a word's features as it passes through the window share cache lines.
+    seeds: NDArray[np.uint32]  # For each template, its seed and its place.
+    near: NDArray[np.int32]  # For each template, three atoms at offsets from the position.
+    atoms: NDArray[np.int32]  # The atoms that read other fields.
+    parts: NDArray[np.uint32]  # For each template after the fixed ones, three of those.
     paces: NDArray[np.float32]  # For each template, a factor on the learning rate.
     fixed: int
-    fixed_atoms: int
 
 
 def compile_templates(
@@ -67,31 +65,49 @@ def compile_templates(
             tag, coarse = column_attribute(column), column_attribute(column, coarse=True)
             names = {**attributes, "tag": tag, "coarse": coarse}
             parsed[f"{text}/{column}"] = [_atom(part, fields, names) for part in text.split()]
-    fixed = [name for name, used in parsed.items() if all(atom[0] == POSITION for atom in used)]
-    atoms: list[Atom] = [(POSITION, 0, _VALUE)]
-    parts, paces, boundaries = [], [], []
-    for group in (fixed, [name for name in parsed if name not in fixed]):
-        start = len(atoms)
-        atoms += sorted({atom for name in group for atom in parsed[name]})
-        for name in group:
-            indices = [atoms.index(atom, start) for atom in parsed[name]]
-            parts.append([*indices, *[0] * (_PARTS - len(indices)), zlib.crc32(name.encode())])
-            paces.append(_pace(parsed[name]))
-        boundaries.append(len(atoms))
+    far = {name: [it for it in used if it.field != POSITION] for name, used in parsed.items()}
+    order = sorted(parsed, key=lambda name: bool(far[name]))
+    atoms = [_NOTHING, *sorted({atom for used in far.values() for atom in used})]
+    parts = [[atoms.index(it) for it in _filled(far[name])] for name in order if far[name]]
+    near, seeds = [], []
+    for name in order:
+        shift, shape = _shape([it for it in parsed[name] if it.field == POSITION])
+        near.append(_filled([it._replace(offset=it.offset + shift) for it in shape]))
+        seeds.append([_checksum(parsed[name] if far[name] else shape), shift % 8])
     return Templates(
+        np.array(seeds, np.uint32),
+        np.array(near, np.int32),
         np.array(atoms, np.int32),
-        np.array(parts, np.uint32),
-        np.array(paces, np.float32),
-        len(fixed),
-        boundaries[0],
+        np.array(parts, np.uint32).reshape(-1, _PARTS),
+        np.array([_pace(parsed[name]) for name in order], np.float32),
+        len(order) - len(parts),
     )
+
+
+def _shape(near: list[Atom]) -> tuple[int, list[Atom]]:
+    """A template's lowest offset, and its atoms from there: the same wherever it is shifted to."""
+    shift = min((atom.offset for atom in near), default=0)
+    return shift, sorted(_new_atom(POSITION, it.offset - shift, it.attribute) for it in near)
+
+
+def _new_atom(field: int, offset: int, attribute: int) -> Atom:
+    return Atom(field, offset, attribute, _checksum([field, offset, attribute]) >> 1 | 1)
+
+
+def _checksum(numbers: Sequence[int] | Sequence[Atom]) -> int:
+    digest = hashlib.blake2s(np.array(numbers, "<i4").tobytes(), digest_size=4).digest()
+    return int.from_bytes(digest, "little")
+
+
+def _filled(atoms: list[Atom]) -> list[Atom]:
+    return atoms + [_NOTHING] * (_PARTS - len(atoms))
 
 
 def _pace(atoms: list[Atom]) -> float:
     """What is specific to a word is seen seldom, and has to be learned in few steps."""
-    if atoms in ([(POSITION, 0, FORM)], [(POSITION, 0, LOWER)]):
+    if [atom[:3] for atom in atoms] in ([(POSITION, 0, FORM)], [(POSITION, 0, LOWER)]):
         return 2.0
-    return 1.5 if any(attribute == CONFIRMED for _, _, attribute in atoms) else 1.0
+    return 1.5 if any(atom.attribute == CONFIRMED for atom in atoms) else 1.0
 
 
 def _atom(text: str, fields: Mapping[str, int], attributes: Mapping[str, int]) -> Atom:
@@ -99,38 +115,6 @@ def _atom(text: str, fields: Mapping[str, int], attributes: Mapping[str, int]) -
     if match is None:
         raise ValueError(f"{text!r} is not a template atom")
     if match["near"]:
-        return POSITION, int(match["offset"]), attributes[match["near"]]
-    attribute = attributes[match["attribute"]] if match["attribute"] else _VALUE
-    return fields[match["field"]], 0, attribute
-
-
-@inlined
-def read_atoms(
-    atoms: NDArray[np.int32],
-    attributes: NDArray[np.uint64],
-    state: NDArray[np.int32],
-    out: NDArray[np.uint64],
-) -> None:
-    first, end = state[FIRST], state[END]
-    for index in range(len(out)):
-        value = state[np.uint32(atoms[index, 0])] + atoms[index, 1]
-        if atoms[index, 2] == _VALUE:
-            out[index] = value + 3
-        else:
-            row = word_row(attributes, first, end, value)
-            out[index] = attributes[np.uint32(row), np.uint32(atoms[index, 2])]
-
-
-@inlined
-def hash_templates(
-    parts: NDArray[np.uint32], atoms: NDArray[np.uint64], bits: int, out: NDArray[np.uint32]
-) -> None:
-    """The row of each template in a table of 2^bits rows."""
-    shift = np.uint64(64 - bits)
-    for index in range(len(out)):
-        joined = (
-            (atoms[parts[index, 0]] + np.uint64(parts[index, 3])) * _FIRST
-            + atoms[parts[index, 1]] * _SECOND
-            + atoms[parts[index, 2]] * _THIRD
-        )
-        out[index] = (joined ^ (joined >> np.uint64(32))) * _FIRST >> shift
+        return _new_atom(POSITION, int(match["offset"]), attributes[match["near"]])
+    attribute = attributes[match["attribute"]] if match["attribute"] else VALUE
+    return _new_atom(fields[match["field"]], 0, attribute)

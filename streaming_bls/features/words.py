@@ -6,16 +6,17 @@ from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, kernel
 from streaming_bls.events.decision import Input
-from streaming_bls.features.hashing import mix
+from streaming_bls.features.hashing import MULTIPLIER
 
 FORM, LOWER, SHAPE = range(3)
 CONFIRMED, CROSSED = 3, 4  # Zero until the lexicon fills them in.
-PREFIX, SUFFIX = 5, 9  # Of one character; longer ones follow each.
-_PREFIXES, _SUFFIXES = 4, 5
+PREFIX, SUFFIX = 5, 8  # Of one character; longer ones follow each.
+_PREFIXES, _SUFFIXES = 3, 5
 FIRST_COLUMN = SUFFIX + _SUFFIXES  # Each input column gives its value, then its first character.
 ATTRIBUTES = {
     "form": FORM,
@@ -29,6 +30,8 @@ ATTRIBUTES = {
 _SEPARATOR = "\0"
 _MARK = 1  # The shape of a combining mark, which leaves its letter's shape alone.
 _SHAPE_LENGTH = 6
+_BEFORE, _AFTER = 0x2545F491, 0x4F6CDD1D  # Every attribute of what lies outside a sentence.
+_ONE = np.uint64(1)  # Unsigned indices spare numba a check for negative ones.
 
 # For each code point, its folded form and its shape. Filled as characters are first seen.
 _characters = np.zeros((0x110000, 2), np.uint32)
@@ -40,7 +43,7 @@ class Words(NamedTuple):
     Two more rows stand for whatever lies before and after a sentence; see `word_row`.
     """
 
-    attributes: NDArray[np.uint64]
+    attributes: NDArray[np.uint32]
     starts: NDArray[np.int32]
 
 
@@ -50,35 +53,39 @@ def column_attribute(column: int, *, coarse: bool = False) -> int:
 
 def describe_words(inputs: Sequence[Input]) -> Words:
     """The attributes of inputs that all have tokens, and the same number of columns."""
-    starts = np.array([0, *accumulate([len(each.tokens) for each in inputs])], np.int32)
-    count, columns = int(starts[-1]), len(inputs[0].columns) if inputs else 0
-    attributes = np.empty((count + 2, column_attribute(columns)), np.uint64)
-    attributes[count], attributes[count + 1] = 2**40, 2**41
-    _describe_tokens(_code_points([each.tokens for each in inputs], count), _characters, attributes)
+    lists = [each.tokens for each in inputs]
+    starts = np.array([0, *accumulate(map(len, lists))], np.int32)
+    columns = len(inputs[0].columns) if inputs else 0
     for column in range(columns):
-        codes = _code_points([each.columns[column] for each in inputs], count)
-        _describe_column(codes, column_attribute(column), attributes)
+        lists += [each.columns[column] for each in inputs]
+    attributes = np.empty((starts[-1] + 2, column_attribute(columns)), np.uint32)
+    if not _describe(_code_points(lists), _characters, attributes):
+        cleaned = [[string.replace(_SEPARATOR, "\ufffd") for string in each] for each in lists]
+        _describe(_code_points(cleaned), _characters, attributes)
     return Words(attributes, starts)
 
 
 @inlined
-def word_row(attributes: NDArray[np.uint64], first: int, end: int, token: int) -> int:
+def word_row(attributes: NDArray[np.uint32], first: int, end: int, token: int) -> int:
     """The row of `token`, which may lie outside the sentence that spans `first` to `end`."""
     if token < first:
         return len(attributes) - 2
     return token if token < end else len(attributes) - 1
 
 
-def _code_points(sentences: list[list[str]], count: int) -> NDArray[np.uint32]:
+@inlined
+def word_slot(token: NDArray[np.uint32], rows: int) -> int:
+    """The row of a token's word in a table of words."""
+    return np.int64(token[LOWER]) * rows >> 32  # type: ignore[return-value]
+
+
+def _code_points(lists: list[list[str]]) -> NDArray[np.uint32]:
     """All the strings in NFC, each followed by a zero."""
-    text = _SEPARATOR.join([*map(_SEPARATOR.join, sentences), ""])
-    if text.count(_SEPARATOR) != count:
-        strings = (string for sentence in sentences for string in sentence)
-        text = "".join(string.replace(_SEPARATOR, "\ufffd") + _SEPARATOR for string in strings)
+    text = _SEPARATOR.join([*map(_SEPARATOR.join, lists), ""])
     if text.isascii():
-        return np.frombuffer(text.encode("utf-32-le"), np.uint32)
+        return np.frombuffer(text.encode("ascii"), np.uint8).astype(np.uint32)
     text = unicodedata.normalize("NFC", text)
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).copy()
     foreign = codes[codes > 127]
     for code in set(foreign[_characters[foreign, 1] == 0].tolist()):
         _classify(code)
@@ -107,42 +114,65 @@ for _code in range(128):
 
 
 @kernel
-def _describe_tokens(
-    codes: NDArray[np.uint32], characters: NDArray[np.uint32], attributes: NDArray[np.uint64]
-) -> None:
-    start = 0
-    for token in range(len(attributes) - 2):
-        out = attributes[token]
-        form = lower = shape = np.uint64(0)
-        end, last_shape, shapes = start, np.uint32(0), 0
-        while codes[end]:
-            folded, kind = characters[codes[end], 0], characters[codes[end], 1]
-            form, lower = mix(form, codes[end]), mix(lower, folded)
-            if kind != last_shape and kind != _MARK and shapes < _SHAPE_LENGTH:
-                shape, last_shape, shapes = mix(shape, kind), kind, shapes + 1
-            if end - start < _PREFIXES:
-                out[PREFIX + end - start] = lower
-            end += 1
-        for size in range(end - start, _PREFIXES):
-            out[PREFIX + size] = lower
-        suffix = np.uint64(0)
-        for size in range(_SUFFIXES):
-            if size < end - start:
-                suffix = mix(suffix, characters[codes[end - 1 - size], 0])
-            out[SUFFIX + size] = suffix
-        out[FORM], out[LOWER], out[SHAPE] = form, lower, shape
-        out[CONFIRMED] = out[CROSSED] = 0
-        start = end + 1
+def _describe(
+    codes: NDArray[np.uint32], characters: NDArray[np.uint32], attributes: NDArray[np.uint32]
+) -> bool:
+    """`codes` has the tokens, then each column. False if a string held a zero of its own."""
+    tokens, start = len(attributes) - 2, uint64(0)
+    for token in range(tokens):
+        start = _describe_token(codes, start, characters, attributes[token]) + _ONE
+    for at in range(FIRST_COLUMN, attributes.shape[1], 2):
+        for token in range(tokens):
+            value = uint64(0)
+            attributes[token, at + 1] = _kept(_extended(value, codes[start]))
+            while codes[start]:
+                value, start = _extended(value, codes[start]), start + _ONE
+            attributes[token, at], start = _kept(value), start + _ONE
+    for at in range(attributes.shape[1]):
+        attributes[tokens, at], attributes[tokens + 1, at] = _BEFORE, _AFTER
+    return start == len(codes)
 
 
-@kernel
-def _describe_column(codes: NDArray[np.uint32], at: int, attributes: NDArray[np.uint64]) -> None:
-    position = 0
-    for token in range(len(attributes) - 2):
-        attributes[token, at + 1] = mix(0, codes[position])
-        value = np.uint64(0)
-        while codes[position]:
-            value = mix(value, codes[position])
-            position += 1
-        attributes[token, at] = value
-        position += 1
+@inlined
+def _describe_token(
+    codes: NDArray[np.uint32], start: int, characters: NDArray[np.uint32], out: NDArray[np.uint32]
+) -> int:
+    """Returns the token's end. Only one branch depends on its length: each is mispredicted."""
+    form = lower = shape = uint64(0)
+    end, last_shape, shapes = start, np.uint32(0), 0
+    while codes[end]:
+        folded, kind = characters[codes[end], 0], characters[codes[end], 1]
+        form, lower = _extended(form, codes[end]), _extended(lower, folded)
+        is_new = (kind != last_shape) & (kind != _MARK) & (shapes < _SHAPE_LENGTH)
+        shape = _either(is_new, _extended(shape, kind), shape)
+        last_shape, shapes = _either(is_new, kind, last_shape), shapes + is_new
+        end += _ONE
+    out[FORM], out[LOWER], out[SHAPE] = _kept(form), _kept(lower), _kept(shape)
+    out[CONFIRMED] = out[CROSSED] = 0
+    prefix = suffix = uint64(0)
+    for size in range(_SUFFIXES):
+        within = start + uint64(size) < end
+        if size < _PREFIXES:
+            early = characters[codes[_either(within, start + uint64(size), end)], 0]
+            prefix = _either(within, _extended(prefix, early), prefix)
+            out[PREFIX + size] = _kept(prefix)
+        late = characters[codes[_either(within, end - uint64(size + 1), end)], 0]
+        suffix = _either(within, _extended(suffix, late), suffix)
+        out[SUFFIX + size] = _kept(suffix)
+    return end
+
+
+@inlined
+def _extended(state: int, code: int) -> int:
+    return (state + uint64(code)) * MULTIPLIER
+
+
+@inlined
+def _kept(state: int) -> int:
+    """The well-mixed half of a hash."""
+    return state >> uint64(32)
+
+
+@inlined
+def _either(condition: bool, yes: int, no: int) -> int:
+    return uint64(no) ^ ((uint64(yes) ^ uint64(no)) & (uint64(0) - uint64(condition)))

@@ -11,7 +11,7 @@ import numpy as np
 from numba import boolean, int32
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.compiled import inlined, kernel
 from streaming_bls.events.decision import Judged
 from streaming_bls.explorers.deviation import NO_STEP
 from streaming_bls.learners.cost_sensitive import CostSensitiveLearner
@@ -26,7 +26,13 @@ from streaming_bls.learners.costs import (
 from streaming_bls.learners.deviating import Logged, record_estimates, replay
 from streaming_bls.learners.lesson import Lesson
 from streaming_bls.policies.rollout import first_step
-from streaming_bls.policies.search import Scorer, Search, new_scorer, score
+from streaming_bls.policies.search import (
+    Scorer,
+    Search,
+    new_scorer,
+    prefetch_action,
+    score,
+)
 from streaming_bls.spec import Spec
 from streaming_bls.weights.rows import Row, best_action
 
@@ -72,6 +78,8 @@ def _study(lesson: Lesson, logged: Logged, estimator: Estimator) -> None:
         if not replay(lesson, logged, sentence):
             continue
         actions = logged.actions[first_step(search, sentence) : first_step(search, sentence + 1)]
+        for step, action in enumerate(actions):
+            prefetch_action(search, estimator.rho.table.values, step, action)
         if deviation.step != NO_STEP:
             rollout_policy = estimator.reference if deviation.by_reference else lesson.scorer
             estimate_costs(lesson, estimator, rollout_policy, actions, deviation.step, costs)
@@ -80,7 +88,7 @@ def _study(lesson: Lesson, logged: Logged, estimator: Estimator) -> None:
         update_regressors(search, estimator.rho, lesson.marks, actions)
 
 
-@inner
+@inlined
 def estimate_costs(
     lesson: Lesson,
     estimator: Estimator,
@@ -117,7 +125,7 @@ def _observed_cost(lesson: Lesson, rho: Regressors, step: int, action: int) -> f
     return predicted_cost(lesson.search, rho, step, action) if cost == UNKNOWN_COST else cost
 
 
-@inner
+@inlined
 def _roll_out(
     search: Search,
     estimator: Estimator,

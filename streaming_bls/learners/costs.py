@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.compiled import inlined, kernel
 from streaming_bls.features.templates import NO_TOKEN
 from streaming_bls.learners.lesson import Lesson, update_policy
-from streaming_bls.policies.search import Scorer, Search, begin, learn_at, score
+from streaming_bls.policies.search import Scorer, Search, begin, learn_at, score, score_action
 from streaming_bls.tasks.evidence import RIGHT, UNJUDGED, Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.rows import Row, best_action, fill
@@ -31,7 +31,7 @@ class Regressors(NamedTuple):
     gradient: Row
 
 
-@inner
+@inlined
 def update_one_against_all(lesson: Lesson, state: int, costs: Row) -> None:
     """Regress each legal action's score on its cost less the least cost. Overwrites `costs`."""
     search, scores = lesson.search, lesson.scorer.scores
@@ -48,13 +48,12 @@ def update_one_against_all(lesson: Lesson, state: int, costs: Row) -> None:
     update_policy(lesson, state, costs)
 
 
-@inner
+@inlined
 def predicted_cost(search: Search, regressors: Regressors, state: int, action: int) -> float:
     """An action that decides no token, such as SHIFT, can get no mark and costs nothing."""
     if search.system.decides(search.states, state, action)[0] == NO_TOKEN:
         return 0.0
-    score(search, regressors.scorer, state)
-    return min(max(1.0 - regressors.scorer.scores[action], 0.0), 1.0)
+    return min(max(1.0 - score_action(search, regressors.table.values, state, action), 0.0), 1.0)
 
 
 @inlined
@@ -66,7 +65,7 @@ def marked_cost(search: Search, marks: Marks, state: int, action: int) -> float:
     return UNKNOWN_COST if marks.verdicts[token] == UNJUDGED else 1.0
 
 
-@inner
+@inlined
 def update_regressors(
     search: Search, regressors: Regressors, marks: Marks, actions: NDArray[np.int32]
 ) -> None:

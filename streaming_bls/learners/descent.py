@@ -86,7 +86,7 @@ def _step_rows(
     for row in rows:
         touch(target, row)
         if adagrad:
-            prefetch(squares[np.uint32(row)], 0)
+            prefetch(squares[np.uint32(row)].ctypes.data)
     for start in range(0, gradient.shape[1], LANES):
         for slot in range(len(rows)):
             row, entry = np.uint32(rows[slot]), load(gradient[slot], start)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner
+from streaming_bls.compiled import inlined
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.example import Example
@@ -132,7 +132,7 @@ class DeviatingLearner(SearchLearner):
         )
 
 
-@inner
+@inlined
 def replay(lesson: Lesson, logged: Logged, sentence: int) -> bool:
     """Rebuild the states that were played, in rows 0 and up, if this model could have."""
     search, system = lesson.search, lesson.search.system

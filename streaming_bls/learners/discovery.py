@@ -8,10 +8,9 @@ often the word is wrong, the more every other label gains: that is how an unseen
 
 import math
 
-from streaming_bls.compiled import inlined, inner
-from streaming_bls.features.hashing import row_of
+from streaming_bls.compiled import inlined
 from streaming_bls.features.templates import POSITION
-from streaming_bls.features.words import LOWER
+from streaming_bls.features.words import word_slot
 from streaming_bls.policies.search import Search
 from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.weights.rows import Row
@@ -23,7 +22,7 @@ _FLOOR = 0.002  # The probability that every label gains on a word that is alway
 _PATIENCE = 6.0  # The floor is at half height after this many failures.
 
 
-@inner
+@inlined
 def count_trials(search: Search, trials: Table, evidence: Evidence, sentence: int) -> None:
     """A row holds each label's successes, then each label's failures."""
     width = trials.values.shape[1] // 2
@@ -34,7 +33,7 @@ def count_trials(search: Search, trials: Table, evidence: Evidence, sentence: in
             touch(trials, row)
 
 
-@inner
+@inlined
 def favour_untried(
     search: Search, trials: Table, evidence: Evidence, state: int, posterior: Row
 ) -> None:
@@ -63,4 +62,4 @@ def favour_untried(
 
 @inlined
 def _row(search: Search, trials: Table, token: int) -> int:
-    return row_of(search.words.attributes[token, LOWER], len(trials.flags))
+    return word_slot(search.words.attributes[token], len(trials.flags))

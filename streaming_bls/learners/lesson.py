@@ -59,7 +59,7 @@ def update_policy(lesson: Lesson, state: int, gradient: Row) -> None:
     lesson.progress[SQUARED_NORM] += norm
 
 
-@inner
+@inlined
 def update_lexicon(search: Search, evidence: Evidence, sentence: int) -> None:
     if len(search.lexicon.values):
         for token in range(search.words.starts[sentence], search.words.starts[sentence + 1]):

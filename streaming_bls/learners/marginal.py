@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streaming_bls.compiled import inlined, inner, kernel
-from streaming_bls.events.decision import Judged
+from streaming_bls.compiled import inlined, kernel
+from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Judged
 from streaming_bls.learners.discovery import TRIAL_BITS, count_trials, favour_untried
 from streaming_bls.learners.lesson import (
     SKIP_BELOW,
@@ -36,6 +36,7 @@ from streaming_bls.learners.ratings import (
     weigh_rating,
 )
 from streaming_bls.learners.search import SearchLearner
+from streaming_bls.policies.calibration import confidence
 from streaming_bls.policies.posterior import (
     NO_EDGE,
     Lattice,
@@ -45,12 +46,15 @@ from streaming_bls.policies.posterior import (
     weigh_actions,
 )
 from streaming_bls.spec import Spec
-from streaming_bls.tasks.evidence import Evidence, new_evidence
+from streaming_bls.tasks.evidence import RIGHT, Evidence, new_evidence
+from streaming_bls.weights.rows import Row
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, new_table
 
 _BEAM = 8
 _PRUNE_BELOW = 1e-3
+_SETTLED_BELIEF = 1 - SKIP_BELOW / 2
+_HISTORY = 2  # The labels that a state remembers.
 
 
 class Marginal(SearchLearner):
@@ -68,23 +72,28 @@ class Marginal(SearchLearner):
             self.trials = state.table("trials", rows, width, served=False)
 
     def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        losses = [
-            (NO_LOSS, 0.0)
-            if feedback.judges_tokens
-            else (feedback.loss, self.task.loss_per_error(decision.output))
-            for decision, feedback in events
-        ]
-        ratings = Ratings(np.array(losses, float), READINGS[self.spec.task], self.histograms)
-        _study(lesson, ratings, self.tallies, self.trials, self.breadth, _PRUNE_BELOW)
+        losses = np.full((len(events), 2), NO_LOSS, float)
+        for at, (decision, feedback) in enumerate(events):
+            if not feedback.judges_tokens:
+                losses[at] = feedback.loss, self.task.loss_per_error(decision.output)
+        ratings = Ratings(losses, READINGS[self.spec.task], self.histograms)
+        _study(lesson, ratings, _confidences(events), self.tallies, self.trials)
+
+
+def _confidences(events: Sequence[Judged]) -> Row:
+    """What each token was shown with. Another system's output has none."""
+    found = []
+    for decision, _ in events:
+        packed, size = decision.output.packed_confidence, 2 * len(decision.input.tokens)
+        found.append(packed if len(packed) == size else bytes(size))
+    return np.frombuffer(b"".join(found), CONFIDENCE) / np.float32(CONFIDENCE_STEPS)
 
 
 @kernel
-def _study(
-    lesson: Lesson, ratings: Ratings, tallies: Tallies, trials: Table, beam: int, threshold: float
-) -> None:
+def _study(lesson: Lesson, ratings: Ratings, shown: Row, tallies: Tallies, trials: Table) -> None:
     search, starts, named = lesson.search, lesson.search.words.starts, lesson.marks.named
-    steps = len(search.states) // beam
-    lattice = new_lattice(steps, len(lesson.scorer.scores), beam, threshold)
+    steps = len(search.states) // _BEAM
+    lattice = new_lattice(steps, len(lesson.scorer.scores), _BEAM, _PRUNE_BELOW)
     evidence = new_evidence(named, np.empty(len(named), np.float32))
     scratch = np.empty((4, steps))
     for sentence in range(len(starts) - 1):
@@ -96,10 +105,22 @@ def _study(
                 audit(lesson, sentence, flip_rate(tallies))
                 tally(lesson, sentence, tallies)
             weigh_marks(lesson, sentence, flip_rate(tallies), evidence)
+            _settle(lesson, sentence, shown, evidence)
         _learn_sentence(lesson, evidence, sentence, rejected, lattice, trials)
 
 
-@inner
+@inlined
+def _settle(lesson: Lesson, sentence: int, shown: Row, evidence: Evidence) -> None:
+    """Most tokens were shown with great confidence and confirmed, and need no second look."""
+    starts, sure = lesson.search.words.starts, confidence(lesson.calibration, _SETTLED_BELIEF)
+    confirmed = _HISTORY  # After a label in doubt, the state is not the one that was shown.
+    for token in range(starts[sentence], starts[sentence + 1]):
+        is_right = (lesson.marks.verdicts[token] == RIGHT) & (evidence.weights[token] >= CERTAIN)
+        confirmed = (confirmed + 1) * is_right
+        evidence.settled[token] = (confirmed > _HISTORY) & (shown[token] >= sure)
+
+
+@inlined
 def _learn_sentence(
     lesson: Lesson,
     evidence: Evidence,

@@ -45,7 +45,7 @@ def tally(lesson: Lesson, sentence: int, tallies: Tallies) -> None:
             tallies[_SEEN] += 1 - tallies[_SEEN] / _MEMORY_TOKENS
 
 
-@inner
+@inlined
 def weigh_marks(lesson: Lesson, sentence: int, flipped: float, evidence: Evidence) -> None:
     """Nobody types a correction by accident, so only plain marks are doubted."""
     starts = lesson.search.words.starts

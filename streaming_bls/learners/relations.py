@@ -80,7 +80,7 @@ class Relations:
         np.minimum.at(child, head, tokens)
         child = child[:nowhere]
         reach = np.where(heads > 0, np.clip(head - tokens, -4, 4), 0)
-        added = np.zeros((len(own), len(_TREE_ATTRIBUTES)), np.uint64)
+        added = np.zeros((len(own), len(_TREE_ATTRIBUTES)), np.uint32)
         of_head = own[head, LOWER], own[head, self._tag], np.sign(reach) + 1, reach + 4
         for at, column in enumerate((*of_head, own[child, LOWER], own[child, self._tag])):
             added[:nowhere, at] = column

@@ -23,7 +23,7 @@ from streaming_bls.learners.base import Learner, Progress
 from streaming_bls.learners.imitation import imitate
 from streaming_bls.learners.lesson import Lesson, new_lesson
 from streaming_bls.learners.relations import Relations
-from streaming_bls.policies.calibration import calibrate, new_calibration
+from streaming_bls.policies.calibration import calibrate, new_calibration, packed
 from streaming_bls.policies.rollout import Played, best_derivations, new_played
 from streaming_bls.policies.search import Search, new_scorer, new_search
 from streaming_bls.settings.learning import ExplorerName
@@ -200,9 +200,9 @@ class SearchLearner(Learner):
     def _outputs(self, words: Words, played: Played) -> list[Output]:
         starts = words.starts.tolist()
         outputs = self.task.outputs(played.values, played.actions, starts)
-        confidence = calibrate(self.calibration, played.belief).round(4).tolist()
+        confidence = packed(calibrate(self.calibration, played.belief))
         for output, (first, end) in zip(outputs, pairwise(starts), strict=True):
-            output.confidence = confidence[first:end]
+            output.packed_confidence = confidence[2 * first : 2 * end]
         if self.relations:
             self.relations.label(words, played.values, outputs)
         return outputs

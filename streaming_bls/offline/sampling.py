@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,7 @@ def _identity(output: Output) -> Any:
 def _features(given: Input, output: Output, best: Output) -> list[float]:
     """How far an output is from the model's best, and how sure the model is of that."""
     distance = _distance(output, best)
-    doubt = 1 - sum(best.confidence) / len(best.confidence) if best.confidence else 0.0
+    doubt = 1 - fmean(best.confidence or [1.0])
     brevity = 1 / max(1, len(given.candidates or given.tokens))
     return [1.0, float(distance > 0), distance, distance**2, doubt, doubt * distance, brevity]
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS
 
 # The map's two parameters, then the Fisher information about them, for Newton's method.
 _SLOPE, _OFFSET, _SLOPE_SLOPE, _SLOPE_OFFSET, _OFFSET_OFFSET = range(5)
@@ -31,11 +32,19 @@ def confidence(calibration: Calibration, belief: float) -> float:
     return 1 / (1 + math.exp(-calibration[_SLOPE] * logit(belief) - calibration[_OFFSET]))
 
 
+def packed(confidences: NDArray[np.floating]) -> bytes:
+    """Confidences as an `Output` holds them."""
+    return (confidences * CONFIDENCE_STEPS + 0.5).astype(CONFIDENCE).tobytes()
+
+
 @kernel
-def calibrate(calibration: Calibration, beliefs: NDArray[np.float32]) -> NDArray[np.float64]:
-    confidences = np.empty(len(beliefs))
+def calibrate(calibration: Calibration, beliefs: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The `confidence` of each belief. Single precision halves the cost."""
+    confidences, one, least = np.empty_like(beliefs), np.float32(1), np.float32(_EXTREME)
+    slope, scale = np.float32(calibration[_SLOPE]), np.float32(math.exp(-calibration[_OFFSET]))
     for token, belief in enumerate(beliefs):
-        confidences[token] = confidence(calibration, belief)
+        doubt = max(one - belief, least) / max(belief, least)
+        confidences[token] = one / (one + scale * doubt**slope) if doubt > 0 else 0
     return confidences
 
 

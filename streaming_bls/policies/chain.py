@@ -1,6 +1,7 @@
 """The chain CRF of `tag` and `chunk`: its features, and its outputs as labels."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from types import MappingProxyType
 from typing import Any
 
@@ -11,16 +12,10 @@ from streaming_bls.compiled import kernel
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
-from streaming_bls.features.templates import (
-    END,
-    FIRST,
-    POSITION,
-    Templates,
-    compile_templates,
-    hash_templates,
-    read_atoms,
-)
+from streaming_bls.features.extraction import Sheet, hash_sentence, new_sheet
+from streaming_bls.features.templates import Templates, compile_templates
 from streaming_bls.features.words import describe_words
+from streaming_bls.policies.calibration import packed
 from streaming_bls.policies.lattice import Lattice
 from streaming_bls.policies.loglinear import LogLinearPolicy
 from streaming_bls.policies.sparse import distinct_rows
@@ -77,15 +72,16 @@ class ChainPolicy(LogLinearPolicy[Lattice]):
 
     def structures(self, inputs: Sequence[Input]) -> Iterator[Lattice]:
         attributes, starts = describe_words(inputs)
-        bits = self.spec.settings.bits or 0
-        for first, end in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True):
-            rows, slots = _rows(self._templates, attributes, first, end, bits, self._label_rows)
+        longest = max((len(each.tokens) for each in inputs), default=0)
+        sheet = new_sheet(self._templates, attributes, self.spec.settings.bits or 0, longest)
+        for first, end in pairwise(starts.tolist()):
+            rows, slots = _rows(self._templates, attributes, first, end, sheet, self._label_rows)
             yield Lattice(rows, slots, self._allowed, self._start)
 
     def output(self, structure: Lattice, given: Input, parts: Parts, scores: PerPart) -> Output:
         numbers, confidence = _read_path(structure, parts, scores)
         labels = [self.spec.labels[number] for number in numbers.tolist()]
-        return Output(labels=labels, confidence=confidence.tolist())
+        return Output(labels=labels, packed_confidence=packed(confidence))
 
     def parts(self, structure: Lattice, given: Input, output: Output) -> Parts | None:
         labels = output.labels or []
@@ -125,23 +121,21 @@ def _check_size(labels: int, order: int) -> None:
 @kernel
 def _rows(
     templates: Templates,
-    attributes: NDArray[np.uint64],
+    attributes: NDArray[np.uint32],
     first: int,
     end: int,
-    bits: int,
+    sheet: Sheet,
     label_rows: NDArray[np.int32],
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """The `rows` and `slots` of the sentence with the tokens from `first` to `end`."""
-    labels, count = len(label_rows), len(templates.parts)
+    labels, count = len(label_rows), templates.fixed
     rows = np.empty(labels + (end - first) * count, np.int32)
     for label in range(labels):
         rows[label] = label_rows[label]
-    state, atoms = np.empty(3, np.int32), np.zeros(len(templates.atoms), np.uint64)
-    state[FIRST], state[END] = first, end
-    for token in range(first, end):
-        state[POSITION], at = token, labels + (token - first) * count
-        read_atoms(templates.atoms[1:], attributes, state, atoms[1:])
-        hash_templates(templates.parts, atoms, bits, rows[at : at + count].view(np.uint32))
+    hash_sentence(templates, attributes, first, end, sheet)
+    for position in range(end - first):
+        for template in range(count):
+            rows[labels + position * count + template] = sheet.hashes[template, position]
     distinct, slots = distinct_rows(rows)
     return distinct, slots[labels:].reshape((end - first, count))
 

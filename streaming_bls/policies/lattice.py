@@ -130,7 +130,7 @@ class Lattice(NamedTuple):
 @inner
 def _sum_rows(rows: NDArray[np.int32], slots: NDArray[np.int32], weights: Rows, sums: Rows) -> None:
     for row in rows:
-        prefetch(weights[np.uint32(row)], 0)
+        prefetch(weights[np.uint32(row)].ctypes.data)
     for start in range(0, weights.shape[1], LANES):
         for token in range(len(slots)):
             total = splat(0)

@@ -13,10 +13,20 @@ import numpy as np
 from numba import int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.compiled import inlined, kernel
 from streaming_bls.policies.search import Scorer, Search, begin, score
-from streaming_bls.tasks.evidence import Evidence
-from streaming_bls.weights.lanes import LANES, exp, largest, load, maximum, splat, store, total
+from streaming_bls.tasks.evidence import NO_ACTION, Evidence
+from streaming_bls.weights.lanes import (
+    LANES,
+    exp,
+    largest,
+    load,
+    maximum,
+    splat,
+    store,
+    total,
+    where,
+)
 from streaming_bls.weights.rows import Row, softmax
 
 NO_EDGE = -1
@@ -74,7 +84,7 @@ def new_lattice(steps: int, width: int, beam: int, threshold: float) -> Lattice:
     )
 
 
-@inner
+@inlined
 def build_lattice(
     search: Search, scorer: Scorer, evidence: Evidence, sentence: int, lattice: Lattice
 ) -> int:
@@ -85,6 +95,12 @@ def build_lattice(
     first_node[0], first_node[1] = 0, 1
     edges = int64(0)
     for step in range(steps):
+        if first_node[step + 1] - first_node[step] == 1:
+            action = search.system.settled_action(search.states, first_node[step], evidence)
+            if action != NO_ACTION:
+                _follow(search, lattice, step, action, edges)
+                edges += 1
+                continue
         offers, best = int64(0), 0.0
         for node in range(first_node[step], first_node[step + 1]):
             weigh_actions(search, scorer, evidence, node, lattice)
@@ -117,7 +133,7 @@ def weigh_actions(
     search.system.costs(search.states, node, evidence, posterior)
     highest, favourite = splat(-1e30), splat(0)
     for start in range(0, len(mask), LANES):
-        gain = (load(mask, start) - splat(1)) * splat(1e30) - load(posterior, start)
+        gain = where(load(mask, start), splat(0) - load(posterior, start), splat(-1e30))
         store(posterior, start, gain)
         highest, favourite = maximum(highest, gain), maximum(favourite, load(policy, start))
     least_cost, mass = -largest(highest), splat(0)
@@ -132,6 +148,19 @@ def weigh_actions(
     lattice.nodes[node].support = agreement * (
         math.exp(-min(least_cost, 200.0)) if least_cost else 1
     )
+
+
+@inlined
+def _follow(search: Search, lattice: Lattice, step: int, action: int, index: int) -> None:
+    """Give a step's only node one edge, as if the policy were certain of it."""
+    source = lattice.first_node[step]
+    here, new, edge = lattice.nodes[source], lattice.nodes[source + 1], lattice.edges[index]
+    search.system.apply(search.states, source, action, source + 1)
+    here.support, here.agreement, here.favourite, here.last_edge = 1, 1, 1, index
+    new.forward, new.mass, new.last_edge = 1, 0, NO_EDGE
+    edge.source, edge.action, edge.share = source, action, 1
+    edge.target, edge.previous = source + 1, NO_EDGE
+    lattice.first_node[step + 2] = source + 2
 
 
 @inlined
@@ -195,6 +224,11 @@ def _look_back(lattice: Lattice, steps: int) -> None:
         node.support = node.future = 1
     for step in range(steps - 1, -1, -1):
         level = nodes[first_node[step] : first_node[step + 1]]
+        only = level[0].last_edge if len(level) == 1 else NO_EDGE
+        if only != NO_EDGE and lattice.edges[only].previous == NO_EDGE:
+            level[0].future = outlook(lattice, lattice.edges[only].target)
+            level[0].support = 1 / level[0].future
+            continue
         reached = ahead = 0.0
         for node in level:
             kept = future = 0.0

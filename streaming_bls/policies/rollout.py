@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.features.templates import NO_TOKEN
 from streaming_bls.policies.search import Scorer, Search, begin, new_scorer, score
+from streaming_bls.tasks.evidence import NO_ACTION
 from streaming_bls.weights.rows import best_action, probability_of
 
 
@@ -58,8 +59,10 @@ def roll_out(search: Search, scorer: Scorer, played: Played, sentence: int, kept
     for token in range(search.words.starts[sentence], search.words.starts[sentence + 1]):
         played.belief[token] = 1
     for step in range(begin(search, sentence)):
-        at = offset + step
-        if step >= kept:
+        at, forced = offset + step, system.forced_action(states, step)
+        if forced != NO_ACTION:
+            played.actions[at], played.probabilities[at] = forced, 1
+        elif step >= kept:
             score(search, scorer, step)
             mask = system.masks[system.legal(states, step)]
             played.actions[at] = best = best_action(scorer.scores, mask)

@@ -5,18 +5,32 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner, kernel
-from streaming_bls.features.lexicon import look_up
-from streaming_bls.features.templates import END, POSITION, Templates, hash_templates, read_atoms
+from streaming_bls.compiled import inlined, kernel
+from streaming_bls.features.extraction import (
+    Sheet,
+    hash_sentence,
+    hash_state,
+    new_sheet,
+)
+from streaming_bls.features.lexicon import look_up, prefetch_entry
+from streaming_bls.features.templates import END, FIRST, POSITION, Templates
 from streaming_bls.features.words import Words
 from streaming_bls.tasks.transitions import TransitionSystem
 from streaming_bls.weights.adagrad import AdaGrad, descend
-from streaming_bls.weights.lanes import LANES
-from streaming_bls.weights.rows import Row, add_rows, fill, prefetch_rows
+from streaming_bls.weights.rows import (
+    Row,
+    add_column,
+    add_rows,
+    fill,
+    prefetch_column,
+    prefetch_rows,
+)
 from streaming_bls.weights.table import Table
 
 _REMEMBERED_POSITIONS = 8
 _NOWHERE = -1
+_LEXICON_AHEAD = 32  # Tokens of the sentences to come.
+_AHEAD = 2  # Positions between fetching rows from memory and adding them.
 
 
 class Search(NamedTuple):
@@ -25,10 +39,9 @@ class Search(NamedTuple):
     system: TransitionSystem
     words: Words
     templates: Templates
-    bits: int
+    sheet: Sheet
     lexicon: Table  # With no rows if the templates do not read it.
     states: NDArray[np.int32]
-    atoms: NDArray[np.uint64]
     rows: NDArray[np.uint32]  # The features of the state last looked at.
 
 
@@ -42,11 +55,6 @@ class Scorer(NamedTuple):
     shared_position: NDArray[np.int32]
 
 
-def most_steps(system: TransitionSystem, words: Words) -> int:
-    starts = words.starts
-    return system.steps_per_token * int((starts[1:] - starts[:-1]).max(initial=0))
-
-
 def new_search(
     system: TransitionSystem,
     words: Words,
@@ -56,15 +64,15 @@ def new_search(
     breadth: int = 1,
 ) -> Search:
     """`breadth` is the number of states to make room for at each step."""
+    longest = int((words.starts[1:] - words.starts[:-1]).max(initial=0))
     return Search(
         system,
         words,
         templates,
-        bits,
+        new_sheet(templates, words.attributes, bits, longest),
         lexicon,
-        np.empty((breadth * (most_steps(system, words) + 2), system.state_size), np.int32),
-        np.zeros(len(templates.atoms), np.uint64),
-        np.empty(len(templates.parts), np.uint32),
+        np.empty((breadth * (system.steps_per_token * longest + 2), system.state_size), np.int32),
+        np.empty(len(templates.seeds), np.uint32),
     )
 
 
@@ -91,9 +99,13 @@ def with_values(scorer: Scorer, values: NDArray[np.float32]) -> Scorer:
 def begin(search: Search, sentence: int) -> int:
     """Put a sentence's initial state in row 0, and return its number of steps."""
     first, end = search.words.starts[sentence], search.words.starts[sentence + 1]
+    attributes = search.words.attributes
     if len(search.lexicon.values):
         for token in range(first, end):
-            look_up(search.lexicon.values, search.words.attributes[token])
+            look_up(search.lexicon.values, attributes[token])
+        for token in range(end, min(end + _LEXICON_AHEAD, len(attributes))):
+            prefetch_entry(search.lexicon.values, attributes[token])
+    hash_sentence(search.templates, attributes, first, end, search.sheet)
     search.system.start(search.states, 0, first, end)
     return (end - first) * search.system.steps_per_token
 
@@ -106,37 +118,59 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
     if position == search.states[state, END]:
         position += len(search.words.attributes)  # Or it would be the next sentence's start.
     shared, fixed = scorer.shared[slot], search.templates.fixed
-    is_new = scorer.shared_position[slot] != position
-    _find_rows(search, state, is_new)
-    if is_new:
+    if scorer.shared_position[slot] != position:
         scorer.shared_position[slot] = position
-        if len(shared) > LANES:  # One pass over narrow rows overlaps their misses by itself.
-            prefetch_rows(scorer.values, search.rows)
+        place, hashes = _place(search, state), search.sheet.hashes
+        if search.states[state, POSITION] + _AHEAD < search.states[state, END]:
+            prefetch_rows(scorer.values, hashes[:fixed, place + _AHEAD])
         fill(shared, 0)
-        add_rows(scorer.values, search.rows[:fixed], shared, shared)
+        add_rows(scorer.values, hashes[:fixed, place], shared, shared)
+    _find_own_rows(search, state)
     add_rows(scorer.values, search.rows[fixed:], shared, scorer.scores)
 
 
-@inner
+@inlined
+def score_action(search: Search, values: NDArray[np.float32], state: int, action: int) -> float:
+    """The score of one action, which reads one cache line of each row."""
+    fixed = search.templates.fixed
+    shared = add_column(values, search.sheet.hashes[:fixed, _place(search, state)], action)
+    _find_own_rows(search, state)
+    return shared + add_column(values, search.rows[fixed:], action)
+
+
+@inlined
+def prefetch_action(search: Search, values: NDArray[np.float32], state: int, action: int) -> None:
+    """Start to fetch what `score_action` will read."""
+    rows = search.sheet.hashes[: search.templates.fixed, _place(search, state)]
+    prefetch_column(values, rows, action)
+
+
+@inlined
 def find_rows(search: Search, state: int) -> None:
     """Write all of a state's features into `search.rows`."""
-    _find_rows(search, state, True)
+    place = _place(search, state)
+    for template in range(search.templates.fixed):
+        search.rows[template] = search.sheet.hashes[template, place]
+    _find_own_rows(search, state)
 
 
-@inner
+@inlined
 def learn_at(
     search: Search, scorer: Scorer, table: Table, state: int, gradient: Row, optimiser: AdaGrad
 ) -> float:
     """Descend a gradient with respect to a state's scores. Returns the squared norm."""
     find_rows(search, state)
-    prefetch_rows(table.squares, search.rows)
     _forget(scorer)
     return descend(table, search.rows, search.templates.paces, gradient, optimiser)
 
 
 @inlined
-def _find_rows(search: Search, state: int, with_fixed: bool) -> None:
-    templates, attributes = search.templates, search.words.attributes
-    atom, row = (1, 0) if with_fixed else (templates.fixed_atoms, templates.fixed)
-    read_atoms(templates.atoms[atom:], attributes, search.states[state], search.atoms[atom:])
-    hash_templates(templates.parts[row:], search.atoms, search.bits, search.rows[row:])
+def _place(search: Search, state: int) -> np.uint32:
+    """A state's position, counted from the start of its sentence."""
+    return np.uint32(search.states[state, POSITION] - search.states[state, FIRST])
+
+
+@inlined
+def _find_own_rows(search: Search, state: int) -> None:
+    rows = search.rows[search.templates.fixed :]
+    hash_state(search.templates, search.words.attributes, search.states[state], search.sheet, rows)

@@ -90,8 +90,8 @@ class Scoresheet:
         confidences: list[float] = []
         right = bytearray()
         for example, output in zip(examples, outputs, strict=True):
-            if output.confidence and (gold := token_answers(self.task, example)):
-                confidences += output.confidence
+            if (given := output.confidence) and (gold := token_answers(self.task, example)):
+                confidences += given
                 right.extend(map(eq, gold, token_answers(self.task, output)))
         stated = np.array(confidences)
         bins = np.minimum(stated * _CONFIDENCE_BINS, _CONFIDENCE_BINS - 1).astype(np.intp)

@@ -16,27 +16,25 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import inlined
 from streaming_bls.features.hashing import mix
 from streaming_bls.features.templates import END, FIRST, NO_TOKEN, POSITION
-from streaming_bls.tasks.evidence import Evidence
+from streaming_bls.tasks.evidence import NO_ACTION, Evidence
 from streaming_bls.weights.lanes import LANES
 from streaming_bls.weights.rows import Row, fill
 
 SHIFT, REDUCE, LEFT_ARC, RIGHT_ARC = range(4)
 
 # The top of the stack: these fields are inherited when a pop uncovers it again.
-BELOW, STACK_HASH, TOP, SECOND, HEAD, GRANDHEAD = range(3, 9)
-LEFT, INNER_LEFT, LEFT_COUNT, RIGHT, INNER_RIGHT, RIGHT_COUNT = range(9, 15)
+BELOW, STACK_HASH, TOP, SECOND, HEAD = range(3, 8)
+LEFT, INNER_LEFT, LEFT_COUNT, RIGHT, RIGHT_COUNT = range(8, 13)
 # The front of the buffer, which is the state's position.
-NEXT_LEFT, NEXT_INNER_LEFT, NEXT_LEFT_COUNT, DISTANCE = range(15, 19)
+NEXT_LEFT, NEXT_INNER_LEFT, NEXT_LEFT_COUNT, DISTANCE = range(13, 17)
 FIELDS = {
     "top": TOP,
     "second": SECOND,
     "head": HEAD,
-    "grandhead": GRANDHEAD,
     "left": LEFT,
     "inner_left": INNER_LEFT,
     "left_count": LEFT_COUNT,
     "right": RIGHT,
-    "inner_right": INNER_RIGHT,
     "right_count": RIGHT_COUNT,
     "next_left": NEXT_LEFT,
     "next_inner_left": NEXT_INNER_LEFT,
@@ -80,6 +78,12 @@ class ArcEager(NamedTuple):
             return _EMPTY_BUFFER
         return _HEADLESS_TOP if now[HEAD] == NO_TOKEN else _ATTACHED_TOP
 
+    def forced_action(self, states: States, state: int) -> int:
+        situation = self.legal(states, state)
+        if situation == _EMPTY_STACK:
+            return SHIFT
+        return REDUCE if situation == _EMPTY_BUFFER else NO_ACTION
+
     def apply(self, states: States, state: int, action: int, successor: int) -> None:
         old, new = states[state], states[successor]
         new[FIRST], new[END] = old[FIRST], old[END]
@@ -119,6 +123,10 @@ class ArcEager(NamedTuple):
                 head = first + evidence.named[token] - 1
                 evidence.sibling[token] = evidence.last_child[head]
                 evidence.last_child[head] = token
+
+    def settled_action(self, states: States, state: int, evidence: Evidence) -> int:
+        """None: any action may put the arc of another token out of reach."""
+        return NO_ACTION
 
     def costs(self, states: States, state: int, evidence: Evidence, out: Row) -> None:
         """The weight of the confirmed arcs that an action puts out of reach, or of a crossed-out
@@ -163,11 +171,10 @@ def _push(old: State, old_index: int, attach: bool, new: State) -> None:
     new[POSITION] = old[POSITION] + 1
     new[TOP], new[BELOW], new[SECOND] = old[POSITION], old_index, old[TOP]
     new[HEAD] = old[TOP] if attach else NO_TOKEN
-    new[GRANDHEAD] = old[HEAD] if attach else NO_TOKEN
     new[STACK_HASH] = _digest(old, STACK_HASH, NEXT_LEFT)
     new[LEFT], new[INNER_LEFT] = old[NEXT_LEFT], old[NEXT_INNER_LEFT]
     new[LEFT_COUNT] = old[NEXT_LEFT_COUNT]
-    new[RIGHT] = new[INNER_RIGHT] = new[NEXT_LEFT] = new[NEXT_INNER_LEFT] = NO_TOKEN
+    new[RIGHT] = new[NEXT_LEFT] = new[NEXT_INNER_LEFT] = NO_TOKEN
     new[RIGHT_COUNT] = new[NEXT_LEFT_COUNT] = 0
 
 
@@ -177,8 +184,7 @@ def _pop(old: State, below: State, attach: bool, new: State) -> None:
     for field in range(BELOW, NEXT_LEFT):
         new[field] = below[field]
     if old[HEAD] != NO_TOKEN:
-        new[RIGHT], new[INNER_RIGHT] = old[TOP], below[RIGHT]
-        new[RIGHT_COUNT] = below[RIGHT_COUNT] + 1
+        new[RIGHT], new[RIGHT_COUNT] = old[TOP], below[RIGHT_COUNT] + 1
     new[NEXT_LEFT] = old[TOP] if attach else old[NEXT_LEFT]
     new[NEXT_INNER_LEFT] = old[NEXT_LEFT] if attach else old[NEXT_INNER_LEFT]
     new[NEXT_LEFT_COUNT] = old[NEXT_LEFT_COUNT] + attach

@@ -10,6 +10,7 @@ from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback, SpanEdit
 from streaming_bls.events.prediction import Answer, Shown, Span
 from streaming_bls.scores.spans import labels_of, spans_of
+from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import Mentions
@@ -18,25 +19,28 @@ OUTSIDE = "O"
 _BEGIN, _INSIDE = "B-", "I-"
 
 _TEMPLATES = (
-    *("", "form[0]", "lower[0]", "shape[0]", "suffix2[0]", "suffix3[0]", "prefix3[0]"),
-    *("lower[-1]", "lower[1]", "lower[-2]", "lower[2]"),
+    *("", "form[0]", "lower[0]", "shape[0]", "suffix3[0]", "prefix3[0]"),
+    *("lower[-1]", "lower[1]", "lower[-2]", "lower[2]", "lower[0] lower[1]"),
     *("shape[-1] shape[0]", "shape[0] shape[1]"),
-    *("lower[-1] lower[0]", "lower[0] lower[1]"),
     *("confirmed[0] crossed[0]", "confirmed[0] shape[0]"),
-    *("tag[-2]", "tag[-1]", "tag[0]", "tag[1]", "tag[2]"),
-    *("coarse[0]", "coarse[-1] coarse[0]", "previous coarse[0]"),
+    *("tag[-1]", "tag[0]", "tag[1]", "coarse[0]", "coarse[-1] coarse[0]"),
     *("tag[-2] tag[-1]", "tag[-1] tag[0]", "tag[0] tag[1]", "tag[1] tag[2]"),
     *("tag[-2] tag[-1] tag[0]", "tag[-1] tag[0] tag[1]", "tag[0] tag[1] tag[2]"),
     *("lower[0] tag[1]", "lower[0] tag[-1]", "lower[-1] tag[0]", "lower[1] tag[0]"),
-    *("previous", "previous before_previous", "previous lower[0]", "previous shape[0]"),
-    *("previous tag[0]", "previous tag[-1] tag[0]", "previous tag[0] tag[1]"),
+    *("previous", "previous before_previous", "previous shape[0]"),
+    *("previous tag[0]", "previous coarse[0]"),
 )
+# These add nothing to a column of tags.
+_IN_PLACE_OF_TAGS = ("suffix2[0]", "lower[-1] lower[0]", "previous lower[0]")
 
 
 class ChunkTask(TagTask):
     metric = "f1"
-    templates = _TEMPLATES
     labels_per_name = 2
+
+    def __init__(self, spec: Spec) -> None:
+        super().__init__(spec)
+        self.templates = _TEMPLATES if spec.columns else _TEMPLATES + _IN_PLACE_OF_TAGS
 
     def label_set(self, found: set[str]) -> tuple[str, ...]:
         """`O`, then `B-` and `I-` of each type. A bare name, as in a label file, is a type."""
@@ -61,7 +65,7 @@ class ChunkTask(TagTask):
     def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
         super().fill_answer(answer, given, output)
         answer.spans = []
-        confidence = output.confidence or [1.0] * len(given.tokens)
+        confidence = answer.confidence or [1.0] * len(given.tokens)
         for label, start, end in spans_of(self.answers(output)):
             # The token after a span decides where it ends.
             span = Span(label, start, end, min(confidence[start : end + 1]))

@@ -12,6 +12,7 @@ from streaming_bls.compiled import kernel
 
 UNJUDGED, RIGHT, WRONG, CORRECTED = range(4)
 UNKNOWN_VALUE = -1  # A label that the model does not have.
+NO_ACTION = -1
 
 
 class Marks(NamedTuple):
@@ -30,6 +31,7 @@ class Evidence(NamedTuple):
 
     named: NDArray[np.int32]
     weights: NDArray[np.float32]
+    settled: NDArray[np.bool_]  # Confirmed, and so sure when shown that it has nothing to teach.
     # For trees: the lists of confirmed dependents, which `prepare` links up.
     last_child: NDArray[np.int32]
     sibling: NDArray[np.int32]
@@ -37,7 +39,8 @@ class Evidence(NamedTuple):
 
 @kernel
 def new_evidence(named: NDArray[np.int32], weights: NDArray[np.float32]) -> Evidence:
-    return Evidence(named, weights, np.empty_like(named), np.empty_like(named))
+    settled = np.zeros(len(named), np.bool_)
+    return Evidence(named, weights, settled, np.empty_like(named), np.empty_like(named))
 
 
 def at_face_value(marks: Marks) -> Evidence:

@@ -20,21 +20,17 @@ from streaming_bls.tasks.tokens import TokenTask
 
 # After Zhang and Nivre (2011). Offsets count from the front of the buffer.
 _TEMPLATES = (
-    *("", "top.lower", "top.tag", "top.lower top.tag", "lower[0]", "tag[0]", "lower[0] tag[0]"),
+    *("", "top.lower", "lower[0]", "tag[0]", "lower[0] tag[0]"),
     *("lower[1]", "tag[1]", "lower[1] tag[1]", "lower[2]", "tag[0] tag[1]"),
     *("top.lower lower[0]", "top.tag tag[0]", "top.lower top.tag tag[0]"),
     *("top.tag lower[0] tag[0]", "top.tag tag[0] lower[1]"),
     *("tag[0] tag[1] tag[2]", "tag[1] tag[2] tag[3]", "top.tag tag[0] tag[1]"),
     *("top.tag lower[0] tag[1]", "head.tag top.tag tag[0]", "second.tag top.tag tag[0]"),
     *("top.tag left.tag tag[0]", "top.tag right.tag tag[0]", "top.tag tag[0] next_left.tag"),
-    *("top.tag tag[0] next_left.lower", "top.lower tag[0] next_left.lower"),
-    *("top.tag tag[0] left.lower", "top.tag tag[0] right.lower"),
-    *("top.lower distance", "lower[0] distance", "top.tag tag[0] distance"),
+    *("top.tag tag[0] next_left.lower", "top.tag tag[0] left.lower", "top.tag tag[0] distance"),
     *("top.lower right_count", "top.tag right_count", "top.tag left_count"),
-    *("tag[0] next_left_count", "lower[0] next_left_count"),
-    *("head.lower", "head.tag", "left.lower", "right.lower", "next_left.lower"),
-    *("top.tag left.tag inner_left.tag", "top.tag right.tag inner_right.tag"),
-    *("top.tag head.tag grandhead.tag", "tag[0] next_left.tag next_inner_left.tag"),
+    *("tag[0] next_left_count", "head.lower", "left.lower", "right.lower", "next_left.lower"),
+    *("top.tag left.tag inner_left.tag", "tag[0] next_left.tag next_inner_left.tag"),
     *("top.suffix2 top.tag tag[0]", "top.tag suffix2[0] tag[0]", "tag[-1] tag[0] top.tag"),
 )
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.features.templates import END, FIRST, NO_TOKEN, POSITION
-from streaming_bls.tasks.evidence import Evidence
+from streaming_bls.tasks.evidence import NO_ACTION, Evidence
 from streaming_bls.weights.lanes import padded
 from streaming_bls.weights.rows import Row, fill
 
@@ -32,6 +32,9 @@ class Labelling(NamedTuple):
     def legal(self, states: States, state: int) -> int:
         return states[state, PREVIOUS] + 1
 
+    def forced_action(self, states: States, state: int) -> int:
+        return NO_ACTION
+
     def apply(self, states: States, state: int, action: int, successor: int) -> None:
         old, new = states[state], states[successor]
         new[POSITION], new[FIRST], new[END] = old[POSITION] + 1, old[FIRST], old[END]
@@ -48,6 +51,12 @@ class Labelling(NamedTuple):
 
     def prepare(self, evidence: Evidence, first: int, end: int) -> None:
         """A label's cost depends on its own token alone."""
+
+    def settled_action(self, states: States, state: int, evidence: Evidence) -> int:
+        token = states[state, POSITION]
+        label = evidence.named[token]
+        follows = evidence.settled[token] and self.masks[self.legal(states, state), label] > 0
+        return label if follows else NO_ACTION
 
     def costs(self, states: States, state: int, evidence: Evidence, out: Row) -> None:
         token = states[state, POSITION]

@@ -1,8 +1,9 @@
 """Task `tag`: one label for each token."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise, repeat
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -20,15 +21,14 @@ from streaming_bls.tasks.sequence import FIELDS, Labelling, labelling
 from streaming_bls.tasks.tokens import TokenTask
 
 _TEMPLATES = (
-    *("", "form[0]", "lower[0]", "shape[0]"),
+    *("", "lower[0]", "shape[0]", "prefix1[0]", "prefix2[0]", "prefix3[0]"),
     *("suffix1[0]", "suffix2[0]", "suffix3[0]", "suffix4[0]", "suffix5[0]"),
-    *("prefix1[0]", "prefix2[0]", "prefix3[0]", "prefix4[0]"),
     *("lower[-1]", "lower[1]", "lower[-2]", "lower[2]"),
     *("suffix3[-1]", "suffix3[1]", "shape[-1] shape[0]", "shape[0] shape[1]"),
     *("lower[-1] lower[0]", "lower[0] lower[1]"),
-    *("confirmed[0] crossed[0]", "confirmed[0] shape[0]", "confirmed[1]", "previous confirmed[0]"),
+    *("confirmed[0] crossed[0]", "confirmed[0] shape[0]", "confirmed[1]"),
     *("tag[0]", "tag[-1] tag[0]", "tag[0] tag[1]"),
-    *("previous", "previous before_previous", "previous lower[0]", "previous suffix2[0]"),
+    *("previous", "previous before_previous"),
 )
 
 
@@ -75,7 +75,7 @@ class TagTask(TokenTask):
         return [Output(labels[first:end]) for first, end in pairwise(starts)]
 
     def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:
-        return self.encode([label for output in outputs for label in self.answers(output)])
+        return self.encode(reduce(iadd, map(self.answers, outputs), []))
 
     def read_shown(self, given: Input, shown: Shown) -> Output:
         if shown.labels is None or len(shown.labels) != len(given.tokens) or shown.heads:

@@ -21,6 +21,7 @@ from streaming_bls.tasks.transitions import TransitionSystem
 
 # For each token that feedback mentions: its verdict, and the label or head that is named.
 Mentions = dict[int, tuple[int, Any]]
+_ALL_RIGHT, _NONE_JUDGED = bytes([RIGHT]), bytes([UNJUDGED])
 
 
 class TokenTask(Task):
@@ -128,8 +129,8 @@ class TokenTask(Task):
         for decision, feedback in events:
             first, shown = len(named), self.answers(decision.output)
             named += shown
-            judged = feedback.judges_tokens
-            verdicts += bytes([RIGHT if judged and feedback.judges_all else UNJUDGED]) * len(shown)
+            rest = _ALL_RIGHT if feedback.judges_tokens and feedback.judges_all else _NONE_JUDGED
+            verdicts += rest * len(shown)
             if feedback.corrections or feedback.remove or feedback.add or feedback.right:
                 for position, (verdict, answer) in self.mentions(decision, feedback).items():
                     verdicts[first + position] = verdict

@@ -39,6 +39,9 @@ class TransitionSystem(Protocol):
     def legal(self, states: States, state: int) -> int:
         """The row of `masks` that holds here."""
 
+    def forced_action(self, states: States, state: int) -> int:
+        """The only legal action, if that is cheap to tell, or NO_ACTION."""
+
     def apply(self, states: States, state: int, action: int, successor: int) -> None:
         """Write the state that an action leads to."""
 
@@ -53,6 +56,9 @@ class TransitionSystem(Protocol):
 
     def prepare(self, evidence: Evidence, first: int, end: int) -> None:
         """Index a sentence's evidence before `costs` reads it."""
+
+    def settled_action(self, states: States, state: int, evidence: Evidence) -> int:
+        """The action that a settled token calls for here, to be taken unscored, or NO_ACTION."""
 
     def costs(self, states: States, state: int, evidence: Evidence, out: Row) -> None:
         """The oracle: what each legal action adds to the cost of the best reachable output."""

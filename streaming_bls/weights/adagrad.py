@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined
-from streaming_bls.weights.lanes import LANES, load, minimum, splat, sqrt, store, total
-from streaming_bls.weights.rows import Row
+from streaming_bls.compiled import inner
+from streaming_bls.weights.lanes import LANES, load, minimum, prefetch, splat, sqrt, store, total
+from streaming_bls.weights.rows import Row, prefetch_column
 from streaming_bls.weights.table import Table, touch
 
 # A block of actions with less squared gradient than this is not worth its cache misses.
@@ -20,7 +20,7 @@ class AdaGrad(NamedTuple):
     ceiling: float  # The sum of squares stops here.
 
 
-@inlined
+@inner
 def descend(
     table: Table, rows: NDArray[np.uint32], paces: Row, gradient: Row, optimiser: AdaGrad
 ) -> float:
@@ -30,6 +30,11 @@ def descend(
     """
     rate, damping = splat(optimiser.rate), splat(optimiser.damping)
     ceiling = splat(optimiser.ceiling)
+    for start in range(0, len(gradient), LANES):
+        if total(load(gradient, start) * load(gradient, start)) > _NEGLIGIBLE:
+            prefetch_column(table.squares, rows, start)
+    for row in rows:
+        prefetch(table.flags.ctypes.data + row)
     norm = 0.0
     for start in range(0, len(gradient), LANES):
         slope = load(gradient, start)

@@ -22,18 +22,32 @@ _LOWEST_EXPONENT = -40.0  # Squares of smaller probabilities would be denormal, 
 Build = Callable[..., Any]
 
 
-class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+class Vector(types.Type):
+    """numba's type for a register of several `element`s."""
+
+    def __init__(self, name: str, register: ir.VectorType, element: types.Type) -> None:
+        super().__init__(name)
+        self.register, self.element = register, element
+
+    def define(self, **instructions: str) -> None:
+        """Give each operator of two such vectors its LLVM instruction."""
+
+        def result_type(left: Any, right: Any) -> Any:
+            return self if left == right == self else None
+
+        for name, instruction in instructions.items():
+            type_callable(getattr(operator, name))(lambda context: result_type)
+            build = _plain(getattr(ir.IRBuilder, instruction))
+            lower_builtin(getattr(operator, name), self, self)(build)
 
 
-_lanes = _LanesType()
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, vector.register)
 
 
-@register_model(_LanesType)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, numba_type: _LanesType) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+_lanes = Vector("Lanes", _FLOATS, types.float32)
 
 
 def padded(count: int) -> int:
@@ -46,7 +60,8 @@ def load(_: Any, row: Any, start: Any) -> Any:
     """`row[start : start + LANES]` of a contiguous float32 row."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, row, *arguments), align=4, typ=_FLOATS)
+        pointer = address(context, builder, _lanes, row, *arguments)
+        return builder.load(pointer, align=4, typ=_FLOATS)
 
     return _lanes(row, types.intp), build
 
@@ -54,32 +69,27 @@ def load(_: Any, row: Any, start: Any) -> Any:
 @intrinsic
 def store(_: Any, row: Any, start: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, row, *arguments[:2]), align=4)
+        builder.store(arguments[2], address(context, builder, _lanes, row, *arguments[:2]), align=4)
 
     return types.void(row, types.intp, _lanes), build
 
 
 @intrinsic
-def prefetch(_: Any, row: Any, start: Any) -> Any:
-    """Start to fetch the cache line that holds `row[start]`."""
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to fetch the cache line at an address. Any number is harmless."""
 
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = builder.bitcast(_address(context, builder, row, *arguments), cgutils.voidptr_t)
+    def fetch(builder: Any, address: Any) -> None:
+        pointer = builder.inttoptr(address, cgutils.voidptr_t)
         read, keep, data = (ir.IntType(32)(flag) for flag in (0, 3, 1))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, read, keep, data)
 
-    return types.void(row, types.intp), build
+    return types.void(types.intp), _plain(fetch)
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """One number in every lane."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        first = builder.insert_element(_FLOATS(None), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, _INTEGERS(None))
-
-    return _lanes(types.float32), build
+    return _lanes(types.float32), _plain(lambda builder, x: spread(builder, _lanes, x))
 
 
 @intrinsic
@@ -107,6 +117,16 @@ def minimum(_: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
+def where(_: Any, mask: Any, allowed: Any, otherwise: Any) -> Any:
+    """`allowed` in the lanes where the mask is not zero."""
+
+    def choose(builder: Any, mask: Any, allowed: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("!=", mask, _FLOATS(None)), allowed, otherwise)
+
+    return _lanes(_lanes, _lanes, _lanes), _plain(choose)
+
+
+@intrinsic
 def total(_: Any, value: Any) -> Any:
     """The sum of the lanes."""
     return types.float32(_lanes), _plain(lambda builder, x: _fold(builder, x, ir.IRBuilder.fadd))
@@ -117,18 +137,36 @@ def largest(_: Any, value: Any) -> Any:
     return types.float32(_lanes), _plain(lambda builder, x: _fold(builder, x, _maximum))
 
 
+@intrinsic
+def first_at_least(_: Any, value: Any, bound: Any) -> Any:
+    """The first lane that reaches its bound, or `LANES` if none does."""
+
+    def find(builder: Any, value: Any, bound: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">=", value, bound), ir.IntType(LANES))
+        return builder.zext(builder.cttz(bits, cgutils.false_bit), ir.IntType(64))
+
+    return types.int64(_lanes, _lanes), _plain(find)
+
+
 def _plain(build: Build) -> Build:
     return lambda context, builder, signature, arguments: build(builder, *arguments)
 
 
-def _address(context: Any, builder: Any, row_type: Any, row: Any, start: Any) -> Any:
-    if (row_type.dtype, row_type.ndim, row_type.layout) != (types.float32, 1, "C"):
-        raise TypeError(f"lanes need a contiguous float32 row, not {row_type}")
+def address(context: Any, builder: Any, vector: Vector, row_type: Any, row: Any, start: Any) -> Any:
+    """A pointer to the vector at `row[start]`."""
+    if (row_type.dtype, row_type.ndim, row_type.layout) != (vector.element, 1, "C"):
+        raise TypeError(f"{vector} need a contiguous {vector.element} row, not {row_type}")
     array = context.make_array(row_type)(context, builder, row)
     if context.enable_boundscheck:
-        for index in (start, builder.add(start, start.type(LANES - 1))):
+        for index in (start, builder.add(start, start.type(vector.register.count - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [start]), _FLOATS.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [start]), vector.register.as_pointer())
+
+
+def spread(builder: Any, vector: Vector, value: Any) -> Any:
+    first = builder.insert_element(vector.register(None), value, ir.IntType(32)(0))
+    zeros = ir.VectorType(ir.IntType(32), vector.register.count)(None)
+    return builder.shuffle_vector(first, first, zeros)
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -166,15 +204,4 @@ def _exp(builder: Any, exponent: Any) -> Any:
     return builder.fmul(series, scale)
 
 
-def _define(symbol: Build, instruction: Build) -> None:
-    def result_type(left: Any, right: Any) -> Any:
-        return _lanes if left == right == _lanes else None
-
-    type_callable(symbol)(lambda context: result_type)
-    lower_builtin(symbol, _LanesType, _LanesType)(_plain(instruction))
-
-
-_define(operator.add, ir.IRBuilder.fadd)
-_define(operator.sub, ir.IRBuilder.fsub)
-_define(operator.mul, ir.IRBuilder.fmul)
-_define(operator.truediv, ir.IRBuilder.fdiv)
+_lanes.define(add="fadd", sub="fsub", mul="fmul", truediv="fdiv")

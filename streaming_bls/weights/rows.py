@@ -1,5 +1,7 @@
 """Arithmetic on rows whose width is a multiple of `LANES`. A mask row holds ones and zeros."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,6 +9,7 @@ from streaming_bls.compiled import inlined
 from streaming_bls.weights.lanes import (
     LANES,
     exp,
+    first_at_least,
     largest,
     load,
     maximum,
@@ -14,6 +17,7 @@ from streaming_bls.weights.lanes import (
     splat,
     store,
     total,
+    where,
 )
 
 Row = NDArray[np.float32]
@@ -22,9 +26,15 @@ _EXCLUDED = 1e30
 
 @inlined
 def prefetch_rows(values: NDArray[np.float32], rows: NDArray[np.uint32]) -> None:
+    for start in range(0, values.shape[1], 2 * LANES):
+        prefetch_column(values, rows, start)
+
+
+@inlined
+def prefetch_column(values: NDArray[np.float32], rows: NDArray[np.uint32], action: int) -> None:
+    first = np.int64(values.ctypes.data) + action * values.itemsize
     for row in rows:
-        for start in range(0, values.shape[1], 2 * LANES):
-            prefetch(values[row], start)
+        prefetch(first + row * values.strides[0])
 
 
 @inlined
@@ -55,6 +65,15 @@ def add_rows(values: NDArray[np.float32], rows: NDArray[np.uint32], base: Row, o
 
 
 @inlined
+def add_column(values: NDArray[np.float32], rows: NDArray[np.uint32], action: int) -> float:
+    """One action's entry in the sum of the rows."""
+    score = np.float32(0)
+    for row in rows:
+        score += values[row, np.uint32(action)]
+    return score  # type: ignore[return-value]
+
+
+@inlined
 def fill(row: Row, value: float) -> None:
     for start in range(0, len(row), LANES):
         store(row, start, splat(value))
@@ -63,10 +82,13 @@ def fill(row: Row, value: float) -> None:
 @inlined
 def best_action(scores: Row, mask: Row) -> int:
     """The first allowed action with the highest score."""
-    top = _highest(scores, mask)
-    for action in range(len(scores)):
-        if scores[action] == top and mask[action]:
-            return action
+    top, best = splat(_highest(scores, mask)), -1
+    # From the back, and with no early exit, which the processor would mispredict.
+    for start in range(len(scores) - LANES, -1, -LANES):
+        lane = first_at_least(_masked(scores, mask, start), top)
+        best = start + lane if lane < LANES else best
+    if best >= 0 and mask[best]:
+        return best
     # Scores have overflowed. An illegal action could lead outside the sentence.
     for action in range(len(scores)):
         if mask[action]:
@@ -114,6 +136,10 @@ def keep_cheapest(costs: Row, mask: Row) -> None:
 def _highest(scores: Row, mask: Row) -> float:
     top = splat(-_EXCLUDED)
     for start in range(0, len(scores), LANES):
-        penalty = (load(mask, start) - splat(1)) * splat(_EXCLUDED)
-        top = maximum(top, load(scores, start) + penalty)
+        top = maximum(top, _masked(scores, mask, start))
     return largest(top)
+
+
+@inlined
+def _masked(scores: Row, mask: Row, start: int) -> Any:
+    return where(load(mask, start), load(scores, start), splat(-_EXCLUDED))

@@ -11,16 +11,17 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.noise import flip_rate
 from streaming_bls.learners.ratings import count_distribution, leave_one_out
+from streaming_bls.policies.calibration import packed
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.scoresheet import score_policy
-from tests.support.search import blank, decide, reference, same_state, stream
+from tests.support.search import blank, decide, marks, reference, same_state, stream
 
 TASKS = ["tag", "chunk", "parse"]
 
 
-def play(learner, shadow=None, **user):
-    examples = stream(learner.spec.task, 1_500)
+def play(learner, shadow=None, sentences=1_500, **user):
+    examples = stream(learner.spec.task, sentences)
     return simulate(learner, examples, SimulationSettings(in_flight=32, **user), shadow=shadow)
 
 
@@ -42,7 +43,6 @@ def share_of_errors_mended(report):
         ({"feedback": "mixed"}, 0.5),
         ({"feedback": "loss"}, 0.2),
         ({"feedback": "loss", "loss_levels": 5}, 0.05),
-        ({"feedback": "loss", "loss_levels": 2, "loss_rounding": "up"}, 0.0),  # Nearly all down.
     ],
     ids=str,
 )
@@ -51,9 +51,36 @@ def test_it_learns_from_every_kind_of_user(task, user, least):
 
 
 @pytest.mark.parametrize("task", TASKS)
+def test_it_learns_in_time_from_thumbs_that_are_nearly_all_down(task):
+    thumbs = {"feedback": "loss", "loss_levels": 2, "loss_rounding": "up"}
+    assert share_of_errors_mended(play(reference(task), sentences=5_000, **thumbs)) > 0.03
+
+
+@pytest.mark.parametrize("task", TASKS)
 def test_it_learns_from_feedback_on_another_systems_output(task):
     report = play(reference(task), shadow=reference(task, seed=1, epochs=1))
     assert report.own.score > report.reference_score + 2
+
+
+@pytest.mark.parametrize("task", ["tag", "chunk"])
+def test_passing_over_settled_tokens_changes_nothing_while_confidence_is_fresh(task):
+    learner = play(reference(task)).learner
+    twin = build_learner(learner.spec, learner.state.export())
+    for example in stream(task, 300):
+        [decision] = decide(learner, [example.input])
+        feedback = marks(learner, example, decision)
+        learner.learn([(decision, feedback)])
+        decision.output.packed_confidence = b""
+        twin.learn([(decision, feedback)])
+    assert np.abs(learner.policy.values - twin.policy.values).max() < 1e-4
+
+
+def test_a_token_that_was_shown_as_certain_is_passed_over_only_if_it_is_confirmed():
+    learner = blank("tag", "AB")
+    [decision] = decide(learner, [Input(["word"])])
+    decision.output.packed_confidence = packed(np.ones(1))
+    assert learner.learn([(decision, Feedback("0", wrong=[]))]).updates == 0
+    assert learner.learn([(decision, Feedback("0", wrong=[0]))]).updates == 1
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.1, 0.2])

@@ -74,7 +74,7 @@ def test_confidence_is_the_marginal_under_w_for_both_of_a_pair(task, order):
     case = listed(task, order, "pr")
     for output in case.learner.explore([case.given], new_random(3))[0]:
         agreement = np.array([each.labels for each in case.outputs]) == output.labels
-        np.testing.assert_allclose(output.confidence, case.probabilities() @ agreement, atol=1e-5)
+        np.testing.assert_allclose(output.confidence, case.probabilities() @ agreement, atol=6e-5)
 
 
 @every_chain

@@ -10,6 +10,7 @@ from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.policies.calibration import packed
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.local import simulate
@@ -124,5 +125,7 @@ def test_the_oracle_explorer_deviates_to_better_actions_than_chance(fresh):
 def test_calibration_error_is_the_gap_in_each_bin_of_confidence():
     sheet = Scoresheet("tag")
     gold = Example(Input([*"abcd"]), [*"AAAA"])
-    sheet.add([0], [gold], [Output([*"AxAA"], confidence=[1.0, 0.9, 0.2, 0.2])])
+    sheet.add(
+        [0], [gold], [Output([*"AxAA"], packed_confidence=packed(np.array([1, 0.9, 0.2, 0.2])))]
+    )
     assert sheet.calibration_error == pytest.approx((0.9 + 1.6) / 4)

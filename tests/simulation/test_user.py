@@ -1,17 +1,20 @@
 from collections import Counter
 
 import msgspec
+import numpy as np
 import pytest
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.decoding import decode_feedback
 from streaming_bls.events.example import Example
+from streaming_bls.policies.calibration import packed
 from streaming_bls.settings.simulation import UserSettings
 from streaming_bls.simulation.user import SimulatedUser, choose_kinds
 
 GOLD = Example(Input([*"abcdefghij"]), [*"ABCDEFGHIJ"])
-SHOWN = Output([*"AxCDEFGHxx"], confidence=[0.9, 0.1, 0.9, 0.2, 0.9, 0.9, 0.9, 0.9, 0.8, 0.9])
+CONFIDENCES = np.array([0.9, 0.1, 0.9, 0.2, 0.9, 0.9, 0.9, 0.9, 0.8, 0.9])
+SHOWN = Output([*"AxCDEFGHxx"], packed_confidence=packed(CONFIDENCES))
 WRONG = [1, 8, 9]
 EVERY_KIND = ("marks", "loss", "corrections")
 
