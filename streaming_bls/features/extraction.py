@@ -7,7 +7,7 @@ once, sixteen positions to an instruction, and a state then adds only the atoms 
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint32, uint64
+from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
@@ -48,7 +48,7 @@ def hash_sentence(
     """Fill in `sheet.hashes` for the sentence with the tokens from `first` to `end`."""
     window, length = sheet.window, end - first
     for at in range(uint64(length + 2 * REACH + 1)):
-        token = attributes[word_row(attributes, first, end, first + np.int64(at) - REACH)]
+        token = attributes[word_row(attributes, first, end, first + int64(at) - REACH)]
         for attribute in range(len(window)):
             window[attribute, at] = token[attribute]
     scrambler, half, shift = splat_hash(_SCRAMBLER), splat_hash(16), splat_hash(32 - sheet.bits)
@@ -83,7 +83,7 @@ def hash_state(
     first, end, values = state[FIRST], state[END], sheet.atoms
     for index in range(len(values)):
         atom = templates.atoms[index]
-        value = np.int64(state[uint32(atom[0])])
+        value = int64(state[uint32(atom[0])])
         if atom[2] != VALUE:
             value = attributes[uint32(word_row(attributes, first, end, value)), uint32(atom[2])]
         values[index] = value * atom[3]

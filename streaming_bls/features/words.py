@@ -31,7 +31,7 @@ _SEPARATOR = "\0"
 _MARK = 1  # The shape of a combining mark, which leaves its letter's shape alone.
 _SHAPE_LENGTH = 6
 _BEFORE, _AFTER = 0x2545F491, 0x4F6CDD1D  # Every attribute of what lies outside a sentence.
-_ONE = np.uint64(1)  # Unsigned indices spare numba a check for negative ones.
+_ONE = uint64(1)  # Unsigned indices spare numba a check for negative ones.
 
 # For each code point, its folded form and its shape. Filled as characters are first seen.
 _characters = np.zeros((0x110000, 2), np.uint32)
@@ -139,7 +139,7 @@ def _describe_token(
 ) -> int:
     """Returns the token's end. Only one branch depends on its length: each is mispredicted."""
     form = lower = shape = uint64(0)
-    end, last_shape, shapes = start, np.uint32(0), 0
+    end, last_shape, shapes = start, uint64(0), 0
     while codes[end]:
         folded, kind = characters[codes[end], 0], characters[codes[end], 1]
         form, lower = _extended(form, codes[end]), _extended(lower, folded)

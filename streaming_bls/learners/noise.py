@@ -15,7 +15,7 @@ from streaming_bls.tasks.evidence import CORRECTED, RIGHT, WRONG, Evidence
 
 _CROSSED, _SEEN = range(2)
 _MEMORY_TOKENS = 3_000
-_PRIOR_TOKENS = 30
+_PRIOR_TOKENS = 20
 _NEARLY_CERTAIN = 0.99
 _ALLOWANCE = 0.015
 _MOST_FLIPPED = 0.3
@@ -38,9 +38,10 @@ def flip_rate(tallies: Tallies) -> float:
 def tally(lesson: Lesson, sentence: int, tallies: Tallies) -> None:
     """Count the marks of a sentence that has just been audited."""
     marks, own, starts = lesson.marks, lesson.own, lesson.search.words.starts
+    sure = _NEARLY_CERTAIN - flip_rate(tallies) / 4  # Noise leaves the policy certain of little.
     for token in range(starts[sentence], starts[sentence + 1]):
         verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
-        if agrees and verdict in (RIGHT, WRONG) and own.belief[token] > _NEARLY_CERTAIN:
+        if agrees and verdict in (RIGHT, WRONG) and own.belief[token] > sure:
             tallies[_CROSSED] += (verdict == WRONG) - tallies[_CROSSED] / _MEMORY_TOKENS
             tallies[_SEEN] += 1 - tallies[_SEEN] / _MEMORY_TOKENS
 

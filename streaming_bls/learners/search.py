@@ -35,10 +35,11 @@ from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.state import State
 
-_RATES = {"tag": 0.13, "chunk": 0.09, "parse": 0.08}
+_RATES = {"tag": 0.16, "chunk": 0.1, "parse": 0.09}
 # AdaGrad's step never falls below the rate over the root of this, however long the stream.
 CEILING = 1_000.0
 _KEPT_FROM_TRAINING = 0.1
+_FEW_LABELS = 32
 Explored = list[tuple[Output, Output | None]]
 
 
@@ -78,8 +79,10 @@ class SearchLearner(Learner):
         }
         if spec.task == "parse":
             return shared | {"bits": 20, "multiple_roots": False}
-        # With hundreds of labels, fewer rows keep a table within 256 MB.
-        return shared | {"bits": min(18, 26 - len(spec.labels).bit_length()), "new_labels": 0}
+        # Wide rows get fewer of them, and with hundreds of labels a table stays within 256 MB.
+        labels = len(spec.labels)
+        bits = 18 if labels <= _FEW_LABELS else min(17, 26 - labels.bit_length())
+        return shared | {"bits": bits, "new_labels": 0}
 
     @property
     def optimiser(self) -> AdaGrad:

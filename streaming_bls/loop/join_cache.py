@@ -25,7 +25,7 @@ _FORMAT_VERSION = 1
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
-    PRAGMA cache_size = -131072;
+    PRAGMA cache_size = -16384;
     PRAGMA journal_size_limit = 134217728;
     CREATE TABLE IF NOT EXISTS checkpoint (only INTEGER PRIMARY KEY, data BLOB);
     CREATE TABLE IF NOT EXISTS decisions (

@@ -236,9 +236,10 @@ def _require_config(admin: KafkaAdminClient, name: str) -> None:
 
 def _close(consumer: KafkaConsumer) -> None:
     """The client logs the requests that closing cuts off as errors, some with a traceback."""
-    client_log = logging.getLogger("kafka.net.selector")
-    client_log.disabled = True
+    client_log = logging.getLogger("kafka")
+    level = client_log.level
+    client_log.setLevel(logging.CRITICAL)
     try:
         consumer.close(autocommit=False, timeout_ms=1_000)
     finally:
-        client_log.disabled = False
+        client_log.setLevel(level)
