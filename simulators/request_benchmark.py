@@ -30,7 +30,8 @@ from streaming_bls.settings.simulation import EngineSettings, SimulationSettings
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.scenario import Scenario
 
-ROUNDS = 3
+ROUNDS = 5
+WARM_UP_S = 15  # The broker is new, and Java has yet to compile it.
 ARRIVAL_RATE = 1_000
 LEARNING_RATE = 500  # Sentences a second, beside the requests that are timed.
 
@@ -104,6 +105,7 @@ def main() -> None:
         ) as loop,
     ):
         ports = {"Echo": echo, "Loop": urlsplit(loop.url).port or 80}
+        measure(ports["Loop"], bodies, WARM_UP_S)
         rounds = [
             {name: measure(port, bodies, seconds) for name, port in ports.items()}
             for _ in range(ROUNDS)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import uvicorn
 import uvloop
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.predictor import Predictor
@@ -26,12 +25,13 @@ from streaming_bls.web.openapi import schema_routes
 from streaming_bls.web.page import page_routes
 from streaming_bls.web.ports import shared_socket
 from streaming_bls.web.predicting import Predicting
+from streaming_bls.web.protocol import HttpProtocol
 from streaming_bls.web.watching import Watching
 
-MAX_HEAD_BYTES = 2**20
 _DRAIN_S = 10
 _KEEP_ALIVE_S = 75  # Above the idle limit of the usual load balancers, so that they close first.
 _STOP_CHECK_S = 0.05
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000  # More than the requests in hand hold, so few survive one.
 
 
 class Server:
@@ -71,6 +71,7 @@ class Server:
             if not stop.is_set():
                 # What numba and Ray have loaded is for good; collecting it would stall requests.
                 gc.freeze()
+                gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
                 listener = shared_socket(self._serving.host, self._serving.port)
                 serving = tasks.create_task(self._uvicorn.serve([listener]))
                 while not stop.is_set():
@@ -80,31 +81,10 @@ class Server:
             following.cancel()
 
 
-class _BoundedProtocol(HttpToolsProtocol):
-    """httptools would gather a request's headers without end."""
-
-    _head_bytes: int | None = 0
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
-            if self._head_bytes > MAX_HEAD_BYTES:
-                self.send_400_response("The headers are too large.")
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
-
-
 def _uvicorn_config(app: App) -> uvicorn.Config:
     return uvicorn.Config(
         app,
-        http=_BoundedProtocol,
+        http=HttpProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

@@ -10,7 +10,7 @@ import pytest
 from streaming_bls.errors import EventError
 from streaming_bls.limits import MAX_TOKEN_BYTES, MAX_TOKENS
 from streaming_bls.web import predicting
-from streaming_bls.web.server import MAX_HEAD_BYTES
+from streaming_bls.web.protocol import MAX_HEAD_BYTES
 from tests.support.serving import LocalLoop, wait_for, wait_until_served
 
 BODY_BYTES = 200_000
