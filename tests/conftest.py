@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 REQUIRE_ALL = os.environ.get("STREAMING_BLS_REQUIRE_ALL") == "1"
+_START_RAY = ("chaos", "cluster", "deploy")
 _DATA = os.environ.get("STREAMING_BLS_DATA") or Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -16,6 +17,14 @@ def data_folder():
     if not (folder / "conll2000").is_dir():
         pytest.skip(f"no corpora in {folder}; set STREAMING_BLS_DATA")
     return folder
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A folder's tests share a process, and so do all that start Ray, to start one at a time."""
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group("ray" if folder in _START_RAY else folder))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,10 +1,13 @@
 """The short version of the chaos run: each kind of fault once."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.support.kafka import require_java
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="replicas share a port only on Linux"),
@@ -23,3 +26,18 @@ def chaos(*arguments):
 def test_nothing_is_lost_or_learned_twice_on_sqlite():
     run = chaos("--log=sqlite", "--once")
     assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_nothing_is_lost_or_learned_twice_on_kafka():
+    require_java()
+    faults = ["kill_ingestor", "kill_mid_snapshot", "pause_log", "restart_broker", "remove_node"]
+    run = chaos("--log=kafka", "--once", "--only", *faults)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_the_checker_fails_without_the_safeguards():
+    faults = ["kill_ingestor", "kill_parameter_server"]
+    run = chaos("--once", "--only", *faults, "--without", "de-duplication", "recovery")
+    assert run.returncode == 1, run.stdout + run.stderr
+    for finding in ("lost", "learned twice", "weights differ from a calm replay"):
+        assert re.search(rf"^\| {finding} \| [1-9]", run.stdout, re.MULTILINE), run.stdout

@@ -36,23 +36,25 @@ def test_through_kafka_and_two_servers_it_learns_as_the_local_engine_does(kafka)
     live = simulate_on_ray(
         scenario, settings, engine, LogSettings(kafka=kafka.address), played=played
     )
-    local = prepared().simulate(settings)
+    # How stale the live policy is, up to the limit, depends on the machine.
+    late, prompt = (prepared().simulate(SimulationSettings(in_flight=n)) for n in (32, 1))
 
     assert live.details["learned"] == 1000
-    assert live.reference_score == local.reference_score < live.score
-    assert live.score == pytest.approx(local.score, abs=1.5)
+    assert live.reference_score == late.reference_score < live.score
+    assert late.score - 1.5 < live.score < prompt.score + 0.5
     assert live.details["mean_staleness"] < 32
     assert score_policy(live.learner, scenario.stream).score > live.score
     responses = [json.loads(line) for line in played.getvalue().splitlines()]
     assert [each["tokens"] for each in responses] == [each.input.tokens for each in scenario.stream]
 
 
-class TestARunningLoop:
-    @pytest.fixture(scope="class")
-    def url(self):
-        with simulation_loop(prepared().learner, EngineSettings(), LogSettings()) as loop:
-            yield loop.url
+@pytest.fixture(scope="class")
+def url():
+    with simulation_loop(prepared().learner, EngineSettings(), LogSettings()) as loop:
+        yield loop.url
 
+
+class TestARunningLoop:
     def test_late_and_missing_feedback_at_a_fixed_rate(self, url, capfd):
         line = f"simulate --url {url} --stream generated/chat --stream-sentences 100 --passes 2"
         flags = "--simulators 1 --rate 200 --delay 0.3 --drop 0.5 --in-flight 60 --json"

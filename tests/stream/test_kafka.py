@@ -4,10 +4,11 @@ import json
 import threading
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka import TopicPartition as ConfluentPartition
 from kafka import KafkaAdminClient, TopicPartition
 
 from deploy.kafka.broker import free_port
@@ -61,6 +62,41 @@ def test_another_client_may_use_any_codec_key_partition_or_transaction(start, se
     # The markers at the partition's end must not hold log time back.
     now_s = time.time()
     wait_for(lambda: plane.step() or plane.ingestor.status().watermark_s > now_s, 60)
+
+
+def test_a_partition_that_is_added_is_read_from_its_start(start, settings, admin):
+    plane, topic = start(settings), f"{settings.name}.feedback"
+    plane.teach(1)
+    added = len(plane.log.ends("feedback")[0])
+    admin.create_partitions({topic: added + 1})
+    producer = producer_for(settings, **{"topic.metadata.refresh.interval.ms": 100})
+    wait_for(lambda: added in producer.list_topics(topic, 10).topics[topic].partitions, 60)
+    produce(producer, settings, plane.predict(), plane.predict(), partition=added)
+
+    def has_learned():
+        with suppress(LogUnavailableError):  # Until the reader hears of it; `run` retries too.
+            plane.step()
+            return plane.trainer.status().counts.learned == 3
+
+    wait_for(has_learned, 60)
+    plane.restart_ingestor()
+    produce(producer, settings, plane.predict(), partition=added)
+    plane.expect(learned=4)
+
+
+def test_a_lag_monitor_sees_how_far_the_loop_has_read(start, settings):
+    plane, place = start(settings), [ConfluentPartition(f"{settings.name}.feedback", 0)]
+    plane.send(*(plane.predict() for _ in range(3)))
+    plane.expect(learned=3)
+    config = {"bootstrap.servers": settings.kafka, "group.id": settings.name}
+
+    def is_committed():
+        plane.step()
+        with suppress(KafkaException):  # The broker is still making its topic of offsets.
+            return monitor.committed(place, 60)[0].offset == 3
+
+    with closing(Consumer(config)) as monitor:
+        wait_for(is_committed, 60)
 
 
 def test_retention_passing_the_saved_position_is_reported(start, settings, admin, caplog):
