@@ -4,12 +4,12 @@ import statistics
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 from scipy.stats import t as student
 
+from simulators.scenarios import scenario_file
 from streaming_bls.events.example import Example
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
@@ -31,8 +31,7 @@ class Corpora(NamedTuple):
 @cache
 def read_scenario(name: str) -> Corpora:
     """The data of a scenario such as "pos", or of any TOML file. Trees lose their relations."""
-    path = Path(name) if name.endswith(".toml") else Path(__file__).with_name(f"{name}.toml")
-    values = resolve(settings_of(ScenarioSettings), {}, {}, [path])
+    values = resolve(settings_of(ScenarioSettings), {}, {}, [scenario_file(name)])
     files = build(ScenarioSettings, values)
     spec = new_spec(files, LearningSettings())
     parts = read_corpora([*files.reference, *files.stream], spec)

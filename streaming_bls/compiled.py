@@ -15,9 +15,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.extending import overload_method
+from numba.core.typing.collections import NamedTupleAttribute
+from numba.extending import infer_getattr, overload_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Interface = TypeVar("Interface", bound=type)
 
 _ROOT = Path(__file__).parent
 _IMPORT = re.compile(rb"^from streaming_bls\.([\w.]+) import", re.MULTILINE)
@@ -28,7 +30,6 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Without numba's runtime a function cannot allocate, but passing arrays costs no reference counts.
 INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "_nrt": False}
-_METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
 
 
 def kernel(function: Function) -> Function:
@@ -54,23 +55,35 @@ def inlined(function: Function) -> Function:
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **INNER_OPTIONS)(function)
 
 
-def compile_methods(*classes: type) -> None:
-    """Let compiled code call the methods of these NamedTuples, each compiled like `inlined`."""
-    for owner in classes:
-        for name, method in vars(owner).items():
-            if inspect.isfunction(method) and not name.startswith("_"):
-                _compile_method(owner, name, method)
+def compiled_methods(protocol: Interface) -> Interface:
+    """Let compiled code call a protocol's methods on NamedTuples, with its own as defaults."""
+    return _compile_methods(protocol, OPTIONS)
 
 
-def _compile_method(owner: type, name: str, method: Callable[..., Any]) -> None:
-    @wraps(method)  # numba binds a call's arguments by this signature.
-    def choose(self: Any, *arguments: Any) -> Callable[..., Any] | None:
-        return _METHODS[name].get(self.instance_class)
+def inlined_methods(protocol: Interface) -> Interface:
+    """Like `compiled_methods`, with each method compiled like `inlined`."""
+    return _compile_methods(protocol, {**INNER_OPTIONS, "forceinline": True})
 
-    _METHODS.setdefault(name, {})[owner] = method
-    if len(_METHODS[name]) == 1:
-        options = {**INNER_OPTIONS, "forceinline": True}
-        overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)(choose)
+
+@infer_getattr
+class _FieldsFirst(NamedTupleAttribute):
+    """Without this, a compiled method of any NamedTuple hides every field of the same name."""
+
+    key = numba.types.NamedTuple
+
+
+def _compile_methods(protocol: Interface, options: dict[str, Any]) -> Interface:
+    for name, declared in vars(protocol).items():
+        if inspect.isfunction(declared) and not name.startswith("_"):
+            _compile_method(name, declared, options)
+    return protocol
+
+
+def _compile_method(name: str, declared: Callable[..., Any], options: dict[str, Any]) -> None:
+    @overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)
+    @wraps(declared)  # numba binds a call's arguments by this signature.
+    def implementation(owner: Any, *arguments: Any) -> Any:
+        return getattr(owner.instance_class, name, declared)
 
 
 @cache

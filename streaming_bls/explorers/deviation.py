@@ -6,7 +6,7 @@ import numpy as np
 from numba import int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import compile_methods, inlined, kernel
+from streaming_bls.compiled import inlined, inlined_methods, kernel
 from streaming_bls.explorers.boltzmann import Boltzmann
 from streaming_bls.explorers.epsilon import Uniform
 from streaming_bls.explorers.greedy import Greedy
@@ -26,12 +26,14 @@ DEVIATION = np.dtype(
 )
 
 
+@inlined_methods
 class Explorer(Protocol):
     def distribution(self, search: Search, state: int, scores: Row, mask: Row, out: Row) -> None:
         """Write the probability of each action at a state, given the policy's scores."""
 
 
-compile_methods(Greedy, Uniform, Boltzmann, Thompson, Oracle)
+# Every explorer is imported here, so that a change to one renews the cached kernels.
+EXPLORERS: tuple[type[Explorer], ...] = (Greedy, Uniform, Boltzmann, Thompson, Oracle)
 
 
 class Plan(NamedTuple):

@@ -16,10 +16,10 @@ from streaming_bls.features.extraction import Sheet, hash_sentence, new_sheet
 from streaming_bls.features.templates import Templates, compile_templates
 from streaming_bls.features.words import describe_words
 from streaming_bls.policies.calibration import packed
-from streaming_bls.policies.lattice import Lattice
 from streaming_bls.policies.loglinear import LogLinearPolicy
 from streaming_bls.policies.sparse import distinct_rows
 from streaming_bls.policies.structure import Parts, PerPart
+from streaming_bls.policies.trellis import Trellis
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
 from streaming_bls.weights.lanes import padded
@@ -41,7 +41,7 @@ _SPELLING = ("form[0]", "prefix1[0]", "prefix2[0]", "suffix1[0]", "suffix2[0]", 
 _TEMPLATES = {"chunk": _WINDOW, "tag": (*_WINDOW, *_SPELLING, "suffix3[-1]", "suffix3[1]")}
 
 
-class ChainPolicy(LogLinearPolicy[Lattice]):
+class ChainPolicy(LogLinearPolicy[Trellis]):
     """The table has the hashed rows, then a row for each label as the oldest one of a move."""
 
     # With a lower clip, `ce` spreads over a sentence's many outputs and spoils a warm start.
@@ -70,20 +70,20 @@ class ChainPolicy(LogLinearPolicy[Lattice]):
         bits = _TABLE_BITS - (_width(count, order) - 1).bit_length()
         return {"order": order, "bits": min(max(bits, 16), 20), "epochs": 10}
 
-    def structures(self, inputs: Sequence[Input]) -> Iterator[Lattice]:
+    def structures(self, inputs: Sequence[Input]) -> Iterator[Trellis]:
         attributes, starts = describe_words(inputs)
         longest = max((len(each.tokens) for each in inputs), default=0)
         sheet = new_sheet(self._templates, attributes, self.spec.settings.bits or 0, longest)
         for first, end in pairwise(starts.tolist()):
             rows, slots = _rows(self._templates, attributes, first, end, sheet, self._label_rows)
-            yield Lattice(rows, slots, self._allowed, self._start)
+            yield Trellis(rows, slots, self._allowed, self._start)
 
-    def output(self, structure: Lattice, given: Input, parts: Parts, scores: PerPart) -> Output:
+    def output(self, structure: Trellis, given: Input, parts: Parts, scores: PerPart) -> Output:
         numbers, confidence = _read_path(structure, parts, scores)
         labels = [self.spec.labels[number] for number in numbers.tolist()]
         return Output(labels=labels, packed_confidence=packed(confidence))
 
-    def parts(self, structure: Lattice, given: Input, output: Output) -> Parts | None:
+    def parts(self, structure: Trellis, given: Input, output: Output) -> Parts | None:
         labels = output.labels or []
         if self.spec.task == "chunk":
             labels = labels_of(spans_of(labels), len(labels))
@@ -91,7 +91,7 @@ class ChainPolicy(LogLinearPolicy[Lattice]):
             return None
         return _write_path(structure, np.array([self._numbers[each] for each in labels], np.int32))
 
-    def target(self, structure: Lattice, example: Example) -> PerPart | None:
+    def target(self, structure: Trellis, example: Example) -> PerPart | None:
         parts = self.parts(structure, example.input, Output(labels=example.labels))
         if parts is None:
             return None
@@ -142,11 +142,11 @@ def _rows(
 
 @kernel
 def _read_path(
-    lattice: Lattice, parts: Parts, scores: PerPart
+    trellis: Trellis, parts: Parts, scores: PerPart
 ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
     """Each token's label on a path, and the marginal probability of that label."""
-    tokens, (labels, kept_count, _) = len(lattice.slots), lattice.allowed.shape
-    expected = lattice.expect(lattice.inside(scores)[1])
+    tokens, (labels, kept_count, _) = len(trellis.slots), trellis.allowed.shape
+    expected = trellis.expect(trellis.inside(scores)[1])
     numbers, confidence = np.empty(tokens, np.int32), np.zeros(tokens)
     for token in range(tokens):
         numbers[token] = parts[token] % labels
@@ -157,9 +157,9 @@ def _read_path(
 
 
 @kernel
-def _write_path(lattice: Lattice, numbers: NDArray[np.int32]) -> Parts:
-    tokens, (labels, kept_count, _) = len(numbers), lattice.allowed.shape
-    parts, state = np.empty(2 * tokens, np.int32), lattice.start
+def _write_path(trellis: Trellis, numbers: NDArray[np.int32]) -> Parts:
+    tokens, (labels, kept_count, _) = len(numbers), trellis.allowed.shape
+    parts, state = np.empty(2 * tokens, np.int32), trellis.start
     for token in range(tokens):
         oldest, kept = divmod(state, kept_count)
         state = kept * labels + numbers[token]

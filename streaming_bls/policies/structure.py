@@ -4,46 +4,17 @@ An output is a list of parts, such as a forest's edges, and its features are the
 So scores are linear in parts, and every gradient is the features of some amount of each part.
 """
 
-from collections.abc import Callable
-from functools import wraps
-from inspect import isfunction
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
-from numba import types
-from numba.core.typing.collections import NamedTupleAttribute
-from numba.extending import infer_getattr, overload_method
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import OPTIONS
+from streaming_bls.compiled import compiled_methods
 from streaming_bls.weights.random import Random
 
 Parts = NDArray[np.int32]  # One output. A part is listed as often as it is used.
 PerPart = NDArray[np.float64]  # A number for each part of a structure.
 Rows = NDArray[np.float32]  # Rows of weights, or of a gradient.
-Interface = TypeVar("Interface", bound=type)
-
-
-@infer_getattr
-class _FieldsFirst(NamedTupleAttribute):
-    """Without this, a compiled method of any NamedTuple hides every field of the same name."""
-
-    key = types.NamedTuple
-
-
-def compiled_methods(protocol: Interface) -> Interface:
-    """Let kernels call the methods of a protocol on NamedTuples, with its own as defaults."""
-    for name, method in vars(protocol).items():
-        if isfunction(method) and not name.startswith("_"):
-            _compile_method(name, method)
-    return protocol
-
-
-def _compile_method(name: str, declared: Callable[..., Any]) -> None:
-    @overload_method(types.BaseNamedTuple, name, jit_options=OPTIONS, strict=False)
-    @wraps(declared)  # numba binds a call's arguments by this signature.
-    def implementation(owner: Any, *arguments: Any) -> Any:
-        return getattr(owner.instance_class, name, declared)
 
 
 @compiled_methods

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import compile_methods
+from streaming_bls.compiled import inlined_methods
 from streaming_bls.tasks.arc_eager import ArcEager
 from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.tasks.sequence import Labelling
@@ -18,6 +18,7 @@ from streaming_bls.weights.rows import Row
 States = NDArray[np.int32]
 
 
+@inlined_methods
 class TransitionSystem(Protocol):
     """A state is a row of `states`, named by its index. It may point to its ancestors' rows."""
 
@@ -64,4 +65,5 @@ class TransitionSystem(Protocol):
         """The oracle: what each legal action adds to the cost of the best reachable output."""
 
 
-compile_methods(Labelling, ArcEager)
+# Every system is imported here, so that a change to one renews the cached kernels.
+SYSTEMS: tuple[type[TransitionSystem], ...] = (Labelling, ArcEager)

@@ -29,7 +29,7 @@ class Chart(NamedTuple):
     moves: Cube  # [oldest, kept, label], 0 where not allowed.
 
 
-class Lattice(NamedTuple):
+class Trellis(NamedTuple):
     """A row of weights has one for each label and, in the second order, then one for each state."""
 
     rows: NDArray[np.int32]  # The first K belong to the `oldest` labels.
