@@ -13,7 +13,7 @@ from simulators.rig import print_table
 ITERATIONS = 400_000
 _L2 = (0.0, 1e-6)
 CHOICES: dict[str, dict[Any, Any]] = {
-    "el": {"learning_rate": (3e-3, 1e-2, 3e-2), "l2": _L2},
+    "el": {"learning_rate": (1e-3, 2e-3, 3e-3, 1e-2), "l2": _L2},
     "pr": {
         "pair_feedback": ("signed", "shifted", "continuous", "binary"),
         "learning_rate": (1e-3, 3e-3, 1e-2),

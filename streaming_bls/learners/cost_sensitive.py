@@ -11,7 +11,7 @@ from streaming_bls.learners.lesson import Lesson
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import at_face_value
 
-_RATES = {"tag": 0.012, "chunk": 0.012, "parse": 0.003}
+_RATES = {"tag": 0.02, "chunk": 0.012, "parse": 0.003}
 
 
 class CostSensitiveLearner(DeviatingLearner):
@@ -21,7 +21,7 @@ class CostSensitiveLearner(DeviatingLearner):
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        temperature = 0.3 if spec.settings.explorer == "thompson" else 0.1
+        temperature = 0.3 if spec.settings.explorer == "thompson" else 0.07
         own = {"learning_rate": _RATES[spec.task], "temperature": temperature}
         return super().defaults(spec) | own
 

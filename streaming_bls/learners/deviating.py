@@ -35,7 +35,7 @@ from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, new_table
 
 LEAST_PROBABILITY = 1e-4  # Bounds an importance weight.
-_REGRESSOR_OPTIMISER = AdaGrad(0.06, SUPERVISOR.damping, CEILING)
+_REGRESSOR_OPTIMISER = AdaGrad(0.13, SUPERVISOR.damping, CEILING)
 
 
 class Logged(NamedTuple):

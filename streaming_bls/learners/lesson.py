@@ -20,6 +20,7 @@ from streaming_bls.weights.table import Table
 # The fields of `Progress` that kernels add to.
 UPDATES, SQUARED_NORM, ESTIMATES, ESTIMATE_SUM, ESTIMATE_SQUARES = range(5)
 SKIP_BELOW = 0.03  # A state where the policy is this close to its target is not worth an update.
+_CONFIRMS, _CROSSES_OUT = 0.1, -1.0  # The weights of evidence that the lexicon takes note of.
 _AUDIT_ALL_UNTIL, _AUDIT_EVERY = 500, 8
 
 
@@ -64,7 +65,7 @@ def update_lexicon(search: Search, evidence: Evidence, sentence: int) -> None:
     if len(search.lexicon.values):
         for token in range(search.words.starts[sentence], search.words.starts[sentence + 1]):
             weight, label = evidence.weights[token], evidence.named[token]
-            if abs(weight) >= 1 and label >= 0:
+            if (weight >= _CONFIRMS or weight <= _CROSSES_OUT) and label >= 0:
                 remember(search.lexicon, search.words.attributes[token], label, weight > 0)
 
 
