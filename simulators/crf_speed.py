@@ -42,8 +42,8 @@ class TimedTrainer(pycrfsuite.Trainer):
 def crfsuite_trainer(corpus: Corpus, problem: Problem) -> TimedTrainer:
     trainer = TimedTrainer()
     trainer.set_params({"max_iterations": EPOCHS, "calibration.max_trials": 1})
-    for example, lattice in zip(corpus.train, problem.stream, strict=True):
-        attributes = lattice.rows[lattice.slots].tolist()  # type: ignore[attr-defined]
+    for example, trellis in zip(corpus.train, problem.stream, strict=True):
+        attributes = trellis.rows[trellis.slots].tolist()  # type: ignore[attr-defined]
         trainer.append([list(map(str, token)) for token in attributes], example.labels)
     return trainer
 

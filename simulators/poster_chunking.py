@@ -13,13 +13,13 @@ from simulators.rig import RESULTS, print_table, save
 
 POSTER = {"el": (7_500_000, 92.3), "pr": (4_700_000, 91.4), "ce": (5_900_000, 89.1)}
 POSTER_SUPERVISED = 93.5
-# Chosen on the dev set; `poster_tuning` searches round them.
+# What `poster_tuning` chooses on the dev set.
 TUNED: dict[str, Settings] = {
-    "el": {"learning_rate": 3e-3, "l2": 0.0},
+    "el": {"learning_rate": 2e-3, "l2": 0.0},
     "pr": {"learning_rate": 3e-3, "l2": 0.0, "pair_feedback": "shifted"},
-    "ce": {"learning_rate": 1e-3, "l2": 0.0, "clip": 0.5},
+    "ce": {"learning_rate": 1e-3, "l2": 1e-6, "clip": 0.5},
 }
-PLAIN_ITERATIONS = {"el": 2_000_000, "pr": 2_000_000, "ce": 1_000_000}
+PLAIN_ITERATIONS = {"el": 4_000_000, "pr": 2_000_000, "ce": 1_000_000}
 DEFAULT_ITERATIONS = 1_000_000
 CHECK_EVERY = 50_000
 MILESTONE = 90.0  # The best check on a flat curve is chance, so speed is also measured to here.

@@ -16,7 +16,7 @@ class ExpectedLossObjective(NamedTuple):
 
 
 class ExpectedLoss(LogLinearLearner):
-    plain_rate = 3e-3
+    plain_rate = 2e-3
     adagrad_rate = 0.05
 
     @staticmethod

@@ -6,7 +6,7 @@ from msgspec.msgpack import encode
 from streaming_bls.loop.records import JournalError, Pause, decode_record
 from streaming_bls.stream.decisions import decode_decision, split_decisions
 
-DECISION = ["id", 7, [["He"], [], None, None], [["PRP"], None, None, None, [0.5]]]
+DECISION = ["id", 7, [["He"], [], None, None], [["PRP"], None, None, None, b"\x88\x13"]]
 EVENT = [[2, 40, 0], 1500, b"junk"]
 COUNTS = {"received": 3, "learned": 1, "invalid": 1, "pending": 1}
 JOINED = ["id", 1000, 2000, encode(DECISION), b'{"id":"id","wrong":[0]}', False]
@@ -28,6 +28,7 @@ def test_version_1_can_be_read():
     ((decision_id, raw),) = split_decisions(b"\x01" + encode([["id"], [DECISION]]))
     decision = decode_decision(raw)
     assert (decision_id, decision.input.tokens, decision.output.labels) == ("id", ["He"], ["PRP"])
+    assert decision.output.confidence == [0.5]
 
     batch = decode_record(b"bls\x01" + encode(BATCH))
     assert (batch.parent, batch.positions, batch.watermark_ms) == (4, {2: (41, 0)}, 1900)
