@@ -1,8 +1,10 @@
 """The actors: each runs one plain class in a thread, and answers for it."""
 
 import asyncio
+import ctypes
 import logging
 import os
+import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -23,6 +25,7 @@ from streaming_bls.settings.serving import ServingSettings
 from streaming_bls.web.server import Server
 
 _MOST_WAITING_CALLS = 2048
+_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES = -3, 2**20
 logger = logging.getLogger(__name__)
 
 
@@ -87,6 +90,7 @@ class ParameterServer(_Shell):
     role = "parameter_server"
 
     def _build(self, plan: Plan) -> Trainer:
+        _give_back_large_blocks()
         self._waiters = ThreadPoolExecutor(_MOST_WAITING_CALLS, "waiter")
         return Trainer(plan.log, plan.state)
 
@@ -114,6 +118,12 @@ class PredictionServer(_Shell):
 
     def _build(self, plan: Plan) -> Server:
         return Server(plan.serving, plan.log, plan.state, RayPeers(plan.log.name))
+
+
+def _give_back_large_blocks() -> None:
+    """glibc would keep freed deltas and snapshots in each thread's heap: 150 MB on a tagger."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
 
 
 def _count_start() -> int:
