@@ -2,16 +2,15 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from streaming_bls.errors import StreamingBlsError
+from streaming_bls.web.idling import until_idle
 
 Item = TypeVar("Item")
 _PROBE_PAUSE_S = 0.25
-_IDLE_TURN_S, _LONGEST_LINGER_S = 50e-6, 0.01
 logger = logging.getLogger(__name__)
 
 
@@ -57,7 +56,7 @@ class GroupCommit(Generic[Item]):
 
     async def _write_groups(self) -> None:
         while self._gathering is not None:
-            await _until_idle()
+            await until_idle(turns=2)  # One more than the requests that it gathers may wait.
             group, self._gathering = self._gathering, None
             if not group.written.done():
                 group.settle(await self._appended(group.items))
@@ -91,13 +90,3 @@ class GroupCommit(Generic[Item]):
         self.up = False
         if self._probes and self._gathering is not None:
             self._gathering.settle(False)
-
-
-async def _until_idle() -> None:
-    """Let the requests in hand join the group: an append costs as much as twenty of them."""
-    now = began = time.perf_counter()
-    while now - began < _LONGEST_LINGER_S:
-        before = now
-        await asyncio.sleep(0)
-        if (now := time.perf_counter()) - before < _IDLE_TURN_S:
-            return

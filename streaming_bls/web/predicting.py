@@ -18,6 +18,7 @@ from streaming_bls.stream.decisions import encode_decisions
 from streaming_bls.stream.log import EventLog
 from streaming_bls.web.group_commit import GroupCommit
 from streaming_bls.web.http import Call, Response, Route, encode_json, json_response, refusal
+from streaming_bls.web.idling import until_idle
 from streaming_bls.web.intake import Intake
 
 MAX_ARRAY_TOKENS = 1_000_000
@@ -34,7 +35,7 @@ Answers = list[Prediction | EventError]
 
 
 class _Turn(NamedTuple):
-    """The single requests of one turn of the event loop. `answers` starts in the next."""
+    """The single requests that arrive until the event loop is idle."""
 
     requests: list[Request]
     answers: asyncio.Task[Answers]
@@ -117,6 +118,7 @@ class Predicting:
         )[1:-1]
 
     async def _answer_turn(self, learn: bool) -> Answers:
+        await until_idle()
         requests = self._turns.pop(learn).requests
         return await self._publish(requests, self._predictor.decide(requests))
 
