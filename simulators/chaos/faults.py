@@ -143,9 +143,10 @@ def restart_broker(stage: Stage, random: Random) -> float:
 
 
 def remove_node(stage: Stage, random: Random) -> float:
-    actors = stage.actors()
-    doomed = random.choice(actors)["node"]
-    (node,) = (each for each in stage.cluster.worker_nodes if each.node_id == doomed)
+    """A node that has an actor, unless Ray has moved them all to the head."""
+    actors, workers = stage.actors(), {each.node_id: each for each in stage.cluster.worker_nodes}
+    doomed = random.choice([it["node"] for it in actors if it["node"] in workers] or [*workers])
+    node = workers[doomed]
     stage.cluster.add_node(num_cpus=1, object_store_memory=2**28)
     orphans = [psutil.Process(actor["pid"]) for actor in actors if actor["node"] == doomed]
     died_s = time.monotonic()

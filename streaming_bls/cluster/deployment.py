@@ -3,7 +3,6 @@
 import fcntl
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -57,13 +56,6 @@ class Loop:
         """The model as it is now."""
         plan, name = self.crew.plan, self.crew.snapshot()
         return decode_model(Control(plan.log, plan.state).export(name), name).learner
-
-    def cpu_seconds(self) -> dict[str, float]:
-        """The CPU time of each role's processes, since they started."""
-        seconds: dict[str, float] = defaultdict(float)
-        for report in filter(None, self.crew.reports().values()):
-            seconds[report.actor.role] += report.actor.cpu_seconds
-        return dict(seconds)
 
     def stop(self, report: Note) -> None:
         if self.crew.is_running() and not self.crew.stop():

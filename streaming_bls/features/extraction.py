@@ -12,7 +12,19 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
 from streaming_bls.features.hash_lanes import HASH_LANES, load_hashes, splat_hash, store_hashes
-from streaming_bls.features.templates import END, FIRST, POSITION, REACH, VALUE, Templates
+from streaming_bls.features.templates import (
+    ATTRIBUTE,
+    END,
+    FACTOR,
+    FIELD,
+    FIRST,
+    OFFSET,
+    PARTS,
+    POSITION,
+    REACH,
+    VALUE,
+    Templates,
+)
 from streaming_bls.features.words import word_row
 
 _SCRAMBLER = 0x9E3779B1
@@ -53,22 +65,15 @@ def hash_sentence(
             window[attribute, at] = token[attribute]
     scrambler, half, shift = splat_hash(_SCRAMBLER), splat_hash(16), splat_hash(32 - sheet.bits)
     for template, near in enumerate(templates.near):
-        one, two, three = (
-            window[uint32(near[0, 2])],
-            window[uint32(near[1, 2])],
-            window[uint32(near[2, 2])],
-        )
+        seed, place = templates.seeds[template, 0], templates.seeds[template, 1]
         for at in range(0, length + 1, HASH_LANES):
-            joined = (
-                splat_hash(templates.seeds[template, 0])
-                + load_hashes(one, REACH + at + near[0, 1]) * splat_hash(near[0, 3])
-                + load_hashes(two, REACH + at + near[1, 1]) * splat_hash(near[1, 3])
-                + load_hashes(three, REACH + at + near[2, 1]) * splat_hash(near[2, 3])
-            )
+            joined = splat_hash(seed)
+            for part in range(PARTS):
+                attribute, start = window[uint32(near[part, ATTRIBUTE])], at + near[part, OFFSET]
+                factor = splat_hash(near[part, FACTOR])
+                joined = joined + load_hashes(attribute, REACH + start) * factor
             rows = (joined ^ (joined >> half)) * scrambler >> shift
-            store_hashes(
-                sheet.hashes[template], at, rows ^ splat_hash(templates.seeds[template, 1])
-            )
+            store_hashes(sheet.hashes[template], at, rows ^ splat_hash(place))
 
 
 @inlined
@@ -83,10 +88,11 @@ def hash_state(
     first, end, values = state[FIRST], state[END], sheet.atoms
     for index in range(len(values)):
         atom = templates.atoms[index]
-        value = int64(state[uint32(atom[0])])
-        if atom[2] != VALUE:
-            value = attributes[uint32(word_row(attributes, first, end, value)), uint32(atom[2])]
-        values[index] = value * atom[3]
+        value = int64(state[uint32(atom[FIELD])])
+        if atom[ATTRIBUTE] != VALUE:
+            row = word_row(attributes, first, end, value)
+            value = attributes[uint32(row), uint32(atom[ATTRIBUTE])]
+        values[index] = value * atom[FACTOR]
     begun = sheet.hashes[templates.fixed :, uint32(state[POSITION] - first)]
     for index in range(len(out)):
         parts = templates.parts[index]

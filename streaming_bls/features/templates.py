@@ -25,7 +25,7 @@ POSITION, FIRST, END = range(3)
 NO_TOKEN = -1
 VALUE = -1  # In place of an attribute: the field itself.
 REACH = 3  # The largest offset.
-_PARTS = 3
+PARTS = 3
 _ATOM = re.compile(r"(?P<near>\w+)\[(?P<offset>-?[0-3])]|(?P<field>\w+)(?:\.(?P<attribute>\w+))?")
 
 
@@ -36,6 +36,7 @@ class Atom(NamedTuple):
     factor: int  # A template's hash sums its atoms' values, each times its own factor.
 
 
+FIELD, OFFSET, ATTRIBUTE, FACTOR = range(4)  # An atom as a row of an array.
 _NOTHING = Atom(POSITION, 0, FORM, 0)
 
 
@@ -78,7 +79,7 @@ def compile_templates(
         np.array(seeds, np.uint32),
         np.array(near, np.int32),
         np.array(atoms, np.int32),
-        np.array(parts, np.uint32).reshape(-1, _PARTS),
+        np.array(parts, np.uint32).reshape(-1, PARTS),
         np.array([_pace(parsed[name]) for name in order], np.float32),
         len(order) - len(parts),
     )
@@ -100,7 +101,7 @@ def _checksum(numbers: Sequence[int] | Sequence[Atom]) -> int:
 
 
 def _filled(atoms: list[Atom]) -> list[Atom]:
-    return atoms + [_NOTHING] * (_PARTS - len(atoms))
+    return atoms + [_NOTHING] * (PARTS - len(atoms))
 
 
 def _pace(atoms: list[Atom]) -> float:

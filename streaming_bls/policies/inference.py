@@ -48,21 +48,6 @@ def sample_parts(structure: Structure, distribution: Distribution, random: Rando
 
 
 @kernel
-def expected_parts(structure: Structure, distribution: Distribution) -> PerPart:
-    return structure.expect(distribution.chart)
-
-
-@kernel
-def best_parts(structure: Structure, scores: PerPart) -> Parts:
-    return structure.decode(scores)
-
-
-@kernel
-def features_of(structure: Structure, amounts: PerPart, width: int) -> Rows:
-    return structure.sum_features(amounts, width)
-
-
-@kernel
 def decode_output(structure: Structure, weights: Rows, scale: float) -> tuple[Parts, PerPart]:
     """The best output, and the scores."""
     scores = part_scores(structure, weights, scale)

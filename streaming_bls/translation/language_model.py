@@ -87,14 +87,6 @@ def index_ngrams(ngrams: NGrams) -> LanguageModel:
     )
 
 
-@kernel
-def sentence_score(model: LanguageModel, words: Ints) -> float:
-    fragment = sentence_start()
-    for word in words:
-        fragment = append_word(model, fragment, word)
-    return append_word(model, fragment, END).score
-
-
 @inlined
 def empty_fragment() -> Fragment:
     return Fragment(ROOT, False, ROOT, 0.0)

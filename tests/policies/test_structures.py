@@ -15,7 +15,7 @@ from streaming_bls.policies.sparse import distinct_rows
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
 from streaming_bls.weights.random import new_random
-from tests.support.loglinear import SHAPES, listed
+from tests.support.loglinear import SHAPES, expected_parts, features_of, listed
 
 every_shape = pytest.mark.parametrize(("task", "order"), SHAPES)
 every_chain = pytest.mark.parametrize(("task", "order"), SHAPES[:4])
@@ -41,8 +41,8 @@ def test_log_z_and_each_probability(task, order, sign):
 @both_signs
 def test_expected_features(task, order, sign):
     case = listed(task, order)
-    amounts = inference.expected_parts(case.structure, distribution(case, sign))
-    found = inference.features_of(case.structure, amounts, case.learner.policy.width)
+    amounts = expected_parts(case.structure, distribution(case, sign))
+    found = features_of(case.structure, amounts, case.learner.policy.width)
     wanted = np.tensordot(case.probabilities(sign), case.features, 1)
     np.testing.assert_allclose(case.whole(found), wanted, atol=1e-4)
 
@@ -81,9 +81,9 @@ def test_confidence_is_the_marginal_under_w_for_both_of_a_pair(task, order):
 @both_signs
 def test_huge_weights_on_a_long_sentence_still_give_a_distribution(task, order, sign):
     case = listed(task, order, spread=1e8)
-    (lattice,) = case.learner.policy.structures([Input([f"w{n % 37}" for n in range(3000)])])
-    found = distribution(case._replace(structure=lattice), sign)
-    expected = inference.expected_parts(lattice, found).reshape(3000 + len(lattice.allowed), -1)
+    (trellis,) = case.learner.policy.structures([Input([f"w{n % 37}" for n in range(3000)])])
+    found = distribution(case._replace(structure=trellis), sign)
+    expected = expected_parts(trellis, found).reshape(3000 + len(trellis.allowed), -1)
     assert np.isfinite(found.log_z)
     np.testing.assert_allclose(expected[:3000].sum(axis=1), 1)
 

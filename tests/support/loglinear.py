@@ -4,6 +4,7 @@ from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 from scipy.special import softmax
 
 from streaming_bls.events.decision import Input, Output
@@ -100,3 +101,13 @@ def _candidate_features(learner, given, place):
         values = [each.features.get(name) for each in given.candidates]
         features[learner.policy.row_of(name)] += value - (0 if None in values else min(values))
     return features
+
+
+@njit
+def expected_parts(structure, distribution):
+    return structure.expect(distribution.chart)
+
+
+@njit
+def features_of(structure, amounts, width):
+    return structure.sum_features(amounts, width)

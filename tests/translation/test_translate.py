@@ -17,7 +17,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Request
 from streaming_bls.learners import build_learner, with_settings
 from streaming_bls.learners.reference import train_reference
-from streaming_bls.policies.inference import draw_output, features_of, part_scores
+from streaming_bls.policies.inference import draw_output, part_scores
 from streaming_bls.scores.bleu import bleu_counts, sentence_bleu
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
@@ -28,6 +28,7 @@ from streaming_bls.storage.model_file import decode_model, encode_model
 from streaming_bls.translation.resources import read_resources
 from streaming_bls.translation.tuning import risk
 from streaming_bls.weights.random import new_random
+from tests.support.loglinear import features_of
 from tests.support.translation import write_tiny_system
 
 SPEC = Spec(task="translate", settings=LearningSettings(bits=12, beam=10))
