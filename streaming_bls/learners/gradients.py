@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import kernel
+from streaming_bls.compiled import compiled_methods, kernel
 from streaming_bls.learners.descent import Descent, descend
 from streaming_bls.policies.inference import (
     Distribution,
@@ -17,7 +17,7 @@ from streaming_bls.policies.inference import (
     log_probability,
     part_scores,
 )
-from streaming_bls.policies.structure import Parts, PerPart, Rows, Structure, compiled_methods
+from streaming_bls.policies.structure import Parts, PerPart, Rows, Structure
 
 _BASELINE_MEMORY = 0.999
 
