@@ -31,7 +31,7 @@ from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.scenario import Scenario
 
 ROUNDS = 5
-WARM_UP_S = 15  # The broker is new, and Java has yet to compile it.
+WARM_UP_S = 5  # The broker is new, and Java has yet to compile it.
 ARRIVAL_RATE = 1_000
 LEARNING_RATE = 500  # Sentences a second, beside the requests that are timed.
 

@@ -106,6 +106,7 @@ class Crew:
             namespace=namespace_of(self._name),
             lifetime="detached" if self.plan.detached else None,
             num_cpus=0,
+            memory=2**20,  # Ray puts an actor that asks for nothing on a node drawn at random.
             max_restarts=-1,
             max_concurrency=10_000,
             scheduling_strategy=place,

@@ -86,7 +86,9 @@ def test_two_detached_loops(environment, store, kafka, tmp_path):  # noqa: F811
     assert metric(tagger, "feedback_total", loop="tag", outcome="learned") == 300
 
     command("scale", 3, name="tag")
-    assert len(set(server_nodes(json.loads(command("status", "--json", name="tag"))))) == 3
+    status = json.loads(command("status", "--json", name="tag"))
+    # Each of the three nodes has a server, and the head, which takes no work, has no actor.
+    assert len(set(server_nodes(status))) == len({each["node"] for each in status["actors"]}) == 3
 
     actors = [psutil.Process(actor["pid"]) for actor in chunker.status()["actors"]]
     command("stop", name="chunk")
