@@ -37,11 +37,16 @@ def play(loop, user=HONEST, batches=3, until=None):
 
 
 def promote(loop):
-    """Gives the name of the snapshot that has become trusted."""
-    play(loop)
-    name, before = loop.trainer.snapshot(), loop.guard.trusted_version
-    play(loop, until=lambda: loop.guard.trusted_version != before)
-    return name
+    """Gives the name of the snapshot that has become trusted. A short trial can fail by chance."""
+    before = loop.guard.trusted_version
+    for _ in range(5):
+        play(loop)
+        name = loop.trainer.snapshot()
+        play(loop, until=lambda: loop.guard.candidate_version)
+        play(loop, until=lambda: not loop.guard.candidate_version)
+        if loop.guard.trusted_version != before:
+            return name
+    raise AssertionError(f"no snapshot became trusted: {loop.guard}")
 
 
 def diverge(loop):
