@@ -21,9 +21,7 @@ from streaming_bls.policies.loglinear import LogLinearPolicy
 from streaming_bls.policies.sparse import SparseFeatures, distinct_rows
 from streaming_bls.policies.structure import Parts, PerPart, Rows
 from streaming_bls.spec import Spec
-from streaming_bls.translation.forest import (
-    find_derivation,
-)
+from streaming_bls.translation.forest import find_derivation
 from streaming_bls.translation.nbest import Scored, best_candidates
 from streaming_bls.translation.resources import WEIGHTS, decoder_from
 from streaming_bls.translation.rules import LANGUAGE_MODEL, rule_features
