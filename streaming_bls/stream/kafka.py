@@ -59,6 +59,7 @@ _PRODUCER_CONFIG = {
     "allow_auto_create_topics": False,
     "metrics_enabled": False,
 }
+_closing_lock = threading.Lock()
 
 
 class KafkaLog(EventLog):
@@ -237,9 +238,10 @@ def _require_config(admin: KafkaAdminClient, name: str) -> None:
 def _close(consumer: KafkaConsumer) -> None:
     """The client logs the requests that closing cuts off as errors, some with a traceback."""
     client_log = logging.getLogger("kafka")
-    level = client_log.level
-    client_log.setLevel(logging.CRITICAL)
-    try:
-        consumer.close(autocommit=False, timeout_ms=1_000)
-    finally:
-        client_log.setLevel(level)
+    with _closing_lock:  # Or a second thread would save the silenced level, and restore that.
+        level = client_log.level
+        client_log.setLevel(logging.CRITICAL)
+        try:
+            consumer.close(autocommit=False, timeout_ms=1_000)
+        finally:
+            client_log.setLevel(level)
