@@ -13,9 +13,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from simulators.peers import native_search
-from simulators.rig import print_table, save
-from simulators.standard import read_scenario, reference_policy
+from simulators.support.benchmarking import print_table, save
+from simulators.support.peers import native_search
+from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.example import Example

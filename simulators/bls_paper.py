@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from simulators.estimators import ESTIMATORS, STATISTICS, WINDOWS, estimator_statistics
-from simulators.rig import RESULTS, print_table, save
-from simulators.standard import margin, read_scenario, run, with_margin
+from simulators.support.benchmarking import RESULTS, print_table, save
+from simulators.support.estimators import ESTIMATORS, STATISTICS, WINDOWS, estimator_statistics
+from simulators.support.standard import margin, read_scenario, run, with_margin
 from streaming_bls.scores.significance import paired_test
 from streaming_bls.simulation.report import Report
 

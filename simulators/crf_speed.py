@@ -13,9 +13,9 @@ from pathlib import Path
 
 import pycrfsuite
 
-from simulators.bandit import Problem, Settings, stages
-from simulators.noun_phrases import Corpus, chunking_problem, read_corpus
-from simulators.rig import print_table
+from simulators.support.bandit import Problem, Settings, stages
+from simulators.support.benchmarking import print_table
+from simulators.support.noun_phrases import Corpus, chunking_problem, read_corpus
 
 EPOCHS = 5
 ROUNDS = 3

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from simulators.peers import bandit_score
-from simulators.rig import print_table, save
-from simulators.standard import read_scenario, reference_policy, run, with_margin
+from simulators.support.benchmarking import print_table, save
+from simulators.support.peers import bandit_score
+from simulators.support.standard import read_scenario, reference_policy, run, with_margin
 from streaming_bls.corpora import read_examples
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.local import simulate

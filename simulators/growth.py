@@ -20,10 +20,10 @@ from streaming_bls.events.decoding import decode_feedback, decode_request, split
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.limits import MAX_CANDIDATES, MAX_LABELS, MAX_TOKEN_BYTES, MAX_TOKENS
+from streaming_bls.loop.log.decisions import encode_decisions
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.serving import ServingSettings
 from streaming_bls.spec import Spec
-from streaming_bls.stream.decisions import encode_decisions
 from streaming_bls.weights.random import new_random
 
 REPEATS = 5

@@ -14,9 +14,9 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from simulators.rig import print_table, save
-from simulators.scenarios import load_scenario
-from simulators.stepped_loop import (
+from simulators.support.benchmarking import print_table, save
+from simulators.support.scenarios import load_scenario
+from simulators.support.stepped_loop import (
     SteppedLoop,
     User,
     generated_reference,
@@ -30,7 +30,7 @@ from streaming_bls.scores import Tally, metric_for
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserKind, UserSettings
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 
 BATCH = 100
 SNAPSHOT_EVENTS = 2_000
@@ -94,7 +94,7 @@ def play(loop: SteppedLoop, stream: Sequence[Example], user: User) -> tuple[floa
             tally.add(example, decision.output)
         evidence = max(evidence, *loop.guard.evidence.values())
         if start % SNAPSHOT_EVENTS == 0:
-            loop.trainer.snapshot()
+            loop.parameter_server.snapshot()
     return tally.score, evidence
 
 
@@ -170,7 +170,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenario")
     scenario = parser.parse_args().scenario
-    logging.getLogger("streaming_bls.loop.warden").disabled = True
+    logging.getLogger("streaming_bls.loop.parameter_server.guard_actions").disabled = True
     if scenario:
         print_table(f"Calm runs of {scenario}", real_runs(scenario))
         return

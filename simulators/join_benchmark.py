@@ -24,25 +24,25 @@ import msgspec
 import psutil
 from msgspec.structs import replace
 
-from simulators.rig import print_table
-from simulators.scenarios import load_scenario
+from simulators.support.benchmarking import print_table
+from simulators.support.scenarios import load_scenario
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.loop.ingestor import Ingestor
-from streaming_bls.loop.journal import journal_end
+from streaming_bls.loop.ingestor.ingestor import Ingestor
+from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log.decisions import encode_decisions
+from streaming_bls.loop.log.event_log import EventLog
+from streaming_bls.loop.log.journal import journal_end
+from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.loop.startup import prepare_loop
-from streaming_bls.loop.trainer import Trainer
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserSettings
 from streaming_bls.simulation.scenario import Scenario
 from streaming_bls.simulation.user import SimulatedUser
-from streaming_bls.stream import open_log
-from streaming_bls.stream.decisions import encode_decisions
-from streaming_bls.stream.log import EventLog
 
 _FILL_ROUND = 20_000
 _RECORD = 100  # Decisions or events, as one HTTP batch gives.
-_part: Any = None  # In a role's process, its Ingestor or Trainer.
+_part: Any = None  # In a role's process, its Ingestor or ParameterServer.
 
 
 class Role:
@@ -128,15 +128,17 @@ def main() -> None:
         state = Path(stack.enter_context(TemporaryDirectory()))
         prepare_loop(settings, state, learner)
         log = stack.enter_context(open_log(settings, state))
-        ingestor, trainer = (Role(stack, kind, settings, state) for kind in (Ingestor, Trainer))
+        ingestor, parameter_server = (
+            Role(stack, kind, settings, state) for kind in (Ingestor, ParameterServer)
+        )
 
         def learn(feedback: list[Feedback]) -> None:
             chunks = (feedback[at : at + _RECORD] for at in range(0, len(feedback), _RECORD))
             log.append("feedback", [msgspec.json.encode(chunk) for chunk in chunks], 60)
             ingestor.call("step")
             end = journal_end(log)
-            while not trainer.call("wait_applied", end - 1, 0):
-                trainer.call("step", 1)
+            while not parameter_server.call("wait_applied", end - 1, 0):
+                parameter_server.call("step", 1)
 
         learn(log_decisions(log, events, 1))  # This loads the kernels.
         row: dict[str, Any] = {"log": "Kafka" if options.kafka else "SQLite", "open": options.open}
@@ -146,18 +148,21 @@ def main() -> None:
             old += log_decisions(log, events, _FILL_ROUND)[:10]
             ingestor.call("step")
         row["filing µs"] = ingestor.take_cpu_s() / options.open * 1e6 if options.open else "-"
-        trainer.take_cpu_s()
+        parameter_server.take_cpu_s()
         random.shuffle(old)
         for _ in range(0, options.events, options.round):
             learn(log_decisions(log, events, options.round) + old[:30])
             del old[:30]
-        counts = trainer.call("status").counts
+        counts = parameter_server.call("status").counts
         assert counts.learned == counts.received > options.events
         row["ingestor µs"] = ingestor.take_cpu_s() / counts.learned * 1e6
-        row["parameter server µs"] = trainer.take_cpu_s() / counts.learned * 1e6
+        row["parameter server µs"] = parameter_server.take_cpu_s() / counts.learned * 1e6
         row["of which learning"] = learning_s(scenario, counts.learned) / counts.learned * 1e6
-        trainer.call("snapshot")
-        row |= {"ingestor MB": ingestor.peak_mb(), "parameter server MB": trainer.peak_mb()}
+        parameter_server.call("snapshot")
+        row |= {
+            "ingestor MB": ingestor.peak_mb(),
+            "parameter server MB": parameter_server.peak_mb(),
+        }
         row["cache MB"] = sum(file.stat().st_size for file in (state / "join").iterdir()) // 10**6
     print_table("CPU for each event, peak memory, and the cache on disk", [row])
 

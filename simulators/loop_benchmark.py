@@ -13,9 +13,9 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.kafka.broker import Broker
-from simulators.peers import vw_tokens_per_second
-from simulators.rig import kafka_broker, memory_by_role, new_log, print_table, save
-from simulators.scenarios import load_scenario
+from simulators.support.benchmarking import kafka_broker, memory_by_role, new_log, print_table, save
+from simulators.support.peers import vw_tokens_per_second
+from simulators.support.scenarios import load_scenario
 from streaming_bls.client import Client
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.cluster.simulation import drive, simulation_loop

@@ -11,8 +11,8 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from simulators.rig import print_table, save
-from simulators.stepped_loop import SteppedLoop, User, generated_reference, honest_user
+from simulators.support.benchmarking import print_table, save
+from simulators.support.stepped_loop import SteppedLoop, User, generated_reference, honest_user
 from streaming_bls.corpora.generated import generate
 from streaming_bls.events.decision import Judged
 from streaming_bls.events.example import Example
@@ -20,7 +20,7 @@ from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.offline.estimators import LossEstimates, NoSupportError
 from streaming_bls.offline.evaluation import Answers, evaluate
-from streaming_bls.offline.logbook import Logbook
+from streaming_bls.offline.logged_feedback import LoggedFeedback
 from streaming_bls.scores import metric_for
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
@@ -47,7 +47,7 @@ def logged(model: Learner, stream: Sequence[Example], user: User, seed: int) -> 
     ):
         for start in range(0, len(stream), BATCH):
             loop.play(stream[start : start + BATCH], user)
-        with Logbook(loop.settings, Selection(state=loop.state), print) as book:
+        with LoggedFeedback(loop.settings, Selection(state=loop.state), print) as book:
             return list(book.batches(with_silence=False))
 
 

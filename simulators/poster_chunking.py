@@ -7,9 +7,15 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from simulators.bandit import Run, Settings, run
-from simulators.noun_phrases import POSTER_MODEL, Scorer, build, chunking_problem, read_corpus
-from simulators.rig import RESULTS, print_table, save
+from simulators.support.bandit import Run, Settings, run
+from simulators.support.benchmarking import RESULTS, print_table, save
+from simulators.support.noun_phrases import (
+    POSTER_MODEL,
+    Scorer,
+    build,
+    chunking_problem,
+    read_corpus,
+)
 
 POSTER = {"el": (7_500_000, 92.3), "pr": (4_700_000, 91.4), "ce": (5_900_000, 89.1)}
 POSTER_SUPERVISED = 93.5

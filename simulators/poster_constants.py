@@ -3,10 +3,10 @@
 python -m simulators.poster_constants
 """
 
-from simulators.convergence import estimate
-from simulators.noun_phrases import POSTER_MODEL, chunking_problem, read_corpus
 from simulators.poster_chunking import POSTER, describe, plain_form
-from simulators.rig import print_table, save
+from simulators.support.benchmarking import print_table, save
+from simulators.support.convergence import estimate
+from simulators.support.noun_phrases import POSTER_MODEL, chunking_problem, read_corpus
 
 HORIZON = 200_000
 CHECKPOINTS = 4

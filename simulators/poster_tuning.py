@@ -5,10 +5,10 @@ python -m simulators.poster_tuning
 
 from typing import Any
 
-from simulators.bandit import tune
-from simulators.noun_phrases import POSTER_MODEL, chunking_problem, read_corpus
 from simulators.poster_chunking import describe, plain_form
-from simulators.rig import print_table
+from simulators.support.bandit import tune
+from simulators.support.benchmarking import print_table
+from simulators.support.noun_phrases import POSTER_MODEL, chunking_problem, read_corpus
 
 ITERATIONS = 400_000
 _L2 = (0.0, 1e-6)

@@ -21,8 +21,8 @@ import msgspec
 
 from deploy.kafka.broker import free_port
 from simulators.http_load import CONNECTIONS, Load, measure
-from simulators.rig import kafka_broker, new_log, print_table, save
-from simulators.scenarios import load_scenario
+from simulators.support.benchmarking import kafka_broker, new_log, print_table, save
+from simulators.support.scenarios import load_scenario
 from streaming_bls.cluster.deployment import Loop
 from streaming_bls.cluster.simulation import drive, simulation_loop
 from streaming_bls.learners import build_learner

@@ -10,9 +10,9 @@ from functools import partial
 from typing import Any
 
 from deploy.kafka.broker import Broker
-from simulators.ray_nodes import ray_nodes
-from simulators.rig import kafka_broker, new_log, print_table, save
-from simulators.scenarios import load_scenario
+from simulators.support.benchmarking import kafka_broker, new_log, print_table, save
+from simulators.support.ray_nodes import ray_nodes
+from simulators.support.scenarios import load_scenario
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.cluster.simulation import drive, simulation_loop
 from streaming_bls.settings.simulation import EngineSettings, SimulationSettings

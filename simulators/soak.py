@@ -15,8 +15,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from simulators.rig import kafka_broker, memory_by_role, new_log, print_table, save
-from simulators.scenarios import load_scenario
+from simulators.support.benchmarking import kafka_broker, memory_by_role, new_log, print_table, save
+from simulators.support.scenarios import load_scenario
 from streaming_bls.cluster.deployment import Loop
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.cluster.simulation import simulation_loop

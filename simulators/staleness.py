@@ -8,12 +8,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from simulators.rig import print_table, save
-from simulators.scenarios import load_scenario
+from simulators.support.benchmarking import print_table, save
+from simulators.support.scenarios import load_scenario
 from streaming_bls.learners import with_settings
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.simulation.local import simulate
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 
 STALENESS = (0, 10, 100, 256, 1_000, 3_000, 10_000)
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-from simulators.rig import print_table, save
-from simulators.scenarios import load_scenario
+from simulators.support.benchmarking import print_table, save
+from simulators.support.scenarios import load_scenario
 from streaming_bls.storage.model_file import write_model
 
 ROUNDS = 7

@@ -17,8 +17,8 @@ import msgspec
 from msgspec.structs import replace
 
 from deploy.kafka.broker import Broker
-from simulators.rig import kafka_broker, new_log, print_table, save
-from simulators.scenarios import load_scenario
+from simulators.support.benchmarking import kafka_broker, new_log, print_table, save
+from simulators.support.scenarios import load_scenario
 from simulators.translation_system import europarl_system, read_domain
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.cluster.simulation import drive, simulation_loop
@@ -32,11 +32,11 @@ from streaming_bls.policies.forest import ForestPolicy
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import EngineSettings, SimulationSettings
-from streaming_bls.simulation.conductor import DEFAULT_IN_FLIGHT
 from streaming_bls.simulation.local import simulate
+from streaming_bls.simulation.pacer import DEFAULT_IN_FLIGHT
 from streaming_bls.simulation.remote import kafka_producer
 from streaming_bls.simulation.scenario import Scenario
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.simulation.simulator import Producer
 from streaming_bls.spec import Spec
 from streaming_bls.translation.nbest import nbest_lines

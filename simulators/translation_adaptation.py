@@ -7,10 +7,10 @@ import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from simulators.bandit import Run, Settings, run, tune
 from simulators.poster_chunking import describe
-from simulators.rig import print_table, save
-from simulators.translation_problems import Adaptation, bleu_of, over_forests, over_lists
+from simulators.support.bandit import Run, Settings, run, tune
+from simulators.support.benchmarking import print_table, save
+from simulators.support.translation_problems import Adaptation, bleu_of, over_forests, over_lists
 from simulators.translation_system import europarl_system, read_domain
 from streaming_bls.scores import metric_for
 from streaming_bls.scores.significance import bootstrap_interval

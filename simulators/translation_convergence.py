@@ -3,10 +3,10 @@
 python -m simulators.translation_convergence
 """
 
-from simulators.bandit import Run
-from simulators.convergence import estimate
 from simulators.poster_chunking import describe
-from simulators.rig import print_table, save
+from simulators.support.bandit import Run
+from simulators.support.benchmarking import print_table, save
+from simulators.support.convergence import estimate
 from simulators.translation_adaptation import Choices, prepare, results_on_test, tuned_runs
 
 HORIZON = 16_000

@@ -9,14 +9,14 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from simulators.rig import RESULTS
+from simulators.support.benchmarking import RESULTS
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
 from streaming_bls.learners.loglinear import LogLinearLearner
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.settings.grammar import GrammarSettings
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model, write_model
 from streaming_bls.translation.aligned import AlignedPair, read_aligned

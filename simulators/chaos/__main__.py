@@ -26,14 +26,14 @@ from msgspec.structs import replace
 
 from simulators.chaos.checker import audit
 from simulators.chaos.faults import Fault, faults_for, wait_for_learning
+from simulators.chaos.loop_under_test import LoopUnderTest, StalledError, wait_for
 from simulators.chaos.sabotage import SAFEGUARDS, environment_without
-from simulators.chaos.stage import Stage, StalledError, wait_for
 from simulators.chaos.traffic import Traffic
-from simulators.rig import RESULTS, print_table, save
-from simulators.scenarios import load_scenario
-from streaming_bls.loop.warming import warm_learning
+from simulators.support.benchmarking import RESULTS, print_table, save
+from simulators.support.scenarios import load_scenario
+from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.simulation.local import simulate
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.storage.model_file import write_model
 
 # The generated corpus is for the short run, and is scored on its own stream.
@@ -75,18 +75,18 @@ def schedule(faults: list[Fault], count: int, random: Random) -> list[Fault]:
 
 
 def inflict(
-    stage: Stage, traffic: Traffic, options: argparse.Namespace
+    tested: LoopUnderTest, traffic: Traffic, options: argparse.Namespace
 ) -> tuple[dict[str, list[float]], int]:
     """The seconds until learning went on, by fault; and the predictions that went unanswered."""
-    random, faults = Random(options.seed), faults_for(stage)
+    random, faults = Random(options.seed), faults_for(tested)
     faults = [each for each in faults if not options.only or each.inflict.__name__ in options.only]
     seconds, unanswered = defaultdict(list), 0
     count = len(faults) if options.once else options.faults
     for number, fault in enumerate(schedule(faults, count, random), 1):
         time.sleep(random.uniform(0, 1))
         name, before = fault.inflict.__name__, traffic.unanswered
-        freed_s = fault.inflict(stage, random)
-        wait_for_learning(stage)
+        freed_s = fault.inflict(tested, random)
+        wait_for_learning(tested)
         seconds[name].append(time.monotonic() - freed_s)
         missed = traffic.unanswered - before
         unanswered += 0 if fault.stops_answers else missed
@@ -95,13 +95,13 @@ def inflict(
     return seconds, unanswered
 
 
-def settle(stage: Stage, traffic: Traffic) -> None:
+def settle(tested: LoopUnderTest, traffic: Traffic) -> None:
     wait_for("all feedback to be acknowledged", traffic.finish)
 
     def is_still() -> bool:
-        before = stage.status()["feedback"]
+        before = tested.status()["feedback"]
         time.sleep(1.5)
-        return stage.status()["feedback"] == before and not before["pending"]
+        return tested.status()["feedback"] == before and not before["pending"]
 
     wait_for("the last feedback to be read", is_still)
 
@@ -120,21 +120,25 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
     name = "-".join(["chaos", options.log, *options.without])
     RESULTS.mkdir(exist_ok=True)
     (output := RESULTS / f"{name}.log").write_text("")
-    stage = Stage(stack, folder, output, options.log, environment_without(options.without, folder))
-    write_model(stage.model, scenario.learner)
-    stage.start_serve()
-    stage.actors()
+    tested = LoopUnderTest(
+        stack, folder, output, options.log, environment_without(options.without, folder)
+    )
+    write_model(tested.model, scenario.learner)
+    tested.start_serve()
+    tested.actors()
 
     traffic = Traffic(
-        stage.url, stage.settings, scenario.spec, scenario.stream, options.rate, options.seed
+        tested.url, tested.settings, scenario.spec, scenario.stream, options.rate, options.seed
     )
     traffic.start()
-    wait_for_learning(stage)
-    seconds, unanswered = inflict(stage, traffic, options)
-    settle(stage, traffic)
-    exit_status = stage.stop_serve()
+    wait_for_learning(tested)
+    seconds, unanswered = inflict(tested, traffic, options)
+    settle(tested, traffic)
+    exit_status = tested.stop_serve()
 
-    survivor, counts, findings = audit(stage.settings, stage.state, traffic.sent, traffic.promised)
+    survivor, counts, findings = audit(
+        tested.settings, tested.state, traffic.sent, traffic.promised
+    )
     calm = simulate(scenario.learner, traffic.shown, replace(simulation, passes=1))
     scores = {
         "final, after faults": score_policy(survivor, scenario.dev).score,
@@ -146,7 +150,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
     every_wait_s = [each for waits in seconds.values() for each in waits]
     findings |= {
         "unanswered with a server up": unanswered,
-        "policy version went back": sum(b < a for a, b in pairwise(stage.versions)),
+        "policy version went back": sum(b < a for a, b in pairwise(tested.versions)),
         "exit status of serve": exit_status,
         "final score is off": int(gap > options.score_within),
         "slow to resume": sum(each > options.resume_within for each in every_wait_s),

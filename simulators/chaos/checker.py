@@ -1,4 +1,4 @@
-"""Checking the books of a stopped loop against the application's own ledger."""
+"""Checking the books of a stopped loop against the application's own record."""
 
 import json
 from collections import Counter
@@ -11,14 +11,14 @@ from msgspec.structs import asdict
 
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners.base import Learner
-from streaming_bls.loop.journal import read_journal
-from streaming_bls.loop.ledger import load_model, require_newest
-from streaming_bls.loop.records import Batch
+from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log.event_log import EventLog, Topic
+from streaming_bls.loop.log.journal import read_journal
+from streaming_bls.loop.log.records import Batch
+from streaming_bls.loop.state.loop_state import load_model, require_newest
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import encode_model
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
-from streaming_bls.stream import open_log
-from streaming_bls.stream.log import EventLog, Topic
 
 
 class Audit(NamedTuple):
@@ -42,7 +42,7 @@ def audit(
     # The calm replay shares nothing with the parameter server but the learner.
     calm = load_model(store, FIRST_SNAPSHOT)
     calm.learn(events)
-    counts = asdict(snapshot.ledger.counts)
+    counts = asdict(snapshot.loop_state.counts)
     findings = {
         "lost": sum(each not in learned for each in promised),
         "learned twice": sum(times > 1 for times in learned.values()),

@@ -25,10 +25,11 @@ def environment_without(safeguards: list[str], folder: Path) -> dict[str, str]:
 
 
 def switch_off(safeguards: list[str]) -> None:
-    from streaming_bls.loop import ingestor, join_cache, trainer
-    from streaming_bls.loop.inbox import Inbox
-    from streaming_bls.loop.journal import Cursor, JournalReader, journal_end
-    from streaming_bls.stream.log import EventLog
+    from streaming_bls.loop.ingestor import ingestor, join_cache
+    from streaming_bls.loop.ingestor.inbox import Inbox
+    from streaming_bls.loop.log.event_log import EventLog
+    from streaming_bls.loop.log.journal import Cursor, JournalReader, journal_end
+    from streaming_bls.loop.parameter_server import parameter_server
 
     # Like a consumer that starts from the latest offset, these skip what they missed.
     def inbox_at_end(log: EventLog, positions: Any) -> Inbox:
@@ -41,4 +42,4 @@ def switch_off(safeguards: list[str]) -> None:
         mock.patch.object(join_cache.JoinCache, "mark", lambda *arguments: None).start()
     if "recovery" in safeguards:
         mock.patch.object(ingestor, "Inbox", inbox_at_end).start()
-        mock.patch.object(trainer, "JournalReader", reader_at_end).start()
+        mock.patch.object(parameter_server, "JournalReader", reader_at_end).start()

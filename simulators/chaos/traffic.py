@@ -1,4 +1,4 @@
-"""The application: it streams a corpus, and keeps its own ledger of what was acknowledged."""
+"""The application: it streams a corpus, and keeps its own record of what was acknowledged."""
 
 import random
 import threading

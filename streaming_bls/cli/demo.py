@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from streaming_bls.cli.output import note
-from streaming_bls.cli.progress import print_summary, watching
+from streaming_bls.cli.progress import print_summary, progress_table
 from streaming_bls.settings.fields import PositiveCount, about
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
@@ -32,7 +32,7 @@ def command(
     cross out its mistakes. Nothing is downloaded.
     """
     from streaming_bls.cluster.simulation import drive, simulation_loop
-    from streaming_bls.loop.warming import compilation_progress
+    from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.scores import metric_for
     from streaming_bls.simulation.scenario import prepare_scenario
 
@@ -51,7 +51,7 @@ def command(
     with simulation_loop(scenario.learner, EngineSettings(), log, port) as loop:
         note(f"Watch it at {loop.url}/")
         engine = EngineSettings(url=loop.url, simulators=1, rate=_SENTENCES_A_SECOND)
-        with watching(len(scenario.stream), metric_for(task).name) as watch:
+        with progress_table(len(scenario.stream), metric_for(task).name) as watch:
             report = drive(scenario, settings, engine, watch=watch)
         print_summary(report.summary())
         if keep:

@@ -19,11 +19,11 @@ def command(
     """Write the sentences that a loop's users confirmed or corrected in full, as a corpus."""
     from streaming_bls.corpora import write_examples
     from streaming_bls.offline.confirmed import confirmed_examples
-    from streaming_bls.offline.logbook import Logbook
+    from streaming_bls.offline.logged_feedback import LoggedFeedback
     from streaming_bls.tasks import build_task
 
     check_writable(out)
-    with Logbook(log, selection, note) as book:
+    with LoggedFeedback(log, selection, note) as book:
         examples, read = confirmed_examples(build_task(book.spec), book.batches(with_silence=False))
     if not examples:
         raise StreamingBlsError(f"none of {read:,} events confirms or corrects a whole sentence")

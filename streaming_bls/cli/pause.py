@@ -1,6 +1,6 @@
 """`streaming-bls pause`."""
 
-from streaming_bls.cli.reaching import change
+from streaming_bls.cli.loop_connection import change
 from streaming_bls.settings.target import Target
 
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from streaming_bls.cli.output import METRIC_NAMES, note, print_rows
 
 if TYPE_CHECKING:
-    from streaming_bls.simulation.scoresheet import Scoresheet
+    from streaming_bls.simulation.sentence_scores import SentenceScores
 
 _ROWS = 10
 _BAR_WIDTH = 24
 
 
 @contextmanager
-def watching(total: int, metric: str) -> Iterator[Callable[["Scoresheet"], None]]:
+def progress_table(total: int, metric: str) -> Iterator[Callable[["SentenceScores"], None]]:
     """A function that adds a row for each tenth of the run, over a live bar on a terminal."""
     from rich.console import Console
     from rich.progress import Progress
@@ -25,21 +25,21 @@ def watching(total: int, metric: str) -> Iterator[Callable[["Scoresheet"], None]
     task = bar.add_task("Streaming", total=total)
     printed, highest_loss, printed_at = 0, 0.0, time.monotonic()
 
-    def watch(sheet: "Scoresheet") -> None:
+    def watch(scores: "SentenceScores") -> None:
         nonlocal printed, highest_loss, printed_at
-        bar.update(task, completed=len(sheet))
-        if not len(sheet):
+        bar.update(task, completed=len(scores))
+        if not len(scores):
             printed_at = time.monotonic()
             note(f"{'sentences':>11} {'a second':>9} {METRIC_NAMES[metric]:>9}  recent loss")
-        if len(sheet) * _ROWS // total == printed * _ROWS // total:
+        if len(scores) * _ROWS // total == printed * _ROWS // total:
             return
-        recent, now = len(sheet) - printed, time.monotonic()
-        loss = sheet.recent_loss(recent)
+        recent, now = len(scores) - printed, time.monotonic()
+        loss = scores.recent_loss(recent)
         highest_loss = max(highest_loss, loss)
         drawn = "#" * round(_BAR_WIDTH * loss / (highest_loss or 1))
         rate = recent / (now - printed_at)
-        note(f"{len(sheet):>11,} {rate:>9,.0f} {sheet.score:>9.2f}  {loss:.4f} {drawn}")
-        printed, printed_at = len(sheet), now
+        note(f"{len(scores):>11,} {rate:>9,.0f} {scores.score:>9.2f}  {loss:.4f} {drawn}")
+        printed, printed_at = len(scores), now
 
     with bar:
         yield watch

@@ -28,13 +28,13 @@ def command(
     `snapshots import` puts it into service.
     """
     from streaming_bls.learners import with_settings
-    from streaming_bls.loop.warming import compilation_progress
-    from streaming_bls.offline.logbook import Logbook
+    from streaming_bls.learners.warm_up import compilation_progress
+    from streaming_bls.offline.logged_feedback import LoggedFeedback
     from streaming_bls.offline.replay import replay
     from streaming_bls.storage.model_file import write_model
 
     check_writable(out)
-    with Logbook(log, selection, note) as book, compilation_progress(note):
+    with LoggedFeedback(log, selection, note) as book, compilation_progress(note):
         learner = book.take_model(model)
         if learning != LearningSettings():
             learner = with_settings(learner, learning)

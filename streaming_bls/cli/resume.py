@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from streaming_bls.cli.reaching import change
+from streaming_bls.cli.loop_connection import change
 from streaming_bls.events.replies import Resumption
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.target import Target

@@ -11,11 +11,11 @@ def command(replicas: Replicas, target: NamedLoop) -> None:
     from streaming_bls.cluster.deployment import found_loop
 
     with found_loop(target.name, target.ray_address or "auto") as loop:
-        if not loop.crew.plan.detached:
+        if not loop.pool.plan.detached:
             raise SettingsError(
                 f"the actors of {target.name} belong to its `serve` process; start it with "
                 "--detach to scale it"
             )
-        loop.crew.scale(replicas)
-        loop.crew.wait_until_ready()
+        loop.pool.scale(replicas)
+        loop.pool.wait_until_ready()
     note(f"Prediction servers of the loop {target.name}: {replicas}")

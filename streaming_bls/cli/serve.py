@@ -57,7 +57,7 @@ def command(
             note(f"Serving the loop {log.name} at {loop.url}")
             if detach:
                 return
-            while not stop.asked and loop.crew.is_running():
+            while not stop.asked and loop.pool.is_running():
                 time.sleep(_WATCH_S)
     except KeyboardInterrupt:
         if detach:

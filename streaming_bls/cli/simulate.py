@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from streaming_bls.cli.options import SettingsFile
 from streaming_bls.cli.output import check_writable, note, print_json
-from streaming_bls.cli.progress import print_summary, watching
+from streaming_bls.cli.progress import print_summary, progress_table
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
@@ -38,7 +38,7 @@ def command(
     Each output is scored before it is learned from. SCENARIO is a TOML file of these settings,
     and flags override it.
     """
-    from streaming_bls.loop.warming import compilation_progress
+    from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.scores import metric_for
     from streaming_bls.simulation.plot import check_plot, plot_curve
     from streaming_bls.storage.model_file import write_model
@@ -60,7 +60,7 @@ def command(
     spec, stream = prepared.spec, prepared.stream
     with (
         _opened(results.played) as played,
-        watching(len(stream) * user.passes, metric_for(spec.task).name) as watch,
+        progress_table(len(stream) * user.passes, metric_for(spec.task).name) as watch,
     ):
         if engine.on_ray:
             from streaming_bls.cluster.simulation import simulate_on_ray

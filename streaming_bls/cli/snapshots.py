@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 import msgspec
 
+from streaming_bls.cli.loop_connection import change, client_of
 from streaming_bls.cli.output import AsJson, check_writable, note, print_json, print_rows
-from streaming_bls.cli.reaching import change, client_of
 from streaming_bls.errors import FileError
 from streaming_bls.events.replies import Snapshot, SnapshotChoice
 from streaming_bls.settings.fields import about

@@ -1,7 +1,7 @@
 """`streaming-bls status`."""
 
+from streaming_bls.cli.loop_connection import client_of
 from streaming_bls.cli.output import AsJson, print_json, print_rows
-from streaming_bls.cli.reaching import client_of
 from streaming_bls.settings.target import Target
 
 

@@ -30,7 +30,7 @@ def command(
     Each is a path or the name of a data set. With --labels and no FILES the model is blank, and
     learns from feedback alone.
     """
-    from streaming_bls.loop.warming import compilation_progress
+    from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.storage.model_file import write_model
     from streaming_bls.training import new_spec, read_corpora, train
 

@@ -16,13 +16,12 @@ from ray.experimental import internal_kv
 
 from streaming_bls.cluster.peers import RayPeers
 from streaming_bls.events.replies import ActorStatus, Role
-from streaming_bls.loop.ingestor import Ingestor
-from streaming_bls.loop.publishing import Held, Update
-from streaming_bls.loop.reports import Report
-from streaming_bls.loop.trainer import Trainer
+from streaming_bls.loop.ingestor.ingestor import Ingestor
+from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
+from streaming_bls.loop.prediction_server.prediction_server import PredictionServer
+from streaming_bls.loop.protocol import Held, Report, Update
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
-from streaming_bls.web.server import Server
 
 _MOST_WAITING_CALLS = 2048
 _M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES = -3, 2**20
@@ -39,7 +38,7 @@ class Plan(NamedTuple):
     home_node: str  # Where the loop was started, which certainly sees `state`.
 
 
-class _Shell:
+class _Actor:
     role: ClassVar[Role]
 
     def __init__(self, plan: Plan) -> None:
@@ -86,13 +85,13 @@ class _Shell:
             os._exit(1)
 
 
-class ParameterServer(_Shell):
+class ParameterServerActor(_Actor):
     role = "parameter_server"
 
-    def _build(self, plan: Plan) -> Trainer:
+    def _build(self, plan: Plan) -> ParameterServer:
         _give_back_large_blocks()
         self._waiters = ThreadPoolExecutor(_MOST_WAITING_CALLS, "waiter")
-        return Trainer(plan.log, plan.state)
+        return ParameterServer(plan.log, plan.state)
 
     async def update_for(self, held: Held, wait_s: float) -> Update | None:
         return await asyncio.wrap_future(self._waiters.submit(self._part.update_for, held, wait_s))
@@ -106,18 +105,18 @@ class ParameterServer(_Shell):
         return await asyncio.to_thread(self._part.snapshot)
 
 
-class FeedbackIngestor(_Shell):
+class IngestorActor(_Actor):
     role = "ingestor"
 
     def _build(self, plan: Plan) -> Ingestor:
         return Ingestor(plan.log, plan.state)
 
 
-class PredictionServer(_Shell):
+class PredictionServerActor(_Actor):
     role = "prediction_server"
 
-    def _build(self, plan: Plan) -> Server:
-        return Server(plan.serving, plan.log, plan.state, RayPeers(plan.log.name))
+    def _build(self, plan: Plan) -> PredictionServer:
+        return PredictionServer(plan.serving, plan.log, plan.state, RayPeers(plan.log.name))
 
 
 def _give_back_large_blocks() -> None:

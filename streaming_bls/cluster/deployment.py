@@ -14,17 +14,17 @@ from streaming_bls.client import Client
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners.base import Learner
+from streaming_bls.learners.warm_up import compilation_progress, warm_learning
 from streaming_bls.loop.control import Control
+from streaming_bls.loop.prediction_server.ports import reserve_port
 from streaming_bls.loop.startup import prepare_loop
-from streaming_bls.loop.warming import compilation_progress, warm_learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
 from streaming_bls.storage.model_file import decode_model
-from streaming_bls.web.ports import reserve_port
 
 if TYPE_CHECKING:
-    from streaming_bls.cluster.crew import Crew
+    from streaming_bls.cluster.actor_pool import ActorPool
 
 Note = Callable[[str], object]
 _PATH_SETTINGS = ("snapshots", "kafka_ca_file", "kafka_cert_file", "kafka_key_file")
@@ -34,31 +34,31 @@ _EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 class Loop:
     """A running loop, seen from a process that is connected to its Ray cluster."""
 
-    def __init__(self, crew: "Crew") -> None:
-        self.crew = crew
+    def __init__(self, pool: "ActorPool") -> None:
+        self.pool = pool
 
     @property
     def url(self) -> str:
         """The address of one of its prediction servers."""
-        serving = self.crew.plan.serving
+        serving = self.pool.plan.serving
         host = serving.host
         if host in _EVERY_INTERFACE:
-            actors = [report.actor for report in self.crew.reports().values() if report]
+            actors = [report.actor for report in self.pool.reports().values() if report]
             servers = [actor.address for actor in actors if actor.role == "prediction_server"]
             host = servers[0] if servers and serving.ray_address else _EVERY_INTERFACE[host]
         return f"http://[{host}]:{serving.port}" if ":" in host else f"http://{host}:{serving.port}"
 
     def status(self) -> dict[str, Any]:
-        with Client(self.url, self.crew.plan.serving.api_key) as client:
+        with Client(self.url, self.pool.plan.serving.api_key) as client:
             return client.status()
 
     def export(self) -> Learner:
         """The model as it is now."""
-        plan, name = self.crew.plan, self.crew.snapshot()
+        plan, name = self.pool.plan, self.pool.snapshot()
         return decode_model(Control(plan.log, plan.state).export(name), name).learner
 
     def stop(self, report: Note) -> None:
-        if self.crew.is_running() and not self.crew.stop():
+        if self.pool.is_running() and not self.pool.stop():
             report("The last snapshot was not confirmed; the next start will replay the journal")
 
 
@@ -91,19 +91,19 @@ def running_loop(
             serving = replace(serving, port=holder.getsockname()[1])
             _prepare(model, state, log, changes, report)
         stack.enter_context(ray_session(serving.ray_address))
+        from streaming_bls.cluster.actor_pool import ActorPool, free_port, own_node, refuse_running
         from streaming_bls.cluster.actors import Plan
-        from streaming_bls.cluster.crew import Crew, free_port, own_node, refuse_running
 
         refuse_running(log.name)
         plan = Plan(serving, log, state, detach, own_node())
         if serving.ray_address is not None:
             plan = plan._replace(serving=replace(serving, port=free_port(plan)))
             _prepare(model, state, log, changes, report)
-        loop = Loop(Crew(plan))
+        loop = Loop(ActorPool(plan))
         with ExitStack() as running:
             running.callback(loop.stop, report)
-            loop.crew.start()
-            loop.crew.wait_until_ready()
+            loop.pool.start()
+            loop.pool.wait_until_ready()
             starting.close()
             if detach:
                 running.pop_all()
@@ -114,9 +114,9 @@ def running_loop(
 def found_loop(name: str, ray_address: str) -> Iterator[Loop]:
     """The loop of that name on a Ray cluster, which is left running."""
     with ray_session(ray_address):
-        from streaming_bls.cluster.crew import Crew
+        from streaming_bls.cluster.actor_pool import ActorPool
 
-        yield Loop(Crew.find(name))
+        yield Loop(ActorPool.find(name))
 
 
 def _with_absolute_paths(log: LogSettings) -> LogSettings:

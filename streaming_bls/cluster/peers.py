@@ -9,8 +9,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from streaming_bls.errors import StreamingBlsError
-from streaming_bls.loop.publishing import Held, Update
-from streaming_bls.loop.reports import PARAMETER_SERVER, Report, Reports
+from streaming_bls.loop.protocol import PARAMETER_SERVER, Held, Report, Reports, Update
 
 _REFRESH_S = 1.0
 _REPORT_WAIT_S = 2.0

@@ -21,7 +21,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from streaming_bls.cluster.undertaker import undertaker
+from streaming_bls.cluster.orphan_cleanup import orphan_cleanup
 from streaming_bls.errors import SettingsError, StreamingBlsError
 
 _OBJECT_STORE_BYTES = 2**30
@@ -109,8 +109,8 @@ def _start_embedded(stack: ExitStack) -> None:
                 f"the embedded Ray did not start; is the machine overloaded? Ray says: {error}"
             ) from error
     started = set(psutil.Process().children(recursive=True)) - others
-    stack.enter_context(undertaker(directory, started))
-    stack.callback(ray.shutdown)  # In good order, before the undertaker acts.
+    stack.enter_context(orphan_cleanup(directory, started))
+    stack.callback(ray.shutdown)  # In good order, before the orphans are ended.
 
 
 def _join(stack: ExitStack, address: str) -> None:

@@ -15,8 +15,8 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
 from streaming_bls.settings.simulation import EngineSettings, SimulationSettings
-from streaming_bls.simulation.conductor import Conductor
 from streaming_bls.simulation.local import Watcher
+from streaming_bls.simulation.pacer import Pacer
 from streaming_bls.simulation.remote import OpenProducer, kafka_producer, write_script
 from streaming_bls.simulation.report import Report
 from streaming_bls.simulation.scenario import Scenario
@@ -29,7 +29,7 @@ def simulate_on_ray(
     log: LogSettings,
     *,
     played: BinaryIO | None = None,
-    watch: Watcher = lambda sheet: None,
+    watch: Watcher = lambda sentence_scores: None,
 ) -> Report:
     """Play the scenario to a new loop of its learner or, if it has none, to `engine.url`."""
     with ExitStack() as stack:
@@ -73,7 +73,7 @@ def drive(
     open_producer: OpenProducer | None = None,
     *,
     played: BinaryIO | None = None,
-    watch: Watcher = lambda sheet: None,
+    watch: Watcher = lambda sentence_scores: None,
 ) -> Report:
     """Play the scenario's stream to the loop at `engine.url`, from simulator actors."""
     script = write_script(scenario, settings, engine, keeps_responses=played is not None)
@@ -81,8 +81,8 @@ def drive(
         from streaming_bls.cluster.simulators import simulator_actors
 
         with simulator_actors(script, engine.simulators, open_producer) as simulators:
-            conductor = Conductor(script, engine, simulators, played, watch)
-            reference_counts = conductor.score_served_policy()
-            report = conductor.run()
+            pacer = Pacer(script, engine, simulators, played, watch)
+            reference_counts = pacer.score_served_policy()
+            report = pacer.run()
     report.reference_counts = reference_counts
     return report

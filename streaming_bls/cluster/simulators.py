@@ -10,7 +10,7 @@ from typing import Any
 import ray
 
 from streaming_bls.errors import StreamingBlsError
-from streaming_bls.simulation.conductor import Caller
+from streaming_bls.simulation.pacer import Caller
 from streaming_bls.simulation.remote import OpenProducer
 from streaming_bls.simulation.simulator import Script, Simulator
 

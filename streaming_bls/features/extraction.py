@@ -30,7 +30,7 @@ from streaming_bls.features.words import word_row
 _SCRAMBLER = 0x9E3779B1
 
 
-class Sheet(NamedTuple):
+class ExtractedFeatures(NamedTuple):
     """The features of one sentence at a time, for a table of 2^bits rows."""
 
     bits: int
@@ -40,12 +40,12 @@ class Sheet(NamedTuple):
     atoms: NDArray[np.uint32]
 
 
-def new_sheet(
+def new_extracted(
     templates: Templates, attributes: NDArray[np.uint32], bits: int, longest: int
-) -> Sheet:
+) -> ExtractedFeatures:
     # A parser's position goes one past the last token.
     positions = (longest // HASH_LANES + 1) * HASH_LANES
-    return Sheet(
+    return ExtractedFeatures(
         bits,
         np.empty((attributes.shape[1], positions + 2 * REACH), np.uint32),
         np.empty((len(templates.seeds), positions), np.uint32),
@@ -55,15 +55,19 @@ def new_sheet(
 
 @inner
 def hash_sentence(
-    templates: Templates, attributes: NDArray[np.uint32], first: int, end: int, sheet: Sheet
+    templates: Templates,
+    attributes: NDArray[np.uint32],
+    first: int,
+    end: int,
+    extracted: ExtractedFeatures,
 ) -> None:
-    """Fill in `sheet.hashes` for the sentence with the tokens from `first` to `end`."""
-    window, length = sheet.window, end - first
+    """Fill in `extracted.hashes` for the sentence with the tokens from `first` to `end`."""
+    window, length = extracted.window, end - first
     for at in range(uint64(length + 2 * REACH + 1)):
         token = attributes[word_row(attributes, first, end, first + int64(at) - REACH)]
         for attribute in range(len(window)):
             window[attribute, at] = token[attribute]
-    scrambler, half, shift = splat_hash(_SCRAMBLER), splat_hash(16), splat_hash(32 - sheet.bits)
+    scrambler, half, shift = splat_hash(_SCRAMBLER), splat_hash(16), splat_hash(32 - extracted.bits)
     for template, near in enumerate(templates.near):
         seed, place = templates.seeds[template, 0], templates.seeds[template, 1]
         for at in range(0, length + 1, HASH_LANES):
@@ -73,7 +77,7 @@ def hash_sentence(
                 factor = splat_hash(near[part, FACTOR])
                 joined = joined + load_hashes(attribute, REACH + start) * factor
             rows = (joined ^ (joined >> half)) * scrambler >> shift
-            store_hashes(sheet.hashes[template], at, rows ^ splat_hash(place))
+            store_hashes(extracted.hashes[template], at, rows ^ splat_hash(place))
 
 
 @inlined
@@ -81,11 +85,11 @@ def hash_state(
     templates: Templates,
     attributes: NDArray[np.uint32],
     state: NDArray[np.int32],
-    sheet: Sheet,
+    extracted: ExtractedFeatures,
     out: NDArray[np.uint32],
 ) -> None:
     """Write the rows of the other templates."""
-    first, end, values = state[FIRST], state[END], sheet.atoms
+    first, end, values = state[FIRST], state[END], extracted.atoms
     for index in range(len(values)):
         atom = templates.atoms[index]
         value = int64(state[uint32(atom[FIELD])])
@@ -93,8 +97,8 @@ def hash_state(
             row = word_row(attributes, first, end, value)
             value = attributes[uint32(row), uint32(atom[ATTRIBUTE])]
         values[index] = value * atom[FACTOR]
-    begun = sheet.hashes[templates.fixed :, uint32(state[POSITION] - first)]
+    begun = extracted.hashes[templates.fixed :, uint32(state[POSITION] - first)]
     for index in range(len(out)):
         parts = templates.parts[index]
         joined = uint32(values[parts[0]] + values[parts[1]] + values[parts[2]])
-        out[index] = (begun[index] ^ joined ^ (joined >> 13)) & ((1 << sheet.bits) - 1)
+        out[index] = (begun[index] ^ joined ^ (joined >> 13)) & ((1 << extracted.bits) - 1)

@@ -24,7 +24,7 @@ from streaming_bls.learners.costs import (
     update_regressors,
 )
 from streaming_bls.learners.deviating import Logged, record_estimates, replay
-from streaming_bls.learners.lesson import Lesson
+from streaming_bls.learners.training_batch import TrainingBatch
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import (
     Scorer,
@@ -65,32 +65,32 @@ class Bls(CostSensitiveLearner):
             np.empty(len(search.states)),
         )
 
-    def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        _study(lesson, self.logged(events), self.estimator(lesson.search))
+    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+        _study(batch, self.logged(events), self.estimator(batch.search))
 
 
 @kernel
-def _study(lesson: Lesson, logged: Logged, estimator: Estimator) -> None:
+def _study(batch: TrainingBatch, logged: Logged, estimator: Estimator) -> None:
     """Algorithm 1, from the bandit loss on. The regressors learn from every judged sentence."""
-    search = lesson.search
-    costs = np.zeros(len(lesson.scorer.scores), np.float32)
+    search = batch.search
+    costs = np.zeros(len(batch.scorer.scores), np.float32)
     for sentence, deviation in enumerate(logged.deviations):
-        if not replay(lesson, logged, sentence):
+        if not replay(batch, logged, sentence):
             continue
         actions = logged.actions[first_step(search, sentence) : first_step(search, sentence + 1)]
         for step, action in enumerate(actions):
             prefetch_action(search, estimator.rho.table.values, step, action)
         if deviation.step != NO_STEP:
-            rollout_policy = estimator.reference if deviation.by_reference else lesson.scorer
-            estimate_costs(lesson, estimator, rollout_policy, actions, deviation.step, costs)
-            record_estimates(lesson, deviation.step, costs)
-            update_one_against_all(lesson, deviation.step, costs)
-        update_regressors(search, estimator.rho, lesson.marks, actions)
+            rollout_policy = estimator.reference if deviation.by_reference else batch.scorer
+            estimate_costs(batch, estimator, rollout_policy, actions, deviation.step, costs)
+            record_estimates(batch, deviation.step, costs)
+            update_one_against_all(batch, deviation.step, costs)
+        update_regressors(search, estimator.rho, batch.marks, actions)
 
 
 @inlined
 def estimate_costs(
-    lesson: Lesson,
+    batch: TrainingBatch,
     estimator: Estimator,
     rollout_policy: Scorer,
     actions: NDArray[np.int32],
@@ -98,18 +98,18 @@ def estimate_costs(
     costs: Row,
 ) -> None:
     """Algorithm 2: the cost of the whole sentence after each legal action at the deviation."""
-    search, rho, taken, steps = lesson.search, estimator.rho, actions[step], len(actions)
+    search, rho, taken, steps = batch.search, estimator.rho, actions[step], len(actions)
     roll_in = 0.0
     for earlier in range(step):
         roll_in += predicted_cost(search, rho, earlier, actions[earlier])
     # Other roll-outs stop where they rejoin this one.
     rest = _roll_out(search, estimator, rollout_policy, step, taken, steps, boolean(True))
     if estimator.local_costs:
-        costs[taken] = roll_in + _observed_cost(lesson, rho, step, taken) + rest
+        costs[taken] = roll_in + _observed_cost(batch, rho, step, taken) + rest
     else:
         costs[taken] = 0
         for played in range(steps):
-            costs[taken] += _observed_cost(lesson, rho, played, actions[played])
+            costs[taken] += _observed_cost(batch, rho, played, actions[played])
     mask = search.system.masks[search.system.legal(search.states, step)]
     for action in range(len(mask)):
         if mask[action] and action != taken:
@@ -119,10 +119,10 @@ def estimate_costs(
 
 
 @inlined
-def _observed_cost(lesson: Lesson, rho: Regressors, step: int, action: int) -> float:
+def _observed_cost(batch: TrainingBatch, rho: Regressors, step: int, action: int) -> float:
     """The mark of a step that was played or, if it has none, the regressors' guess."""
-    cost = marked_cost(lesson.search, lesson.marks, step, action)
-    return predicted_cost(lesson.search, rho, step, action) if cost == UNKNOWN_COST else cost
+    cost = marked_cost(batch.search, batch.marks, step, action)
+    return predicted_cost(batch.search, rho, step, action) if cost == UNKNOWN_COST else cost
 
 
 @inlined

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.learners.costs import SUPERVISOR, fit_policy
 from streaming_bls.learners.deviating import DeviatingLearner
-from streaming_bls.learners.lesson import Lesson
+from streaming_bls.learners.training_batch import TrainingBatch
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import at_face_value
 
@@ -25,6 +25,6 @@ class CostSensitiveLearner(DeviatingLearner):
         own = {"learning_rate": _RATES[spec.task], "temperature": temperature}
         return super().defaults(spec) | own
 
-    def supervise(self, lesson: Lesson, orders: list[NDArray[np.int64]]) -> None:
+    def supervise(self, batch: TrainingBatch, orders: list[NDArray[np.int64]]) -> None:
         for order in orders:
-            fit_policy(lesson, at_face_value(lesson.marks), order)
+            fit_policy(batch, at_face_value(batch.marks), order)

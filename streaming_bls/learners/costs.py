@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, kernel
 from streaming_bls.features.templates import NO_TOKEN
-from streaming_bls.learners.lesson import Lesson, update_policy
+from streaming_bls.learners.training_batch import TrainingBatch, update_policy
 from streaming_bls.policies.search import Scorer, Search, begin, learn_at, score, score_action
 from streaming_bls.tasks.evidence import RIGHT, UNJUDGED, Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
@@ -32,20 +32,20 @@ class Regressors(NamedTuple):
 
 
 @inlined
-def update_one_against_all(lesson: Lesson, state: int, costs: Row) -> None:
+def update_one_against_all(batch: TrainingBatch, state: int, costs: Row) -> None:
     """Regress each legal action's score on its cost less the least cost. Overwrites `costs`."""
-    search, scores = lesson.search, lesson.scorer.scores
+    search, scores = batch.search, batch.scorer.scores
     mask = search.system.masks[search.system.legal(search.states, state)]
     least, most = np.inf, -np.inf
     for action in range(len(costs)):
         if mask[action]:
             least, most = min(least, costs[action]), max(most, costs[action])
-    score(search, lesson.scorer, state)
+    score(search, batch.scorer, state)
     for action in range(len(costs)):
         # A prediction beyond the range of the targets is not an error.
         predicted = min(max(1 - scores[action], 0), max(most - least, 1))
         costs[action] = costs[action] - least - predicted if mask[action] else 0
-    update_policy(lesson, state, costs)
+    update_policy(batch, state, costs)
 
 
 @inlined
@@ -82,25 +82,25 @@ def update_regressors(
 
 
 @kernel
-def fit_policy(lesson: Lesson, gold: Evidence, order: NDArray[np.int64]) -> None:
+def fit_policy(batch: TrainingBatch, gold: Evidence, order: NDArray[np.int64]) -> None:
     """A supervised pass: the oracle's costs, capped at 1, along the policy's own path."""
-    search, system = lesson.search, lesson.search.system
-    costs = np.empty(len(lesson.scorer.scores), np.float32)
+    search, system = batch.search, batch.search.system
+    costs = np.empty(len(batch.scorer.scores), np.float32)
     for sentence in order:
         system.prepare(gold, search.words.starts[sentence], search.words.starts[sentence + 1])
         for step in range(begin(search, sentence)):
             system.costs(search.states, step, gold, costs)
             for action in range(len(costs)):
                 costs[action] = min(costs[action], 1)
-            update_one_against_all(lesson, step, costs)
+            update_one_against_all(batch, step, costs)
             mask = system.masks[system.legal(search.states, step)]
-            system.apply(search.states, step, best_action(lesson.scorer.scores, mask), step + 1)
+            system.apply(search.states, step, best_action(batch.scorer.scores, mask), step + 1)
 
 
 @kernel
-def fit_regressors(lesson: Lesson, regressors: Regressors, order: NDArray[np.int64]) -> None:
+def fit_regressors(batch: TrainingBatch, regressors: Regressors, order: NDArray[np.int64]) -> None:
     """A supervised pass: the mark that every legal action would get, along the policy's path."""
-    search, system, gradient = lesson.search, lesson.search.system, regressors.gradient
+    search, system, gradient = batch.search, batch.search.system, regressors.gradient
     for sentence in order:
         for step in range(begin(search, sentence)):
             mask = system.masks[system.legal(search.states, step)]
@@ -110,10 +110,10 @@ def fit_regressors(lesson: Lesson, regressors: Regressors, order: NDArray[np.int
                 token, value = system.decides(search.states, step, action)
                 if mask[action] and token != NO_TOKEN:
                     predicted = min(max(1 - regressors.scorer.scores[action], 0), 1)
-                    gradient[action] = (value != lesson.marks.named[token]) - predicted
+                    gradient[action] = (value != batch.marks.named[token]) - predicted
             _descend(search, regressors, step)
-            score(search, lesson.scorer, step)
-            system.apply(search.states, step, best_action(lesson.scorer.scores, mask), step + 1)
+            score(search, batch.scorer, step)
+            system.apply(search.states, step, best_action(batch.scorer.scores, mask), step + 1)
 
 
 @inlined

@@ -8,8 +8,8 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners.imitation import imitate
-from streaming_bls.learners.lesson import Lesson
 from streaming_bls.learners.search import SearchLearner
+from streaming_bls.learners.training_batch import TrainingBatch
 from streaming_bls.tasks.evidence import at_face_value
 
 
@@ -22,5 +22,5 @@ class Dagger(SearchLearner):
         if not feedback.judges_tokens:
             raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
 
-    def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        imitate(lesson, at_face_value(lesson.marks), np.arange(len(events)), True)
+    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+        imitate(batch, at_face_value(batch.marks), np.arange(len(events)), True)

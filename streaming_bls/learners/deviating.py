@@ -17,15 +17,15 @@ from streaming_bls.explorers.thompson import Thompson, record_observation
 from streaming_bls.features.words import describe_words
 from streaming_bls.learners.costs import SUPERVISOR, Regressors, fit_regressors
 from streaming_bls.learners.history import History
-from streaming_bls.learners.lesson import (
+from streaming_bls.learners.search import CEILING, SearchLearner
+from streaming_bls.learners.training_batch import (
     ESTIMATE_SQUARES,
     ESTIMATE_SUM,
     ESTIMATES,
-    Lesson,
+    TrainingBatch,
     audit,
     is_audited,
 )
-from streaming_bls.learners.search import CEILING, SearchLearner
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import begin, new_scorer
 from streaming_bls.spec import Spec
@@ -39,7 +39,7 @@ _REGRESSOR_OPTIMISER = AdaGrad(0.13, SUPERVISOR.damping, CEILING)
 
 
 class Logged(NamedTuple):
-    """What was played, from the decisions of a lesson."""
+    """What was played, from the decisions of a batch."""
 
     actions: NDArray[np.int32]
     deviations: NDArray[np.void]
@@ -75,9 +75,9 @@ class DeviatingLearner(SearchLearner):
         super().fit(examples)
         if self.has_regressors:
             words = describe_words([example.input for example in examples])
-            lesson = self.lesson(words, self.task.gold_marks(examples))
+            batch = self.training_batch(words, self.task.gold_marks(examples))
             for order in self.orders(len(examples)):
-                fit_regressors(lesson, self.regressors(SUPERVISOR), order)
+                fit_regressors(batch, self.regressors(SUPERVISOR), order)
             self.rho.squares[:] = 0
 
     def begin_stream(self) -> None:
@@ -133,11 +133,11 @@ class DeviatingLearner(SearchLearner):
 
 
 @inlined
-def replay(lesson: Lesson, logged: Logged, sentence: int) -> bool:
+def replay(batch: TrainingBatch, logged: Logged, sentence: int) -> bool:
     """Rebuild the states that were played, in rows 0 and up, if this model could have."""
-    search, system = lesson.search, lesson.search.system
-    if is_audited(lesson, sentence):
-        audit(lesson, sentence, 0.0)
+    search, system = batch.search, batch.search.system
+    if is_audited(batch, sentence):
+        audit(batch, sentence, 0.0)
     first, deviation = first_step(search, sentence), logged.deviations[sentence]
     steps = begin(search, sentence)
     for step in range(steps):
@@ -151,10 +151,10 @@ def replay(lesson: Lesson, logged: Logged, sentence: int) -> bool:
 
 
 @inlined
-def record_estimates(lesson: Lesson, state: int, costs: Row) -> None:
-    mask = lesson.search.system.masks[lesson.search.system.legal(lesson.search.states, state)]
+def record_estimates(batch: TrainingBatch, state: int, costs: Row) -> None:
+    mask = batch.search.system.masks[batch.search.system.legal(batch.search.states, state)]
     for action in range(len(mask)):
         if mask[action]:
-            lesson.progress[ESTIMATES] += 1
-            lesson.progress[ESTIMATE_SUM] += costs[action]
-            lesson.progress[ESTIMATE_SQUARES] += costs[action] ** 2
+            batch.progress[ESTIMATES] += 1
+            batch.progress[ESTIMATE_SUM] += costs[action]
+            batch.progress[ESTIMATE_SQUARES] += costs[action] ** 2

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
-from streaming_bls.learners.lesson import (
+from streaming_bls.learners.training_batch import (
     SKIP_BELOW,
-    Lesson,
+    TrainingBatch,
     audit,
     is_audited,
     update_lexicon,
@@ -22,24 +22,22 @@ _BETA = 0.8  # How often the path takes the oracle's action rather than the poli
 
 @kernel
 def imitate(
-    lesson: Lesson, evidence: Evidence, order: NDArray[np.int64], calibrating: bool
+    batch: TrainingBatch, evidence: Evidence, order: NDArray[np.int64], calibrating: bool
 ) -> None:
     """At each state reached, raise the probability of the cheapest actions."""
-    search, scorer, system = lesson.search, lesson.scorer, lesson.search.system
+    search, scorer, system = batch.search, batch.scorer, batch.search.system
     rows = np.empty((3, len(scorer.scores)), np.float32)
     cheapest, gradient, target = rows[0], rows[1], rows[2]
     for sentence in order:
-        if calibrating and is_audited(lesson, sentence):
-            audit(lesson, sentence, 0.0)
+        if calibrating and is_audited(batch, sentence):
+            audit(batch, sentence, 0.0)
         system.prepare(evidence, search.words.starts[sentence], search.words.starts[sentence + 1])
         for step in range(begin(search, sentence)):
             mask = system.masks[system.legal(search.states, step)]
             score(search, scorer, step)
             system.costs(search.states, step, evidence, cheapest)
             keep_cheapest(cheapest, mask)
-            action = best_action(
-                scorer.scores, cheapest if uniform(lesson.random) < _BETA else mask
-            )
+            action = best_action(scorer.scores, cheapest if uniform(batch.random) < _BETA else mask)
             softmax(scorer.scores, cheapest, 1.0, target)
             softmax(scorer.scores, mask, 1.0, gradient)
             distance = np.float32(0)
@@ -47,6 +45,6 @@ def imitate(
                 gradient[other] -= target[other]
                 distance += abs(gradient[other])
             if distance > 2 * SKIP_BELOW:
-                update_policy(lesson, step, gradient)
+                update_policy(batch, step, gradient)
             system.apply(search.states, step, action, step + 1)
         update_lexicon(search, evidence, sentence)

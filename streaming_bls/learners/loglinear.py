@@ -83,7 +83,7 @@ class LogLinearLearner(Learner):
         settings: Any = self.spec.settings
         structures = self.policy.structures([example.input for example in examples])
         # A chain's target is large and nearly all zeros, so only the rest is kept.
-        lessons = [
+        updates = [
             (structure, len(target), target.nonzero(), target[target != 0])
             for structure, example in zip(structures, examples, strict=True)
             if (target := self.policy.target(structure, example)) is not None
@@ -97,8 +97,8 @@ class LogLinearLearner(Learner):
         )
         order = np.random.default_rng(settings.seed)
         for _ in range(settings.epochs):
-            for index in order.permutation(len(lessons)):
-                structure, size, parts, amounts = lessons[index]
+            for index in order.permutation(len(updates)):
+                structure, size, parts, amounts = updates[index]
                 target = np.zeros(size)
                 target[parts] = amounts
                 learn_target(structure, target, descent)

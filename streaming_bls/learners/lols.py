@@ -12,7 +12,7 @@ from streaming_bls.explorers.deviation import NO_STEP
 from streaming_bls.learners.cost_sensitive import CostSensitiveLearner
 from streaming_bls.learners.costs import update_one_against_all
 from streaming_bls.learners.deviating import Logged, record_estimates, replay
-from streaming_bls.learners.lesson import Lesson
+from streaming_bls.learners.training_batch import TrainingBatch
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.weights.rows import Row, fill
 
@@ -23,8 +23,8 @@ class Lols(CostSensitiveLearner):
     family = "lols"
     has_regressors = False
 
-    def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        _study(lesson, self.logged(events), np.array([self._errors(*event) for event in events]))
+    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+        _study(batch, self.logged(events), np.array([self._errors(*event) for event in events]))
 
     def _errors(self, decision: Decision, feedback: Feedback) -> float:
         """The bandit loss as a count of wrong tokens."""
@@ -34,14 +34,14 @@ class Lols(CostSensitiveLearner):
 
 
 @kernel
-def _study(lesson: Lesson, logged: Logged, losses: NDArray[np.float64]) -> None:
-    costs = np.empty(len(lesson.scorer.scores), np.float32)
+def _study(batch: TrainingBatch, logged: Logged, losses: NDArray[np.float64]) -> None:
+    costs = np.empty(len(batch.scorer.scores), np.float32)
     for sentence, deviation in enumerate(logged.deviations):
-        if replay(lesson, logged, sentence) and deviation.step != NO_STEP:
-            taken = logged.actions[first_step(lesson.search, sentence) + deviation.step]
+        if replay(batch, logged, sentence) and deviation.step != NO_STEP:
+            taken = logged.actions[first_step(batch.search, sentence) + deviation.step]
             importance_sample(taken, losses[sentence], deviation.probability, costs)
-            record_estimates(lesson, deviation.step, costs)
-            update_one_against_all(lesson, deviation.step, costs)
+            record_estimates(batch, deviation.step, costs)
+            update_one_against_all(batch, deviation.step, costs)
 
 
 @inlined

@@ -11,14 +11,6 @@ import numpy as np
 from streaming_bls.compiled import inlined, kernel
 from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Judged
 from streaming_bls.learners.discovery import TRIAL_BITS, count_trials, favour_untried
-from streaming_bls.learners.lesson import (
-    SKIP_BELOW,
-    Lesson,
-    audit,
-    is_audited,
-    update_lexicon,
-    update_policy,
-)
 from streaming_bls.learners.noise import (
     CERTAIN,
     Tallies,
@@ -36,6 +28,14 @@ from streaming_bls.learners.ratings import (
     weigh_rating,
 )
 from streaming_bls.learners.search import SearchLearner
+from streaming_bls.learners.training_batch import (
+    SKIP_BELOW,
+    TrainingBatch,
+    audit,
+    is_audited,
+    update_lexicon,
+    update_policy,
+)
 from streaming_bls.policies.calibration import confidence
 from streaming_bls.policies.posterior import (
     NO_EDGE,
@@ -71,13 +71,13 @@ class Marginal(SearchLearner):
             rows, width = 1 << min(self.bits, TRIAL_BITS), 2 * self.policy.values.shape[1]
             self.trials = state.table("trials", rows, width, served=False)
 
-    def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
+    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
         losses = np.full((len(events), 2), NO_LOSS, float)
         for at, (decision, feedback) in enumerate(events):
             if not feedback.judges_tokens:
                 losses[at] = feedback.loss, self.task.loss_per_error(decision.output)
         ratings = Ratings(losses, READINGS[self.spec.task], self.histograms)
-        _study(lesson, ratings, _confidences(events), self.tallies, self.trials)
+        _study(batch, ratings, _confidences(events), self.tallies, self.trials)
 
 
 def _confidences(events: Sequence[Judged]) -> Row:
@@ -90,58 +90,60 @@ def _confidences(events: Sequence[Judged]) -> Row:
 
 
 @kernel
-def _study(lesson: Lesson, ratings: Ratings, shown: Row, tallies: Tallies, trials: Table) -> None:
-    search, starts, named = lesson.search, lesson.search.words.starts, lesson.marks.named
+def _study(
+    batch: TrainingBatch, ratings: Ratings, shown: Row, tallies: Tallies, trials: Table
+) -> None:
+    search, starts, named = batch.search, batch.search.words.starts, batch.marks.named
     steps = len(search.states) // _BEAM
-    lattice = new_lattice(steps, len(lesson.scorer.scores), _BEAM, _PRUNE_BELOW)
+    lattice = new_lattice(steps, len(batch.scorer.scores), _BEAM, _PRUNE_BELOW)
     evidence = new_evidence(named, np.empty(len(named), np.float32))
     scratch = np.empty((4, steps))
     for sentence in range(len(starts) - 1):
         rejected = says_only_imperfect(ratings, sentence)
         if ratings.losses[sentence, 0] != NO_LOSS:
-            weigh_rating(lesson, ratings, sentence, scratch, evidence)
+            weigh_rating(batch, ratings, sentence, scratch, evidence)
         else:
-            if is_audited(lesson, sentence):
-                audit(lesson, sentence, flip_rate(tallies))
-                tally(lesson, sentence, tallies)
-            weigh_marks(lesson, sentence, flip_rate(tallies), evidence)
-            _settle(lesson, sentence, shown, evidence)
-        _learn_sentence(lesson, evidence, sentence, rejected, lattice, trials)
+            if is_audited(batch, sentence):
+                audit(batch, sentence, flip_rate(tallies))
+                tally(batch, sentence, tallies)
+            weigh_marks(batch, sentence, flip_rate(tallies), evidence)
+            _settle(batch, sentence, shown, evidence)
+        _learn_sentence(batch, evidence, sentence, rejected, lattice, trials)
 
 
 @inlined
-def _settle(lesson: Lesson, sentence: int, shown: Row, evidence: Evidence) -> None:
+def _settle(batch: TrainingBatch, sentence: int, shown: Row, evidence: Evidence) -> None:
     """Most tokens were shown with great confidence and confirmed, and need no second look."""
-    starts, sure = lesson.search.words.starts, confidence(lesson.calibration, _SETTLED_BELIEF)
+    starts, sure = batch.search.words.starts, confidence(batch.calibration, _SETTLED_BELIEF)
     confirmed = _HISTORY  # After a label in doubt, the state is not the one that was shown.
     for token in range(starts[sentence], starts[sentence + 1]):
-        is_right = (lesson.marks.verdicts[token] == RIGHT) & (evidence.weights[token] >= CERTAIN)
+        is_right = (batch.marks.verdicts[token] == RIGHT) & (evidence.weights[token] >= CERTAIN)
         confirmed = (confirmed + 1) * is_right
         evidence.settled[token] = (confirmed > _HISTORY) & (shown[token] >= sure)
 
 
 @inlined
 def _learn_sentence(
-    lesson: Lesson,
+    batch: TrainingBatch,
     evidence: Evidence,
     sentence: int,
     rejected: bool,
     lattice: Lattice,
     trials: Table,
 ) -> None:
-    search, starts = lesson.search, lesson.search.words.starts
+    search, starts = batch.search, batch.search.words.starts
     if rejected:
         for token in range(starts[sentence], starts[sentence + 1]):
             evidence.weights[token] = CERTAIN
     search.system.prepare(evidence, starts[sentence], starts[sentence + 1])
-    nodes = build_lattice(search, lesson.scorer, evidence, sentence, lattice)
+    nodes = build_lattice(search, batch.scorer, evidence, sentence, lattice)
     # With P the probability of the output, the gradient of log(1 - P) is that of log P, times this.
     scale = -_odds(lattice, nodes) if rejected else 1.0
     for node in range(nodes):
         # Among many untried labels, crossing out the best moves little, and still matters.
         enough = min(SKIP_BELOW, lattice.nodes[node].favourite / 2)
         if abs(scale) * _disagreement(lattice, node) > enough:
-            _move_to_posterior(lesson, evidence, lattice, node, scale, trials)
+            _move_to_posterior(batch, evidence, lattice, node, scale, trials)
     if not rejected:
         update_lexicon(search, evidence, sentence)
         if len(trials.flags):
@@ -171,21 +173,26 @@ def _disagreement(lattice: Lattice, node: int) -> float:
 
 @inlined
 def _move_to_posterior(
-    lesson: Lesson, evidence: Evidence, lattice: Lattice, node: int, scale: float, trials: Table
+    batch: TrainingBatch,
+    evidence: Evidence,
+    lattice: Lattice,
+    node: int,
+    scale: float,
+    trials: Table,
 ) -> None:
     here, gradient, posterior = lattice.nodes[node], lattice.policy, lattice.posterior
-    weigh_actions(lesson.search, lesson.scorer, evidence, node, lattice)
+    weigh_actions(batch.search, batch.scorer, evidence, node, lattice)
     index = here.last_edge
     while index != NO_EDGE:
         edge = lattice.edges[index]
         posterior[edge.action] *= min(outlook(lattice, edge.target) / here.future, 1e30)
         index = edge.previous
     if len(trials.flags):
-        favour_untried(lesson.search, trials, evidence, node, posterior)
+        favour_untried(batch.search, trials, evidence, node, posterior)
     total = np.float32(0)
     for action in range(len(posterior)):
         total += posterior[action]
     mass, share = np.float32(scale * here.mass), np.float32(1 / total)
     for action in range(len(posterior)):
         gradient[action] = mass * (gradient[action] - share * posterior[action])
-    update_policy(lesson, node, gradient)
+    update_policy(batch, node, gradient)

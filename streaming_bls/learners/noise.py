@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.learners.lesson import Lesson
+from streaming_bls.learners.training_batch import TrainingBatch
 from streaming_bls.tasks.evidence import CORRECTED, RIGHT, WRONG, Evidence
 
 _CROSSED, _SEEN = range(2)
@@ -35,9 +35,9 @@ def flip_rate(tallies: Tallies) -> float:
 
 
 @inner
-def tally(lesson: Lesson, sentence: int, tallies: Tallies) -> None:
+def tally(batch: TrainingBatch, sentence: int, tallies: Tallies) -> None:
     """Count the marks of a sentence that has just been audited."""
-    marks, own, starts = lesson.marks, lesson.own, lesson.search.words.starts
+    marks, own, starts = batch.marks, batch.own, batch.search.words.starts
     sure = _NEARLY_CERTAIN - flip_rate(tallies) / 4  # Noise leaves the policy certain of little.
     for token in range(starts[sentence], starts[sentence + 1]):
         verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
@@ -47,11 +47,11 @@ def tally(lesson: Lesson, sentence: int, tallies: Tallies) -> None:
 
 
 @inlined
-def weigh_marks(lesson: Lesson, sentence: int, flipped: float, evidence: Evidence) -> None:
+def weigh_marks(batch: TrainingBatch, sentence: int, flipped: float, evidence: Evidence) -> None:
     """Nobody types a correction by accident, so only plain marks are doubted."""
-    starts = lesson.search.words.starts
+    starts = batch.search.words.starts
     trust = min(math.log((1 - flipped) / flipped), CERTAIN) if flipped else CERTAIN
     for token in range(starts[sentence], starts[sentence + 1]):
-        verdict = lesson.marks.verdicts[token]
+        verdict = batch.marks.verdicts[token]
         signed = trust * ((verdict == RIGHT) - (verdict == WRONG))
         evidence.weights[token] = CERTAIN if verdict == CORRECTED else signed

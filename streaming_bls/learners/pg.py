@@ -10,7 +10,7 @@ from streaming_bls.events.decision import Judged
 from streaming_bls.explorers.deviation import NO_STEP
 from streaming_bls.learners.costs import Regressors, predicted_cost, update_regressors
 from streaming_bls.learners.deviating import DeviatingLearner, Logged, replay
-from streaming_bls.learners.lesson import Lesson, update_policy
+from streaming_bls.learners.training_batch import TrainingBatch, update_policy
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import score
 from streaming_bls.spec import Spec
@@ -27,21 +27,21 @@ class PolicyGradient(DeviatingLearner):
     def defaults(cls, spec: Spec) -> dict[str, Any]:
         return super().defaults(spec) | {"learning_rate": 0.005}
 
-    def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        _study(lesson, self.logged(events), self.regressors())
+    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+        _study(batch, self.logged(events), self.regressors())
 
 
 @kernel
-def _study(lesson: Lesson, logged: Logged, rho: Regressors) -> None:
+def _study(batch: TrainingBatch, logged: Logged, rho: Regressors) -> None:
     """Equation 1. The return is minus the regressors' costs from the deviation on, and the step is
     weighted by the policy's probability of the action over the logged one."""
-    search, scorer = lesson.search, lesson.scorer
+    search, scorer = batch.search, batch.scorer
     gradient = np.empty(len(scorer.scores), np.float32)
     for sentence, deviation in enumerate(logged.deviations):
-        if not replay(lesson, logged, sentence):
+        if not replay(batch, logged, sentence):
             continue
         actions = logged.actions[first_step(search, sentence) : first_step(search, sentence + 1)]
-        update_regressors(search, rho, lesson.marks, actions)
+        update_regressors(search, rho, batch.marks, actions)
         if deviation.step == NO_STEP:
             continue
         step, taken, returns = deviation.step, actions[deviation.step], 0.0
@@ -53,4 +53,4 @@ def _study(lesson: Lesson, logged: Logged, rho: Regressors) -> None:
         weight = returns * gradient[taken] / deviation.probability
         for action in range(len(gradient)):
             gradient[action] = weight * (gradient[action] - (action == taken))
-        update_policy(lesson, step, gradient)
+        update_policy(batch, step, gradient)

@@ -16,7 +16,7 @@ from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.learners.lesson import Lesson
+from streaming_bls.learners.training_batch import TrainingBatch
 from streaming_bls.policies.calibration import confidence, observe
 from streaming_bls.policies.rollout import roll_out
 from streaming_bls.tasks.evidence import Evidence
@@ -70,15 +70,15 @@ def says_only_imperfect(ratings: Ratings, sentence: int) -> bool:
 
 @inner
 def weigh_rating(
-    lesson: Lesson, ratings: Ratings, sentence: int, scratch: Numbers, evidence: Evidence
+    batch: TrainingBatch, ratings: Ratings, sentence: int, scratch: Numbers, evidence: Evidence
 ) -> None:
     """Write the soft marks of a sentence, and calibrate confidence against them."""
-    own, calibration, reading = lesson.own, lesson.calibration, ratings.reading
-    first, end = lesson.search.words.starts[sentence], lesson.search.words.starts[sentence + 1]
+    own, calibration, reading = batch.own, batch.calibration, ratings.reading
+    first, end = batch.search.words.starts[sentence], batch.search.words.starts[sentence + 1]
     length = end - first
     doubts, counts = scratch[0][:length], scratch[1][: length + 1]
     likelihood, others = scratch[2][: length + 1], scratch[3][:length]
-    roll_out(lesson.search, lesson.scorer, own, sentence, int64(0))
+    roll_out(batch.search, batch.scorer, own, sentence, int64(0))
     for token in range(first, end):
         doubt = min(max(1 - confidence(calibration, own.belief[token]), 1e-4), 1 - 1e-4)
         # If the policy has since changed its mind, what was shown is at best its second choice.

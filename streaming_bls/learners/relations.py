@@ -12,7 +12,7 @@ from streaming_bls.features.lexicon import NO_LEXICON
 from streaming_bls.features.templates import compile_templates
 from streaming_bls.features.words import ATTRIBUTES, LOWER, Words, column_attribute
 from streaming_bls.learners.imitation import imitate
-from streaming_bls.learners.lesson import new_lesson
+from streaming_bls.learners.training_batch import new_training_batch
 from streaming_bls.policies.rollout import best_derivations
 from streaming_bls.policies.search import Search, new_search
 from streaming_bls.spec import Spec
@@ -60,9 +60,9 @@ class Relations:
         ]
         marks = self._tagger.gold_marks(blank)
         table = self._table._replace(squares=np.zeros_like(self._table.values))
-        lesson = new_lesson(self._search(words, heads), table, 1.0, _OPTIMISER, marks)
+        batch = new_training_batch(self._search(words, heads), table, 1.0, _OPTIMISER, marks)
         for order in orders:
-            imitate(lesson, at_face_value(marks), order, False)
+            imitate(batch, at_face_value(marks), order, False)
 
     def label(self, words: Words, heads: NDArray[np.int32], outputs: list[Output]) -> None:
         played = best_derivations(self._search(words, heads), self._table.values, 1.0)

@@ -21,8 +21,8 @@ from streaming_bls.features.lexicon import LEXICON_WIDTH, NO_LEXICON
 from streaming_bls.features.words import Words, describe_words
 from streaming_bls.learners.base import Learner, Progress
 from streaming_bls.learners.imitation import imitate
-from streaming_bls.learners.lesson import Lesson, new_lesson
 from streaming_bls.learners.relations import Relations
+from streaming_bls.learners.training_batch import TrainingBatch, new_training_batch
 from streaming_bls.policies.calibration import calibrate, new_calibration, packed
 from streaming_bls.policies.rollout import Played, best_derivations, new_played
 from streaming_bls.policies.search import Search, new_scorer, new_search
@@ -93,16 +93,20 @@ class SearchLearner(Learner):
             self.task.system, words, self.task.features, self.bits, self.lexicon, breadth
         )
 
-    def lesson(self, words: Words, marks: Marks) -> Lesson:
+    def training_batch(self, words: Words, marks: Marks) -> TrainingBatch:
         search = self.search(words, self.breadth)
         memory = self.calibration, self.random, int(self.events[0])
-        return new_lesson(search, self.policy, self.sharpness, self.optimiser, marks, memory)
+        return new_training_batch(
+            search, self.policy, self.sharpness, self.optimiser, marks, memory
+        )
 
     def fit(self, examples: Sequence[Example]) -> None:
         words = describe_words([example.input for example in examples])
         marks = self.task.gold_marks(examples)
         orders = self.orders(len(examples))
-        self.supervise(self.lesson(words, marks)._replace(optimiser=self.supervisor), orders)
+        self.supervise(
+            self.training_batch(words, marks)._replace(optimiser=self.supervisor), orders
+        )
         # The stream is another domain: all that the optimiser knows of this one would slow it down.
         self.policy.squares[:] *= _KEPT_FROM_TRAINING
         if self.task.labels_words:
@@ -117,11 +121,11 @@ class SearchLearner(Learner):
         shuffler = np.random.default_rng(self.spec.settings.seed)
         return [shuffler.permutation(sentences) for _ in range(self.spec.settings.epochs or 0)]
 
-    def supervise(self, lesson: Lesson, orders: list[NDArray[np.int64]]) -> None:
+    def supervise(self, batch: TrainingBatch, orders: list[NDArray[np.int64]]) -> None:
         """Pass over the reference data once in each order."""
         for order in orders:
             self.lexicon.values[:] = 0  # Each pass meets the words anew, as a stream would.
-            imitate(lesson, at_face_value(lesson.marks), order, False)
+            imitate(batch, at_face_value(batch.marks), order, False)
 
     def best_values(self) -> NDArray[np.float32]:
         """The weights that answer a request which is not to be learned from."""
@@ -160,17 +164,17 @@ class SearchLearner(Learner):
         tokens, sums = 0, np.zeros(5)
         for run in self.runs(events):
             words = describe_words([decision.input for decision, _ in run])
-            lesson = self.lesson(words, self.task.marks(run))
-            self.study(lesson, run)
+            batch = self.training_batch(words, self.task.marks(run))
+            self.study(batch, run)
             self.events += len(run)
-            tokens += len(lesson.marks.named)
-            sums += lesson.progress
+            tokens += len(batch.marks.named)
+            sums += batch.progress
         updates, norm, estimates, estimate_sum, estimate_squares = sums.tolist()
         return Progress(tokens, int(updates), norm, int(estimates), estimate_sum, estimate_squares)
 
     @abstractmethod
-    def study(self, lesson: Lesson, events: Sequence[Judged]) -> None:
-        """Learn from each sentence of a lesson, in order."""
+    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+        """Learn from each sentence of a batch, in order."""
 
     def runs(self, events: Sequence[Judged]) -> Iterator[Sequence[Judged]]:
         """Cut a batch where a correction brings in a label, so that batching changes nothing."""

@@ -1,21 +1,26 @@
 """An operator's commands. Each is a journal record, so any process can give one."""
 
+import logging
 import uuid
 from contextlib import closing
 from pathlib import Path
 
 from streaming_bls.errors import SettingsError
-from streaming_bls.loop.ledger import require_newest
-from streaming_bls.loop.records import Body, Pause, Pin, Restore, Resume, Retune, encode_record
+from streaming_bls.learners import with_settings
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log.records import Body, Pause, Pin, Restore, Resume, Retune, encode_record
+from streaming_bls.loop.state.loop_state import require_newest
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import decode_model, encode_model
 from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
-from streaming_bls.stream import open_log
+
+logger = logging.getLogger(__name__)
 
 
 class Control:
-    """A command returns its offset, for `Trainer.wait_applied`.
+    """A command returns its offset, for `ParameterServer.wait_applied`.
 
     A snapshot is given by its name or by its policy version; `trusted` is the guard's.
     """
@@ -31,7 +36,7 @@ class Control:
     def export(self, snapshot: str) -> bytes:
         """A model file, verified, with nothing of the loop in it."""
         if snapshot == "trusted":
-            name = require_newest(self._store).ledger.guard.trusted.name
+            name = require_newest(self._store).loop_state.guard.trusted.name
         else:
             name = self._store.resolve(snapshot)
         learner = decode_model(self._store.read(name), self._store.describe(name)).learner
@@ -73,6 +78,14 @@ class Control:
     def _append(self, command: Body) -> int:
         with closing(open_log(self._settings, self._state)) as log:
             return log.append("journal", [encode_record(command)]).offset
+
+
+def retuned(learner: Learner, retune: Retune) -> Learner:
+    try:
+        return with_settings(learner, retune.changes)
+    except SettingsError as error:  # A model was imported after the settings had been checked.
+        logger.error("the settings stay as they were: %s", error)
+        return learner
 
 
 def _new_id() -> str:

@@ -10,16 +10,15 @@ from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import Control
-from streaming_bls.loop.ingestor import HEARTBEAT_S
-from streaming_bls.loop.journal import cursor_at, journal_end, read_journal
-from streaming_bls.loop.ledger import Ledger, Snapshot, load_newest
-from streaming_bls.loop.records import Batch, Claim, decode_record
+from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log.event_log import EventLog
+from streaming_bls.loop.log.journal import HEARTBEAT_S, cursor_at, journal_end, read_journal
+from streaming_bls.loop.log.records import Batch, Claim, decode_record
+from streaming_bls.loop.state.loop_state import LoopState, Snapshot, load_newest
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import encode_model, read_model
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
-from streaming_bls.stream import open_log
-from streaming_bls.stream.log import EventLog
 
 _SILENCE_S = 2.5 * HEARTBEAT_S  # After this long without a record, a loop is taken for dead.
 _DYING_S = 3.0  # The actors of a killed `serve` outlive it for a moment.
@@ -39,13 +38,13 @@ def prepare_loop(
     model: Path | Learner | None,
     changes: LearningSettings = LearningSettings(),  # noqa: B008
 ) -> Prepared:
-    """Call this once, before the ingestor and the trainer start."""
+    """Call this once, before the ingestor and the parameter server start."""
     given = read_model(model).learner if isinstance(model, Path) else model
     store = SnapshotStore(settings, state)
     snapshot = load_newest(store)
     if snapshot is None and given is None:
         raise SettingsError(f"{store.location} has no snapshot to resume from, so give a --model")
-    if snapshot and given and _fingerprint(given) != snapshot.ledger.origin:
+    if snapshot and given and _fingerprint(given) != snapshot.loop_state.origin:
         raise SettingsError(
             f"the loop in {state} began with another model. Leave --model out to resume it; to "
             "switch, run `streaming-bls snapshots import MODEL` once it is up"
@@ -58,9 +57,9 @@ def prepare_loop(
         log.create()
         _refuse_if_live(log, settings.name)
         if snapshot is None:
-            ledger = Ledger(log=log.identity(), origin=_fingerprint(base))
-            _check_replayable(log, ledger, store, settings.name)
-            first = encode_model(learner.spec, learner.state.views(), ledger.as_extra())
+            loop_state = LoopState(log=log.identity(), origin=_fingerprint(base))
+            _check_replayable(log, loop_state, store, settings.name)
+            first = encode_model(learner.spec, learner.state.views(), loop_state.as_extra())
             store.write(FIRST_SNAPSHOT, first)
             return Prepared(learner, None)
         _check_continues(log, snapshot, store)
@@ -95,8 +94,8 @@ def _refuse_if_live(log: EventLog, name: str) -> None:
 
 
 def _check_continues(log: EventLog, snapshot: Snapshot, store: SnapshotStore) -> None:
-    place, offset = store.describe(snapshot.info.name), snapshot.ledger.cursor.offset
-    if snapshot.ledger.log != log.identity():
+    place, offset = store.describe(snapshot.info.name), snapshot.loop_state.cursor.offset
+    if snapshot.loop_state.log != log.identity():
         raise FileError(
             place,
             "this snapshot belongs to another event log: --kafka or --name has changed, or the "
@@ -108,7 +107,9 @@ def _check_continues(log: EventLog, snapshot: Snapshot, store: SnapshotStore) ->
         )
 
 
-def _check_replayable(log: EventLog, ledger: Ledger, store: SnapshotStore, name: str) -> None:
+def _check_replayable(
+    log: EventLog, loop_state: LoopState, store: SnapshotStore, name: str
+) -> None:
     """With its snapshots gone, a loop can be rebuilt from its first model and whole journal."""
     if cursor_at(log, 0).offset > 0:
         raise SettingsError(
@@ -117,7 +118,7 @@ def _check_replayable(log: EventLog, ledger: Ledger, store: SnapshotStore, name:
         )
     with closing(read_journal(log)) as entries:
         claim = next((entry.body for entry in entries if isinstance(entry.body, Claim)), None)
-    if claim is not None and claim.origin != ledger.origin:
+    if claim is not None and claim.origin != loop_state.origin:
         raise SettingsError(
             f"the loop {name} on this log began with another model; choose another --name"
         )

@@ -12,7 +12,7 @@ from streaming_bls.compiled import kernel
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
-from streaming_bls.features.extraction import Sheet, hash_sentence, new_sheet
+from streaming_bls.features.extraction import ExtractedFeatures, hash_sentence, new_extracted
 from streaming_bls.features.templates import Templates, compile_templates
 from streaming_bls.features.words import describe_words
 from streaming_bls.policies.calibration import packed
@@ -73,9 +73,13 @@ class ChainPolicy(LogLinearPolicy[Trellis]):
     def structures(self, inputs: Sequence[Input]) -> Iterator[Trellis]:
         attributes, starts = describe_words(inputs)
         longest = max((len(each.tokens) for each in inputs), default=0)
-        sheet = new_sheet(self._templates, attributes, self.spec.settings.bits or 0, longest)
+        extracted = new_extracted(
+            self._templates, attributes, self.spec.settings.bits or 0, longest
+        )
         for first, end in pairwise(starts.tolist()):
-            rows, slots = _rows(self._templates, attributes, first, end, sheet, self._label_rows)
+            rows, slots = _rows(
+                self._templates, attributes, first, end, extracted, self._label_rows
+            )
             yield Trellis(rows, slots, self._allowed, self._start)
 
     def output(self, structure: Trellis, given: Input, parts: Parts, scores: PerPart) -> Output:
@@ -124,7 +128,7 @@ def _rows(
     attributes: NDArray[np.uint32],
     first: int,
     end: int,
-    sheet: Sheet,
+    extracted: ExtractedFeatures,
     label_rows: NDArray[np.int32],
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """The `rows` and `slots` of the sentence with the tokens from `first` to `end`."""
@@ -132,10 +136,10 @@ def _rows(
     rows = np.empty(labels + (end - first) * count, np.int32)
     for label in range(labels):
         rows[label] = label_rows[label]
-    hash_sentence(templates, attributes, first, end, sheet)
+    hash_sentence(templates, attributes, first, end, extracted)
     for position in range(end - first):
         for template in range(count):
-            rows[labels + position * count + template] = sheet.hashes[template, position]
+            rows[labels + position * count + template] = extracted.hashes[template, position]
     distinct, slots = distinct_rows(rows)
     return distinct, slots[labels:].reshape((end - first, count))
 

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, kernel
 from streaming_bls.features.extraction import (
-    Sheet,
+    ExtractedFeatures,
     hash_sentence,
     hash_state,
-    new_sheet,
+    new_extracted,
 )
 from streaming_bls.features.lexicon import look_up, prefetch_entry
 from streaming_bls.features.templates import END, FIRST, POSITION, Templates
@@ -39,7 +39,7 @@ class Search(NamedTuple):
     system: TransitionSystem
     words: Words
     templates: Templates
-    sheet: Sheet
+    extracted: ExtractedFeatures
     lexicon: Table  # With no rows if the templates do not read it.
     states: NDArray[np.int32]
     rows: NDArray[np.uint32]  # The features of the state last looked at.
@@ -69,7 +69,7 @@ def new_search(
         system,
         words,
         templates,
-        new_sheet(templates, words.attributes, bits, longest),
+        new_extracted(templates, words.attributes, bits, longest),
         lexicon,
         np.empty((breadth * (system.steps_per_token * longest + 2), system.state_size), np.int32),
         np.empty(len(templates.seeds), np.uint32),
@@ -105,7 +105,7 @@ def begin(search: Search, sentence: int) -> int:
             look_up(search.lexicon.values, attributes[token])
         for token in range(end, min(end + _LEXICON_AHEAD, len(attributes))):
             prefetch_entry(search.lexicon.values, attributes[token])
-    hash_sentence(search.templates, attributes, first, end, search.sheet)
+    hash_sentence(search.templates, attributes, first, end, search.extracted)
     search.system.start(search.states, 0, first, end)
     return (end - first) * search.system.steps_per_token
 
@@ -120,7 +120,7 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
     shared, fixed = scorer.shared[slot], search.templates.fixed
     if scorer.shared_position[slot] != position:
         scorer.shared_position[slot] = position
-        place, hashes = _place(search, state), search.sheet.hashes
+        place, hashes = _place(search, state), search.extracted.hashes
         if search.states[state, POSITION] + _AHEAD < search.states[state, END]:
             prefetch_rows(scorer.values, hashes[:fixed, place + _AHEAD])
         fill(shared, 0)
@@ -133,7 +133,7 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
 def score_action(search: Search, values: NDArray[np.float32], state: int, action: int) -> float:
     """The score of one action, which reads one cache line of each row."""
     fixed = search.templates.fixed
-    shared = add_column(values, search.sheet.hashes[:fixed, _place(search, state)], action)
+    shared = add_column(values, search.extracted.hashes[:fixed, _place(search, state)], action)
     _find_own_rows(search, state)
     return shared + add_column(values, search.rows[fixed:], action)
 
@@ -141,7 +141,7 @@ def score_action(search: Search, values: NDArray[np.float32], state: int, action
 @inlined
 def prefetch_action(search: Search, values: NDArray[np.float32], state: int, action: int) -> None:
     """Start to fetch what `score_action` will read."""
-    rows = search.sheet.hashes[: search.templates.fixed, _place(search, state)]
+    rows = search.extracted.hashes[: search.templates.fixed, _place(search, state)]
     prefetch_column(values, rows, action)
 
 
@@ -150,7 +150,7 @@ def find_rows(search: Search, state: int) -> None:
     """Write all of a state's features into `search.rows`."""
     place = _place(search, state)
     for template in range(search.templates.fixed):
-        search.rows[template] = search.sheet.hashes[template, place]
+        search.rows[template] = search.extracted.hashes[template, place]
     _find_own_rows(search, state)
 
 
@@ -173,4 +173,6 @@ def _place(search: Search, state: int) -> np.uint32:
 @inlined
 def _find_own_rows(search: Search, state: int) -> None:
     rows = search.rows[search.templates.fixed :]
-    hash_state(search.templates, search.words.attributes, search.states[state], search.sheet, rows)
+    hash_state(
+        search.templates, search.words.attributes, search.states[state], search.extracted, rows
+    )

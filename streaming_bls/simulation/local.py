@@ -14,15 +14,15 @@ from streaming_bls.events.prediction import Shown
 from streaming_bls.learners import build_learner, complete_spec, learner_class
 from streaming_bls.learners.base import Learner
 from streaming_bls.settings.simulation import SimulationSettings, UserKind
-from streaming_bls.simulation.playlist import playlist
+from streaming_bls.simulation.play_order import play_order
 from streaming_bls.simulation.report import Report
-from streaming_bls.simulation.scoresheet import Scoresheet, score_policy
+from streaming_bls.simulation.sentence_scores import SentenceScores, score_policy
 from streaming_bls.simulation.user import TOKEN_TASKS, SimulatedUser, choose_kinds
 from streaming_bls.spec import Spec
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.state import Tensors
 
-Watcher = Callable[[Scoresheet], None]
+Watcher = Callable[[SentenceScores], None]
 # Sentences played between two stops to keep the score.
 _STRETCH = 256
 _WARM_UP_SENTENCES = 16
@@ -38,7 +38,7 @@ def simulate(
     shadow: Learner | None = None,
     score_reference: bool = True,
     played: BinaryIO | None = None,
-    watch: Watcher = lambda sheet: None,
+    watch: Watcher = lambda sentence_scores: None,
 ) -> Report:
     """Play `stream` to `learner`, which learns in place. Its `seed` fixes every random choice.
 
@@ -47,7 +47,7 @@ def simulate(
     the start, and now and then, with the scores so far.
     """
     settings = settings or SimulationSettings()
-    order = playlist(len(stream), settings, learner.spec.settings.seed or 0)
+    order = play_order(len(stream), settings, learner.spec.settings.seed or 0)
     others = [] if shadow is None else shadow_outputs(shadow, learner.spec, stream)
     player = _Player(learner, stream, settings, others)
     reference_counts = score_policy(learner, stream).counts[order] if score_reference else None
@@ -56,8 +56,8 @@ def simulate(
     warm_up.play(order[:_WARM_UP_SENTENCES].tolist(), last=True)
     del warm_up
 
-    shown = Scoresheet(learner.spec.task)
-    own = None if shadow is None else Scoresheet(learner.spec.task)
+    shown = SentenceScores(learner.spec.task)
+    own = None if shadow is None else SentenceScores(learner.spec.task)
     chooser = _DevChooser(dev)
     dev_every = (settings.dev_every or -(-len(order) // _DEV_SCORES)) if dev else len(order)
     wall_seconds = cpu_seconds = 0.0

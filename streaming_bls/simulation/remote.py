@@ -10,6 +10,7 @@ from msgspec.structs import asdict
 from streaming_bls.client import Client
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.loop.log import open_log
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import EngineSettings, ScenarioSettings, SimulationSettings
@@ -17,7 +18,6 @@ from streaming_bls.simulation.local import feedback_kinds, shadow_outputs
 from streaming_bls.simulation.scenario import Scenario, scenario_for
 from streaming_bls.simulation.simulator import Producer, Script
 from streaming_bls.spec import Spec
-from streaming_bls.stream import open_log
 
 # Each simulator calls this once, in its own process.
 OpenProducer = Callable[[], Producer]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.learners.base import Learner
 from streaming_bls.scores import Metric, metric_for
-from streaming_bls.simulation.scoresheet import Scoresheet
+from streaming_bls.simulation.sentence_scores import SentenceScores
 
 Counts = NDArray[np.int64]
 
@@ -17,8 +17,8 @@ Counts = NDArray[np.int64]
 class Report:
     """Counts are the metric's, one row for each sentence in the order played."""
 
-    shown: Scoresheet
-    own: Scoresheet | None = None  # In shadow mode, the loop's outputs, which nobody saw.
+    shown: SentenceScores
+    own: SentenceScores | None = None  # In shadow mode, the loop's outputs, which nobody saw.
     reference_counts: Counts | None = None
     wall_seconds: float
     cpu_seconds: float

@@ -15,7 +15,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request, Shown
 from streaming_bls.settings.learning import TaskName
 from streaming_bls.settings.simulation import SimulationSettings, UserKind
-from streaming_bls.simulation.scoresheet import Scoresheet
+from streaming_bls.simulation.sentence_scores import SentenceScores
 from streaming_bls.simulation.user import Seen, SimulatedUser
 
 Producer = Callable[[list[Feedback]], None]
@@ -45,8 +45,8 @@ class Played:
     """What came of one batch of sentences."""
 
     start: int
-    shown: Scoresheet
-    own: Scoresheet | None
+    shown: SentenceScores
+    own: SentenceScores | None
     responses: bytes
     events: int
     unlogged: int
@@ -95,7 +95,7 @@ class Simulator:
         if events:
             self._produce(events)
 
-    def score_served_policy(self, indices: Sequence[int]) -> Scoresheet:
+    def score_served_policy(self, indices: Sequence[int]) -> SentenceScores:
         """Score the policy as it is, with nothing explored and nothing logged."""
         examples = [self._script.stream[index] for index in indices]
         predictions = self._predict([_request(example, learn=False) for example in examples])
@@ -131,10 +131,12 @@ class Simulator:
             if isinstance(reply, EventError):
                 raise reply
 
-    def _score(self, start: int, examples: list[Example], outputs: Sequence[Seen]) -> Scoresheet:
-        sheet = Scoresheet(self._script.task)
-        sheet.add(range(start, start + len(examples)), examples, outputs)
-        return sheet
+    def _score(
+        self, start: int, examples: list[Example], outputs: Sequence[Seen]
+    ) -> SentenceScores:
+        sentence_scores = SentenceScores(self._script.task)
+        sentence_scores.add(range(start, start + len(examples)), examples, outputs)
+        return sentence_scores
 
 
 def _request(example: Example, learn: bool | None = None) -> Request:

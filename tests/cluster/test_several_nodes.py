@@ -28,7 +28,7 @@ KEYS = {"STREAMING_BLS_API_KEY": "api-secret", "STREAMING_BLS_ADMIN_KEY": "admin
 # In a process of its own, since this one may have imported Ray already.
 HOLD_NODES = """
 import json, os, sys
-from simulators.ray_nodes import ray_nodes
+from simulators.support.ray_nodes import ray_nodes
 with ray_nodes(3) as cluster:
     print(json.dumps({**os.environ, "STREAMING_BLS_RAY_ADDRESS": cluster.address}), flush=True)
     sys.stdin.read()

@@ -11,7 +11,7 @@ from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import EngineSettings, ScenarioSettings, SimulationSettings
 from streaming_bls.simulation.scenario import prepare_scenario
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 from tests.support.kafka import kafka  # noqa: F401
 
 FILES = ScenarioSettings(

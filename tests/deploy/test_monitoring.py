@@ -15,7 +15,7 @@ import yaml
 from dashboards.build import FOLDER, dashboards
 from deploy.kafka.broker import free_port
 from streaming_bls.corpora.generated import generate
-from streaming_bls.loop.warming import warm_learning
+from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.settings.log import LogSettings
 from tests.support.serving import LocalLoop, reference_file, small_reference, teach, wait_for
 

@@ -4,22 +4,22 @@ import numpy as np
 from numba import njit
 
 from streaming_bls.events.decision import Input
-from streaming_bls.features.extraction import hash_sentence, hash_state, new_sheet
+from streaming_bls.features.extraction import hash_sentence, hash_state, new_extracted
 from streaming_bls.features.templates import END, FIRST, POSITION, compile_templates
 from streaming_bls.features.words import describe_words
 
 
 @njit
-def hash_all(templates, attributes, state, sheet):
-    hash_sentence(templates, attributes, state[FIRST], state[END], sheet)
-    rows = sheet.hashes[:, state[POSITION] - state[FIRST]].copy()
-    hash_state(templates, attributes, state, sheet, rows[templates.fixed :])
+def hash_all(templates, attributes, state, extracted):
+    hash_sentence(templates, attributes, state[FIRST], state[END], extracted)
+    rows = extracted.hashes[:, state[POSITION] - state[FIRST]].copy()
+    hash_state(templates, attributes, state, extracted, rows[templates.fixed :])
     return rows
 
 
 def feature_rows(templates, words, state):
-    sheet = new_sheet(templates, words.attributes, 26, state[END] - state[FIRST])
-    return hash_all(templates, words.attributes, np.array(state, np.int32), sheet).tolist()
+    extracted = new_extracted(templates, words.attributes, 26, state[END] - state[FIRST])
+    return hash_all(templates, words.attributes, np.array(state, np.int32), extracted).tolist()
 
 
 def test_templates_share_a_row_just_when_their_values_agree():

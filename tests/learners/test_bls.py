@@ -27,12 +27,10 @@ from tests.support.search import (
 
 
 @njit
-def estimate(lesson, logged, estimator):
-    costs = np.zeros(len(lesson.scorer.scores), np.float32)
-    replay(lesson, logged, 0)
-    estimate_costs(
-        lesson, estimator, lesson.scorer, logged.actions, logged.deviations[0].step, costs
-    )
+def estimate(batch, logged, estimator):
+    costs = np.zeros(len(batch.scorer.scores), np.float32)
+    replay(batch, logged, 0)
+    estimate_costs(batch, estimator, batch.scorer, logged.actions, logged.deviations[0].step, costs)
     return costs
 
 
@@ -79,8 +77,8 @@ def test_the_estimate_is_algorithm_2(task, local_costs):
         examples, decide(learner, [it.input for it in examples]), strict=True
     ):
         events = [(decision, marks(learner, example, decision))]
-        lesson = learner.lesson(describe_words([decision.input]), learner.task.marks(events))
-        costs = estimate(lesson, learner.logged(events), learner.estimator(lesson.search))
+        batch = learner.training_batch(describe_words([decision.input]), learner.task.marks(events))
+        costs = estimate(batch, learner.logged(events), learner.estimator(batch.search))
         expected = slow_estimate(learner, *events[0])
         assert {action: costs[action] for action in expected} == pytest.approx(expected, abs=1e-3)
 

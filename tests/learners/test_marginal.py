@@ -14,7 +14,7 @@ from streaming_bls.learners.ratings import count_distribution, leave_one_out
 from streaming_bls.policies.calibration import packed
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.local import simulate
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 from tests.support.search import blank, decide, marks, reference, same_state, stream
 
 TASKS = ["tag", "chunk", "parse"]

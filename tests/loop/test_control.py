@@ -4,27 +4,28 @@ from msgspec.structs import replace
 
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners import build_learner
-from streaming_bls.loop import publishing
-from streaming_bls.loop.publishing import Policy, Replica
-from streaming_bls.loop.records import Pause, encode_record
+from streaming_bls.loop.log.records import Pause, encode_record
+from streaming_bls.loop.parameter_server import delta_history
+from streaming_bls.loop.prediction_server.replica import Replica
+from streaming_bls.loop.protocol import Policy
 from tests.support.data_plane import reference, weights
 
 
 def refresh(replica, plane):
-    update = plane.trainer.update_for(replica.held, 0)
+    update = plane.parameter_server.update_for(replica.held, 0)
     replica.apply(update)
-    live = plane.trainer.learning.learner
+    live = plane.parameter_server.applier.learner
     np.testing.assert_equal(replica.learner.state.whole_policy(), live.state.whole_policy())
-    assert replica.held.counts == plane.trainer.status().counts
+    assert replica.held.counts == plane.parameter_server.status().counts
     return update
 
 
 def test_a_replica_gets_deltas_unless_it_is_new_or_far_behind(start, monkeypatch):
-    monkeypatch.setattr(publishing, "_HISTORY_DELTAS", 2)
+    monkeypatch.setattr(delta_history, "_HISTORY_DELTAS", 2)
     plane, replica = start(), Replica()
     first = refresh(replica, plane)
     assert first.base is None
-    assert plane.trainer.update_for(replica.held, 0) is None
+    assert plane.parameter_server.update_for(replica.held, 0) is None
 
     plane.teach(1)
     plane.teach(1)
@@ -45,7 +46,9 @@ def test_a_replica_gets_deltas_unless_it_is_new_or_far_behind(start, monkeypatch
 
 def test_the_trusted_policy_is_sent_once(start):
     plane, replica = start(), Replica()
-    plane.trainer.warden.trusted = Policy(0, plane.model.spec, plane.model.state.whole_policy())
+    plane.parameter_server.guard_actions.trusted = Policy(
+        0, plane.model.spec, plane.model.state.whole_policy()
+    )
     assert refresh(replica, plane).trusted is not None
     plane.teach(1)
     assert refresh(replica, plane).trusted is None
@@ -55,22 +58,22 @@ def test_the_trusted_policy_is_sent_once(start):
 def test_a_rollback_restores_weights_alone_and_survives_a_restart(start, log_settings):
     plane, replica = start(log_settings), Replica()
     plane.teach(10)
-    plane.trainer.snapshot()
+    plane.parameter_server.snapshot()
     good = plane.weights
     plane.teach(10)
     refresh(replica, plane)
     offset = plane.control.rollback("1")
-    assert not plane.trainer.wait_applied(offset, 0)
+    assert not plane.parameter_server.wait_applied(offset, 0)
     plane.expect(learned=20)
-    assert plane.trainer.wait_applied(offset, 0)
+    assert plane.parameter_server.wait_applied(offset, 0)
     assert (plane.weights, refresh(replica, plane).version) == (good, 3)
 
     plane.teach(10)
     after = plane.weights
-    plane.trainer.close()
+    plane.parameter_server.close()
     for each in plane.control.snapshots()[1:]:
         (plane.state / "snapshots" / f"{each.name}.model").unlink()
-    plane.restart_trainer()
+    plane.restart_parameter_server()
     assert plane.weights == after
 
 
@@ -97,12 +100,12 @@ def test_a_pause_holds_feedback_across_restarts(start, clock, discard):
     plane = start(window=60)
     plane.control.pause()
     plane.teach(3)
-    plane.trainer.snapshot()
+    plane.parameter_server.snapshot()
     plane.restart_ingestor()
-    plane.restart_trainer()
+    plane.restart_parameter_server()
     clock.now_s += 86_400
     plane.expect()
-    assert plane.trainer.status().paused
+    assert plane.parameter_server.status().paused
     plane.control.resume(discard)
     clock.now_s += 1
     plane.teach(1)
@@ -124,11 +127,11 @@ def test_a_pinned_snapshot_outlives_pruning(start):
     def move_on():
         for _ in range(3):
             plane.teach(1)
-            plane.trainer.snapshot()
+            plane.parameter_server.snapshot()
         return [each.name for each in plane.control.snapshots()]
 
     plane.teach(1)
-    plane.control.pin(name := plane.trainer.snapshot())
+    plane.control.pin(name := plane.parameter_server.snapshot())
     assert name in move_on()
     plane.control.unpin(name)
     assert name not in move_on()

@@ -5,10 +5,10 @@ from itertools import cycle, islice
 
 import pytest
 
-from simulators.stepped_loop import honest_user, inverted_user
+from simulators.support.stepped_loop import honest_user, inverted_user
 from streaming_bls.loop.control import Control
-from streaming_bls.loop.journal import read_journal
-from streaming_bls.loop.records import Pause, Restore
+from streaming_bls.loop.log.journal import read_journal
+from streaming_bls.loop.log.records import Pause, Restore
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserSettings
@@ -41,7 +41,7 @@ def promote(loop):
     before = loop.guard.trusted_version
     for _ in range(5):
         play(loop)
-        name = loop.trainer.snapshot()
+        name = loop.parameter_server.snapshot()
         play(loop, until=lambda: loop.guard.candidate_version)
         play(loop, until=lambda: not loop.guard.candidate_version)
         if loop.guard.trusted_version != before:
@@ -82,7 +82,7 @@ def test_a_snapshot_that_passes_its_trial_is_trusted_and_outlives_pruning(guarde
     for _ in range(4):
         play(loop, batches=1, user=lambda *shown: None)
         loop.play(chat()[:1], HONEST)
-        loop.trainer.snapshot()
+        loop.parameter_server.snapshot()
     assert loop.control.export("trusted") == loop.control.export(name)
     assert serves_control(loop, decode_model(loop.control.export(name), name).learner)
 
@@ -91,7 +91,7 @@ def test_a_snapshot_of_a_worse_policy_is_not_trusted(guarded):
     loop = guarded(reference(learner="el"), guard_trial=40, guard_tolerance=1)
     diverge(loop)
     play(loop)
-    loop.trainer.snapshot()
+    loop.parameter_server.snapshot()
     play(loop, until=lambda: loop.guard.candidate_version)
     play(loop, until=lambda: not loop.guard.candidate_version)
     assert (loop.guard.trusted_version, loop.guard.alarms) == (0, [])
@@ -125,7 +125,7 @@ def test_exploration_is_not_held_against_the_live_policy(guarded):
     loop = guarded(model)
     loop.control.retune(LearningSettings(learning_rate=1e-9))
     play(loop, batches=12)
-    statistics = loop.trainer.status().statistics
+    statistics = loop.parameter_server.status().statistics
     assert statistics.recent_loss > statistics.recent_control_loss + 0.2
     assert loop.guard.comparisons > 50
     assert loop.guard.alarms == []
@@ -185,7 +185,7 @@ def test_restarts_change_neither_the_guard_nor_its_orders(guarded):
         for turn, user in enumerate([HONEST] * 8 + [inverted_user] * 4):
             loop.play(chat()[turn * 50 : turn * 50 + 50], user)
             if turn in (1, 8):
-                loop.trainer.snapshot()
+                loop.parameter_server.snapshot()
                 loop.settle()
             if restart:
                 loop.restart()
@@ -206,7 +206,7 @@ def test_an_imported_model_is_trusted_and_kept(guarded):
     os.utime(kept, (0, 0))
     for _ in range(2):
         loop.settle()
-        loop.trainer.snapshot()
+        loop.parameter_server.snapshot()
     loop.restart()
     assert kept.exists()
     assert loop.predictor.replica.trusted.spec == imported.spec
@@ -215,12 +215,12 @@ def test_an_imported_model_is_trusted_and_kept(guarded):
 def test_learning_goes_on_without_the_trusted_file(guarded, caplog):
     loop = guarded(guard_trial=40)
     name = promote(loop)
-    loop.trainer.snapshot()
+    loop.parameter_server.snapshot()
     (loop.state / "snapshots" / f"{name}.model").unlink()
     loop.restart()
-    learned = loop.trainer.status().counts.learned
+    learned = loop.parameter_server.status().counts.learned
     play(loop, batches=1)
-    assert loop.trainer.status().counts.learned == learned + 50
+    assert loop.parameter_server.status().counts.learned == learned + 50
     assert caplog.text.count("cannot reach the trusted policy") == 1
 
 

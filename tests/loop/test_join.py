@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from streaming_bls.loop import ingestor, join
+from streaming_bls.loop.ingestor import ingestor, join
 from streaming_bls.settings.log import LogSettings
 from tests.support.data_plane import STREAM, reference, weights
 
@@ -50,7 +50,7 @@ def test_the_loop_learns_what_the_learner_would_by_itself(start):
     alone = reference()
     alone.learn([each.decode() for each in plane.joined()])
     assert plane.weights == weights(alone) != weights(reference())
-    statistics = plane.trainer.status().statistics
+    statistics = plane.parameter_server.status().statistics
     assert statistics.losses == 48
     assert sum(statistics.label_judged.values()) == sum(len(e.labels) for e in STREAM[:48])
 
@@ -139,7 +139,7 @@ def test_silence_is_acceptance_once_but_not_after_a_complaint(start, clock):
     assert [json.loads(each.feedback) for each in plane.joined() if each.silent] == [
         {"id": "quiet", "wrong": []}
     ]
-    assert plane.trainer.status().statistics.silent == 1
+    assert plane.parameter_server.status().statistics.silent == 1
 
 
 def test_old_decisions_are_forgotten(start, clock, monkeypatch):

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from streaming_bls.loop import ingestor, join
+from streaming_bls.loop.ingestor import ingestor, join
 from tests.support.data_plane import STREAM
 
 WINDOW_S, GRACE_S = 20, 5
@@ -61,7 +61,7 @@ def test_the_join_agrees_with_its_twin(start, clock, monkeypatch, seed):
             plane.restart_ingestor()
         elif roll < 0.15:
             plane.step()
-            plane.trainer.snapshot()
+            plane.parameter_server.snapshot()
         elif roll < 0.6:
             plane.ingestor.step()
 

@@ -3,8 +3,8 @@
 import pytest
 from msgspec.msgpack import encode
 
-from streaming_bls.loop.records import JournalError, Pause, decode_record
-from streaming_bls.stream.decisions import decode_decision, split_decisions
+from streaming_bls.loop.log.decisions import decode_decision, split_decisions
+from streaming_bls.loop.log.records import JournalError, Pause, decode_record
 
 DECISION = ["id", 7, [["He"], [], None, None], [["PRP"], None, None, None, b"\x88\x13"]]
 EVENT = [[2, 40, 0], 1500, b"junk"]

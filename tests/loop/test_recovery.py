@@ -7,16 +7,17 @@ import pytest
 from msgspec.structs import replace
 
 from streaming_bls.errors import FileError, SettingsError
-from streaming_bls.loop import ingestor, startup
-from streaming_bls.loop.ingestor import Ingestor
-from streaming_bls.loop.journal import SupersededError, cursor_at
-from streaming_bls.loop.publishing import Held
-from streaming_bls.loop.records import JournalError
+from streaming_bls.loop import startup
+from streaming_bls.loop.ingestor import ingestor
+from streaming_bls.loop.ingestor.ingestor import Ingestor
+from streaming_bls.loop.log.event_log import LogUnavailableError
+from streaming_bls.loop.log.journal import SupersededError, cursor_at
+from streaming_bls.loop.log.records import JournalError
+from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
+from streaming_bls.loop.protocol import Held
 from streaming_bls.loop.startup import prepare_loop
-from streaming_bls.loop.trainer import Trainer
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.storage.model_file import decode_model
-from streaming_bls.stream.log import LogUnavailableError
 from streaming_bls.weights.state import all_finite
 from tests.support.data_plane import reference, weights
 
@@ -28,15 +29,15 @@ def snapshot_path(plane, name):
 def test_restarts_change_neither_weights_nor_counts(start, log_settings):
     plane = start(log_settings)
     plane.teach(20)
-    plane.trainer.snapshot()
+    plane.parameter_server.snapshot()
     repeated = plane.predict()
     plane.send(repeated)
     plane.expect(learned=21)
-    before, status = plane.weights, plane.trainer.status()
+    before, status = plane.weights, plane.parameter_server.status()
 
     plane.restart_ingestor()
-    plane.restart_trainer()
-    after = plane.trainer.status()
+    plane.restart_parameter_server()
+    after = plane.parameter_server.status()
     assert (after.policy_version, after.statistics) == (status.policy_version, status.statistics)
     plane.send(repeated)
     plane.expect(learned=21, duplicate=1)
@@ -53,7 +54,7 @@ def test_the_join_remembers_whatever_becomes_of_its_cache(start, monkeypatch, fa
         plane.step()
     plane.send(second)
     plane.expect(learned=2)
-    plane.trainer.snapshot()
+    plane.parameter_server.snapshot()
     plane.ingestor.close()
     if fate == "lost":
         shutil.rmtree(plane.state / "join")
@@ -114,19 +115,19 @@ def test_a_stale_ingestor_writes_in_vain_and_retires(start, log_settings, monkey
     assert len(list((plane.state / "join").glob("*.db"))) == 1
 
 
-def test_a_stale_trainer_only_repeats_the_work_and_prunes_nothing(start):
+def test_a_stale_parameter_server_only_repeats_the_work_and_prunes_nothing(start):
     plane = start(keep_snapshots=2)
-    with closing(Trainer(plane.settings, plane.state)) as stale:
+    with closing(ParameterServer(plane.settings, plane.state)) as stale:
         stale.recover()
         plane.teach(5)
         stale.step()
-        assert weights(stale.learning.learner) == plane.weights
+        assert weights(stale.applier.learner) == plane.weights
         plane.teach(5)
-        plane.control.pin(pinned := plane.trainer.snapshot())
+        plane.control.pin(pinned := plane.parameter_server.snapshot())
         for _ in range(3):
             plane.teach(5)
-            plane.trainer.snapshot()
-        assert stale.update_for(Held(plane.trainer.status().policy_version), 0) is None
+            plane.parameter_server.snapshot()
+        assert stale.update_for(Held(plane.parameter_server.status().policy_version), 0) is None
         stale.snapshot()
     assert snapshot_path(plane, pinned).exists()
 
@@ -136,7 +137,7 @@ def test_a_truncated_snapshot_gives_way_to_the_one_before_loudly(start, clock, c
     for _ in range(5):
         clock.now_s += 60
         plane.teach(5)
-        newest = plane.trainer.snapshot()
+        newest = plane.parameter_server.snapshot()
     assert cursor_at(plane.log, 0).offset > 0
     assert plane.log.offsets_at("decisions", 0) == plane.log.offsets_at("feedback", 0) == {0: 3}
     assert [each.policy_version for each in plane.control.snapshots()] == [0, 4, 5]
@@ -144,9 +145,9 @@ def test_a_truncated_snapshot_gives_way_to_the_one_before_loudly(start, clock, c
     before, path = plane.weights, snapshot_path(plane, newest)
     path.write_bytes(path.read_bytes()[:-100])
     shutil.rmtree(plane.state / "join")
-    plane.restart_trainer()
+    plane.restart_parameter_server()
     plane.restart_ingestor()
-    assert (plane.weights, plane.trainer.status().damaged_snapshots) == (before, 1)
+    assert (plane.weights, plane.parameter_server.status().damaged_snapshots) == (before, 1)
     assert f"snapshot {newest} is damaged" in caplog.text
     plane.teach(1)
     plane.expect(learned=26)
@@ -154,7 +155,7 @@ def test_a_truncated_snapshot_gives_way_to_the_one_before_loudly(start, clock, c
     for each in plane.control.snapshots()[1:]:
         snapshot_path(plane, each.name).unlink()
     with pytest.raises(JournalError, match="no longer holds offset 0"):
-        plane.restart_trainer()
+        plane.restart_parameter_server()
 
 
 def test_learning_goes_on_while_snapshots_cannot_be_written(start, monkeypatch, caplog):
@@ -167,22 +168,22 @@ def test_learning_goes_on_while_snapshots_cannot_be_written(start, monkeypatch, 
     with monkeypatch.context() as patch:
         patch.setattr("streaming_bls.storage.model_file.os.fsync", full_disk)
         with pytest.raises(FileError, match="No space"):
-            plane.trainer.snapshot()
+            plane.parameter_server.snapshot()
     plane.teach(3)
     plane.expect(learned=6)
-    status = plane.trainer.status()
+    status = plane.parameter_server.status()
     assert ("No space" in status.snapshot_error, status.unsaved_events) == (True, 6)
     assert len(list((plane.state / "snapshots").iterdir())) == 1
     assert "SNAPSHOT FAILED" in caplog.text
-    plane.trainer.snapshot()
-    assert plane.trainer.status().snapshot_error is None
+    plane.parameter_server.snapshot()
+    assert plane.parameter_server.status().snapshot_error is None
 
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_weights_that_are_not_finite_are_never_published(start, monkeypatch, restart):
     plane = start()
     plane.teach(10)
-    plane.trainer.snapshot()
+    plane.parameter_server.snapshot()
     good, learn = plane.weights, type(plane.model).learn
 
     def diverge(self, events):
@@ -195,19 +196,19 @@ def test_weights_that_are_not_finite_are_never_published(start, monkeypatch, res
     plane.send({**plane.predict("poison"), "wrong": [0, 1]})
     plane.step()
     if restart:
-        plane.restart_trainer()
-    assert not all_finite(plane.trainer.learning.learner.state.export())
-    assert plane.trainer.update_for(Held(), 0) is None
+        plane.restart_parameter_server()
+    assert not all_finite(plane.parameter_server.applier.learner.state.export())
+    assert plane.parameter_server.update_for(Held(), 0) is None
 
     plane.expect(learned=11)
-    assert all_finite(plane.trainer.update_for(Held(), 0).tensors[0])
-    assert (plane.weights, plane.trainer.status().statistics.divergences) == (good, 1)
+    assert all_finite(plane.parameter_server.update_for(Held(), 0).tensors[0])
+    assert (plane.weights, plane.parameter_server.status().statistics.divergences) == (good, 1)
 
 
 def test_threads_drain_and_snapshot_when_stopped(start, log_settings):
     plane = start(log_settings)
     plane.ingestor.close()
-    parts = [Ingestor(plane.settings, plane.state), Trainer(plane.settings, plane.state)]
+    parts = [Ingestor(plane.settings, plane.state), ParameterServer(plane.settings, plane.state)]
     stops = [threading.Event() for _ in parts]
     threads = [threading.Thread(target=p.run, args=(s,)) for p, s in zip(parts, stops, strict=True)]
     for thread in threads:
@@ -224,15 +225,15 @@ def test_threads_drain_and_snapshot_when_stopped(start, log_settings):
             stop.set()
             thread.join()
     name = prepare_loop(plane.settings, plane.state, reference()).resumed_from
-    ledger = decode_model(snapshot_path(plane, name).read_bytes(), name).extra["ledger"]
-    assert ledger["counts"]["learned"] == 10
+    loop_state = decode_model(snapshot_path(plane, name).read_bytes(), name).extra["ledger"]
+    assert loop_state["counts"]["learned"] == 10
 
 
 def test_a_loop_refuses_a_model_or_a_log_that_is_not_its_own(start, monkeypatch):
     monkeypatch.setattr(startup, "_SILENCE_S", 0)
     plane = start()
     plane.teach(5)
-    learned = plane.trainer.learning.learner
+    learned = plane.parameter_server.applier.learner
     with pytest.raises(SettingsError, match="snapshots import"):
         prepare_loop(plane.settings, plane.state, learned)
     with pytest.raises(SettingsError, match="give a --model"):
@@ -242,9 +243,9 @@ def test_a_loop_refuses_a_model_or_a_log_that_is_not_its_own(start, monkeypatch)
     with pytest.raises(SettingsError, match="began with another model"):
         prepare_loop(elsewhere, plane.state, learned)
     prepare_loop(elsewhere, plane.state, reference())
-    with closing(Trainer(elsewhere, plane.state)) as rebuilt:
+    with closing(ParameterServer(elsewhere, plane.state)) as rebuilt:
         rebuilt.recover()
-        assert weights(rebuilt.learning.learner) == plane.weights
+        assert weights(rebuilt.applier.learner) == plane.weights
 
     shutil.rmtree(plane.state / "log")
     with pytest.raises(FileError, match="another event log"):
@@ -255,9 +256,9 @@ def test_new_settings_apply_from_the_restart_on(start, monkeypatch):
     monkeypatch.setattr(startup, "_SILENCE_S", 0)
     plane = start()
     plane.teach(5)
-    before = plane.trainer.learning.learner.state.export()
+    before = plane.parameter_server.applier.learner.state.export()
     prepare_loop(plane.settings, plane.state, None, LearningSettings(learning_rate=0.007))
-    plane.restart_trainer()
-    learner = plane.trainer.learning.learner
+    plane.restart_parameter_server()
+    learner = plane.parameter_server.applier.learner
     assert learner.spec.settings.learning_rate == 0.007
     np.testing.assert_equal(learner.state.export(), before)

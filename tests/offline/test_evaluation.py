@@ -11,7 +11,7 @@ from simulators.offline_evaluation import (
     true_accuracy,
     true_loss,
 )
-from simulators.stepped_loop import honest_user
+from simulators.support.stepped_loop import honest_user
 from streaming_bls.cli import main
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback
@@ -90,7 +90,7 @@ def test_unjudged_tokens_are_left_out_and_unknown_labels_count_against_the_model
 def test_the_command_prints_both_and_passes_over_what_a_snapshot_learned(stepped, capsys):
     loop = stepped(reference(learner="el"))
     loop.play(chat()[:300], honest_user("tag"))
-    snapshot = loop.state / "snapshots" / f"{loop.trainer.snapshot()}.model"
+    snapshot = loop.state / "snapshots" / f"{loop.parameter_server.snapshot()}.model"
     command = ["estimate", "--state", str(loop.state), "--model", str(snapshot)]
     assert main(command) == 2
     assert "no feedback to judge by" in capsys.readouterr().err

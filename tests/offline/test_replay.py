@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from simulators.stepped_loop import honest_user, inverted_user
+from simulators.support.stepped_loop import honest_user, inverted_user
 from streaming_bls.cli import main
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate
 from streaming_bls.offline.confirmed import confirmed_examples
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model, write_model
 from streaming_bls.tasks import build_task

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from streaming_bls.corpora.generated import generate
 from streaming_bls.learners.reference import train_reference
-from streaming_bls.loop.warming import warm_learning
+from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import write_model
@@ -114,7 +114,7 @@ def test_the_curve_outcomes_and_snapshots_are_live(visit, tagger):
     tagger.client.feedback({"id": "never-shown", "loss": 1})
     expect(page.locator("#outcome-learned")).to_have_text(str(status["feedback"]["learned"]))
     expect(page.locator("#outcome-unknown")).to_have_text("1")
-    expect(page.locator("#snapshots")).to_contain_text(tagger.trainer.snapshot())
+    expect(page.locator("#snapshots")).to_contain_text(tagger.parameter_server.snapshot())
     live, reference = page.locator("#readout dd").all_inner_texts()[:2]
     assert float(live.partition("%")[0]) < float(reference.partition("%")[0])
     page.locator("#curve").press("ArrowLeft")

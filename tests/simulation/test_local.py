@@ -14,7 +14,7 @@ from streaming_bls.policies.calibration import packed
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.local import simulate
-from streaming_bls.simulation.scoresheet import Scoresheet, score_policy
+from streaming_bls.simulation.sentence_scores import SentenceScores, score_policy
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import encode_model
 from streaming_bls.training import labels_in
@@ -123,9 +123,9 @@ def test_the_oracle_explorer_deviates_to_better_actions_than_chance(fresh):
 
 
 def test_calibration_error_is_the_gap_in_each_bin_of_confidence():
-    sheet = Scoresheet("tag")
+    sentence_scores = SentenceScores("tag")
     gold = Example(Input([*"abcd"]), [*"AAAA"])
-    sheet.add(
+    sentence_scores.add(
         [0], [gold], [Output([*"AxAA"], packed_confidence=packed(np.array([1, 0.9, 0.2, 0.2])))]
     )
-    assert sheet.calibration_error == pytest.approx((0.9 + 1.6) / 4)
+    assert sentence_scores.calibration_error == pytest.approx((0.9 + 1.6) / 4)

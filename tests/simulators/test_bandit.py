@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from simulators.bandit import Problem, run, shuffled_passes, stages, tune
-from simulators.convergence import estimate
-from simulators.noun_phrases import LABELS, POSTER_MODEL, Corpus, chunking_problem
+from simulators.support.bandit import Problem, run, shuffled_passes, stages, tune
+from simulators.support.convergence import estimate
+from simulators.support.noun_phrases import LABELS, POSTER_MODEL, Corpus, chunking_problem
 from streaming_bls.events.decision import Decision, Input
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback

@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.loop.ledger import Ledger, load_newest
+from streaming_bls.loop.state.loop_state import LoopState, load_newest
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import encode_model
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore, snapshot_name
 from tests.support.data_plane import STREAM, reference, weights
 
 fuzz = settings(max_examples=150, deadline=None, derandomize=True, database=None)
-EXTRA = Ledger(log="log", origin="origin").as_extra()
+EXTRA = LoopState(log="log", origin="origin").as_extra()
 NEWER = snapshot_name(1, 1)
 json_values = st.one_of(
     st.sampled_from([None, True, -1, 0, 1, 3, 2**31, 2**70, 1e300, "", "parse", [], {}, ["x"] * 2]),
@@ -47,7 +47,7 @@ def test_damage_to_a_snapshot_never_gives_other_weights(store, good, data):
     cut = data.draw(st.sampled_from([0, 1, 8, len(whole)]))
     store.write(NEWER, whole[:at] + data.draw(st.binary(max_size=8)) + whole[at + cut :])
     loaded = load_newest(store)
-    assert (weights(loaded.learner), loaded.ledger.as_extra()) == (weights(learner), EXTRA)
+    assert (weights(loaded.learner), loaded.loop_state.as_extra()) == (weights(learner), EXTRA)
 
 
 @fuzz
@@ -55,8 +55,8 @@ def test_damage_to_a_snapshot_never_gives_other_weights(store, good, data):
 def test_a_snapshot_with_a_good_checksum_and_bad_contents_is_refused_or_works(store, good, data):
     learner = good[0]
     spec, tensors = msgspec.to_builtins(learner.spec), learner.state.export()
-    ledger = dict(EXTRA["ledger"])
-    target = data.draw(st.sampled_from([spec, spec["settings"], ledger, tensors]))
+    loop_state = dict(EXTRA["ledger"])
+    target = data.draw(st.sampled_from([spec, spec["settings"], loop_state, tensors]))
     key = data.draw(st.sampled_from(sorted(target)))
     if target is tensors:
         array = tensors[key]
@@ -71,7 +71,7 @@ def test_a_snapshot_with_a_good_checksum_and_bad_contents_is_refused_or_works(st
         tensors[key] = np.ascontiguousarray(data.draw(st.sampled_from(forms)))
     else:
         target[key] = data.draw(json_values)
-    store.write(NEWER, encode_model(spec, tensors, {"ledger": ledger}))
+    store.write(NEWER, encode_model(spec, tensors, {"ledger": loop_state}))
 
     loaded = load_newest(store).learner
     if loaded.spec.task == "tag" and loaded.spec.columns == 0:

@@ -1,4 +1,4 @@
-"""An ingestor and a trainer on a real log, stepped by hand, with the test as the application."""
+"""An ingestor and a parameter server on a real log, with the test as the application."""
 
 import functools
 import json
@@ -15,17 +15,17 @@ from streaming_bls.events.prediction import Request
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.loop.control import Control
-from streaming_bls.loop.ingestor import Ingestor
-from streaming_bls.loop.journal import journal_end, read_journal
-from streaming_bls.loop.records import Batch
+from streaming_bls.loop.ingestor.ingestor import Ingestor
+from streaming_bls.loop.log import open_log, sqlite
+from streaming_bls.loop.log.decisions import encode_decisions
+from streaming_bls.loop.log.journal import journal_end, read_journal
+from streaming_bls.loop.log.records import Batch
+from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.loop.startup import prepare_loop
-from streaming_bls.loop.trainer import Trainer
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import encode_model
-from streaming_bls.stream import open_log, sqlite
-from streaming_bls.stream.decisions import encode_decisions
 
 STREAM = generate("chat", "tag", 300)
 
@@ -51,10 +51,10 @@ class Plane:
         self.model = reference()
         prepare_loop(settings, state, self.model)
         self.log, self.control = open_log(settings, state), Control(settings, state)
-        self.ingestor = self.trainer = None
+        self.ingestor = self.parameter_server = None
         self._served = 0
         self.restart_ingestor()
-        self.restart_trainer()
+        self.restart_parameter_server()
 
     def restart_ingestor(self):
         """As after a kill: the old one gets no chance to save anything."""
@@ -63,11 +63,11 @@ class Plane:
         self.ingestor = Ingestor(self.settings, self.state)
         self.ingestor.recover()
 
-    def restart_trainer(self):
-        if self.trainer is not None:
-            self.trainer.close()
-        self.trainer = Trainer(self.settings, self.state)
-        self.trainer.recover()
+    def restart_parameter_server(self):
+        if self.parameter_server is not None:
+            self.parameter_server.close()
+        self.parameter_server = ParameterServer(self.settings, self.state)
+        self.parameter_server.recover()
 
     def decide(self, decision_id=None, example=None):
         """A decision that is not yet logged, and the marks that it deserves."""
@@ -102,8 +102,8 @@ class Plane:
         self.ingestor.step(heartbeat=True)
         self.ingestor.step(heartbeat=True)
         end = journal_end(self.log)
-        while self.trainer.learning.ledger.cursor.offset < end:
-            self.trainer.step(1)
+        while self.parameter_server.applier.loop_state.cursor.offset < end:
+            self.parameter_server.step(1)
 
     def expect(self, **counts):
         """Step until the counts are these, and all others zero."""
@@ -111,7 +111,7 @@ class Plane:
         deadline = time.monotonic() + 30
         while True:
             self.step()
-            found = self.trainer.status().counts
+            found = self.parameter_server.status().counts
             nonzero = {name: n for name in found.__struct_fields__ if (n := getattr(found, name))}
             if nonzero == {name: n for name, n in wanted.items() if n}:
                 return
@@ -128,10 +128,10 @@ class Plane:
 
     @property
     def weights(self):
-        return weights(self.trainer.learning.learner)
+        return weights(self.parameter_server.applier.learner)
 
     def close(self):
-        for part in (self.ingestor, self.trainer, self.log):
+        for part in (self.ingestor, self.parameter_server, self.log):
             part.close()
 
 

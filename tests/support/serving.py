@@ -19,17 +19,17 @@ from streaming_bls.client import Client, UnavailableError
 from streaming_bls.corpora.generated import generate
 from streaming_bls.events.replies import ActorStatus
 from streaming_bls.learners.reference import train_reference
-from streaming_bls.loop.ingestor import Ingestor
-from streaming_bls.loop.reports import Report
+from streaming_bls.loop.ingestor.ingestor import Ingestor
+from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
+from streaming_bls.loop.prediction_server.ports import reserve_port
+from streaming_bls.loop.prediction_server.prediction_server import PredictionServer
+from streaming_bls.loop.protocol import Report
 from streaming_bls.loop.startup import prepare_loop
-from streaming_bls.loop.trainer import Trainer
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import write_model
-from streaming_bls.web.ports import reserve_port
-from streaming_bls.web.server import Server
 
 PATIENCE_S = 300  # A cold start compiles the kernels.
 
@@ -109,11 +109,11 @@ class LocalLoop:
         with reserve_port("127.0.0.1", 0) as holder:
             self.port = holder.getsockname()[1]
         settings = replace(ServingSettings(**{"log_timeout": 30} | serving), port=self.port)
-        self.trainer = Trainer(self.log, state)
+        self.parameter_server = ParameterServer(self.log, state)
         self._parts = {
-            "prediction_server": Server(settings, self.log, state, self),
+            "prediction_server": PredictionServer(settings, self.log, state, self),
             "ingestor": Ingestor(self.log, state),
-            "parameter_server": self.trainer,
+            "parameter_server": self.parameter_server,
         }
         self._threads = {}
         for role, part in self._parts.items():
@@ -144,13 +144,13 @@ class LocalLoop:
         return {role: self._report(role) if role in self._threads else None for role in self._parts}
 
     async def update_for(self, held):
-        return await asyncio.to_thread(self.trainer.update_for, held, 0.1)
+        return await asyncio.to_thread(self.parameter_server.update_for, held, 0.1)
 
     async def applied(self, offset):
-        return await asyncio.to_thread(self.trainer.wait_applied, offset, 30)
+        return await asyncio.to_thread(self.parameter_server.wait_applied, offset, 30)
 
     async def snapshot(self):
-        return await asyncio.to_thread(self.trainer.snapshot)
+        return await asyncio.to_thread(self.parameter_server.snapshot)
 
     def _report(self, role):
         status = self._parts[role].status()

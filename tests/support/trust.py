@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from simulators.stepped_loop import SteppedLoop, generated_reference
+from simulators.support.stepped_loop import SteppedLoop, generated_reference
 from streaming_bls.corpora.generated import generate
 from streaming_bls.learners import build_learner
 from streaming_bls.settings.learning import LearningSettings

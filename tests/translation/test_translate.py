@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
-from simulators.translation_problems import over_forests
+from simulators.support.translation_problems import over_forests
 from simulators.translation_system import Domain
 from streaming_bls.cli import main
 from streaming_bls.corpora import read_examples
@@ -22,7 +22,7 @@ from streaming_bls.scores.bleu import bleu_counts, sentence_bleu
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.local import simulate
-from streaming_bls.simulation.scoresheet import score_policy
+from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import decode_model, encode_model
 from streaming_bls.translation.resources import read_resources

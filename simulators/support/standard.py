@@ -1,0 +1,73 @@
+"""Scenarios read once and run many times over, for the scripts that compare learners."""
+
+import statistics
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+from scipy.stats import t as student
+
+from simulators.support.scenarios import scenario_file
+from streaming_bls.events.example import Example
+from streaming_bls.learners.base import Learner
+from streaming_bls.learners.reference import train_reference
+from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.settings.simulation import ScenarioSettings, SimulationSettings
+from streaming_bls.settings.sources import build, resolve, settings_of
+from streaming_bls.simulation.local import simulate
+from streaming_bls.simulation.report import Report
+from streaming_bls.spec import Spec
+from streaming_bls.training import labels_in, new_spec, read_corpora
+
+
+class Corpora(NamedTuple):
+    spec: Spec
+    reference: list[Example]
+    stream: list[Example]
+
+
+@cache
+def read_scenario(name: str) -> Corpora:
+    """The data of a scenario such as "pos", or of any TOML file. Trees lose their relations."""
+    values = resolve(settings_of(ScenarioSettings), {}, {}, [scenario_file(name)])
+    files = build(ScenarioSettings, values)
+    spec = new_spec(files, LearningSettings())
+    parts = read_corpora([*files.reference, *files.stream], spec)
+    if spec.task == "parse":
+        parts = [[replace(example, labels=None) for example in part] for part in parts]
+    reference, streams = parts[: len(files.reference)], parts[len(files.reference) :]
+    return Corpora(
+        spec,
+        [*chain(*reference)][: files.reference_sentences],
+        [*chain(*(part[: files.stream_sentences] for part in streams))],
+    )
+
+
+def reference_policy(name: str, **settings: Any) -> Learner:
+    spec, reference, stream = read_scenario(name)
+    spec = replace(spec, settings=LearningSettings(**settings))
+    return train_reference(spec, reference, labels_in(stream))
+
+
+def run(name: str, **settings: Any) -> Report:
+    """One run on the local engine, with settings of the learner and of the simulation."""
+    user = {
+        key: settings.pop(key) for key in SimulationSettings.__struct_fields__ if key in settings
+    }
+    learner = reference_policy(name, **settings)
+    report = simulate(learner, read_scenario(name).stream, SimulationSettings(**user))
+    report.learner = None  # The scripts keep hundreds of reports.
+    return report
+
+
+def margin(scores: Sequence[float]) -> float:
+    """Half the width of the 95% confidence interval of the mean."""
+    if len(scores) < 2:
+        return 0.0
+    return student.ppf(0.975, len(scores) - 1) * statistics.stdev(scores) / len(scores) ** 0.5
+
+
+def with_margin(scores: Sequence[float]) -> str:
+    return f"{statistics.mean(scores):.2f} ± {margin(scores):.2f}"

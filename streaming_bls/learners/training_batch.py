@@ -1,0 +1,92 @@
+"""A batch of feedback as the kernels of the search learners see it, and what they all do to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import int64
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, inner
+from streaming_bls.features.lexicon import remember
+from streaming_bls.policies.calibration import Calibration, confidence, new_calibration, observe
+from streaming_bls.policies.rollout import Played, new_played, roll_out
+from streaming_bls.policies.search import Scorer, Search, learn_at, new_scorer
+from streaming_bls.tasks.evidence import CORRECTED, UNJUDGED, WRONG, Evidence, Marks
+from streaming_bls.weights.adagrad import AdaGrad
+from streaming_bls.weights.random import Random, new_random
+from streaming_bls.weights.rows import Row
+from streaming_bls.weights.table import Table
+
+# The fields of `Progress` that kernels add to.
+UPDATES, SQUARED_NORM, ESTIMATES, ESTIMATE_SUM, ESTIMATE_SQUARES = range(5)
+SKIP_BELOW = 0.03  # A state where the policy is this close to its target is not worth an update.
+_CONFIRMS, _CROSSES_OUT = 0.1, -1.0  # The weights of evidence that the lexicon takes note of.
+_AUDIT_ALL_UNTIL, _AUDIT_EVERY = 500, 8
+
+
+class TrainingBatch(NamedTuple):
+    search: Search
+    scorer: Scorer  # Of the policy.
+    table: Table
+    optimiser: AdaGrad
+    marks: Marks
+    own: Played  # Room for what the policy would answer now.
+    calibration: Calibration
+    random: Random
+    earlier_events: int
+    progress: NDArray[np.float64]
+
+
+def new_training_batch(
+    search: Search,
+    table: Table,
+    sharpness: float,
+    optimiser: AdaGrad,
+    marks: Marks,
+    memory: tuple[Calibration, Random, int] | None = None,
+) -> TrainingBatch:
+    """`memory` is what a learner carries from one batch to the next."""
+    scorer, own = new_scorer(table.values, sharpness), new_played(search)
+    calibration, random, events = memory or (new_calibration(), new_random(0), 0)
+    return TrainingBatch(
+        search, scorer, table, optimiser, marks, own, calibration, random, events, np.zeros(5)
+    )
+
+
+@inlined
+def update_policy(batch: TrainingBatch, state: int, gradient: Row) -> None:
+    norm = learn_at(batch.search, batch.scorer, batch.table, state, gradient, batch.optimiser)
+    batch.progress[UPDATES] += norm > 0
+    batch.progress[SQUARED_NORM] += norm
+
+
+@inlined
+def update_lexicon(search: Search, evidence: Evidence, sentence: int) -> None:
+    if len(search.lexicon.values):
+        for token in range(search.words.starts[sentence], search.words.starts[sentence + 1]):
+            weight, label = evidence.weights[token], evidence.named[token]
+            if (weight >= _CONFIRMS or weight <= _CROSSES_OUT) and label >= 0:
+                remember(search.lexicon, search.words.attributes[token], label, weight > 0)
+
+
+@inlined
+def is_audited(batch: TrainingBatch, sentence: int) -> bool:
+    """An audit costs a prediction, and two parameters need only a sample of the stream."""
+    number = batch.earlier_events + sentence
+    return number < _AUDIT_ALL_UNTIL or number % _AUDIT_EVERY == 0
+
+
+@inner
+def audit(batch: TrainingBatch, sentence: int, flip_rate: float) -> None:
+    """Predict a sentence again before learning from it, and calibrate against its marks."""
+    marks, own, starts = batch.marks, batch.own, batch.search.words.starts
+    roll_out(batch.search, batch.scorer, own, sentence, int64(0))
+    for token in range(starts[sentence], starts[sentence + 1]):
+        verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
+        if verdict == UNJUDGED or (verdict == WRONG and not agrees):
+            continue
+        doubt = 0.0 if verdict == CORRECTED else flip_rate
+        said_right = 1 - doubt if agrees and verdict != WRONG else doubt
+        prior = confidence(batch.calibration, own.belief[token])
+        right = prior * said_right / (prior * said_right + (1 - prior) * (1 - said_right) + 1e-300)
+        observe(batch.calibration, own.belief[token], right)

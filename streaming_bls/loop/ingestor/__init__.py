@@ -1,0 +1,1 @@
+"""The ingestor: joins feedback to its decision, and writes the journal."""

@@ -1,0 +1,202 @@
+"""The join's memory, on disk: recent decisions by id, and the feedback that is pending.
+
+It is only a cache. A checkpoint says how far into the log it is good, and the rest is replayed.
+"""
+
+import fcntl
+import itertools
+import logging
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from streaming_bls.loop.log.event_log import Offsets
+from streaming_bls.loop.log.journal import Cursor
+from streaming_bls.loop.log.records import Batch, Pending, Source
+
+OPEN, HEARD, JUDGED = range(3)  # HEARD: feedback came, though none could be learned.
+MOST_USES = 32  # Of one id, that a look-up considers.
+
+_FORMAT_VERSION = 1
+_SCHEMA = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    PRAGMA cache_size = -16384;
+    PRAGMA journal_size_limit = 134217728;
+    CREATE TABLE IF NOT EXISTS checkpoint (only INTEGER PRIMARY KEY, data BLOB);
+    CREATE TABLE IF NOT EXISTS decisions (
+        number INTEGER PRIMARY KEY, id TEXT, time_ms INTEGER, state INTEGER, data BLOB
+    );
+    CREATE INDEX IF NOT EXISTS decisions_by_id ON decisions (id, time_ms);
+    CREATE TABLE IF NOT EXISTS pending (
+        partition INTEGER, offset INTEGER, item INTEGER,
+        id TEXT, due_ms INTEGER, decided_ms INTEGER, data BLOB,
+        PRIMARY KEY (partition, offset, item)
+    );
+    CREATE INDEX IF NOT EXISTS pending_by_id ON pending (id, decided_ms);
+    CREATE INDEX IF NOT EXISTS pending_by_time ON pending (due_ms);
+"""
+_encode = msgspec.msgpack.Encoder().encode
+_decode_pending = msgspec.msgpack.Decoder(Pending).decode
+logger = logging.getLogger(__name__)
+
+Use = tuple[int, int, bytes]  # A decision's time, state and encoding.
+
+
+class Checkpoint(Struct):
+    log: str
+    cursor: Cursor
+    batch: Batch  # The last before `cursor`, for its positions and counts.
+    decisions: Offsets
+    swept: int = 0  # The number of the last decision that was checked for silence.
+    last_number: int = 0
+
+
+class Filed(NamedTuple):
+    number: int
+    id: str
+    time_ms: int
+    state: int
+
+
+class JoinCache:
+    """Changes stay in one transaction until `commit`, so a crash returns to a checkpoint."""
+
+    def __init__(self, directory: Path) -> None:
+        self._path, self._lock = _unused_file(directory)
+        self.checkpoint: Checkpoint | None = None
+        self.last_number = 0
+        try:
+            self._open()
+        except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
+            logger.warning("rebuilding the join's cache, which is damaged: %s", error)
+            self.clear()
+
+    def clear(self) -> None:
+        self._db.close()
+        _remove(self._path)
+        self._open()
+
+    def commit(self, checkpoint: Checkpoint) -> None:
+        checkpoint.last_number = self.last_number
+        self._db.execute("REPLACE INTO checkpoint VALUES (0, ?)", (_encode(checkpoint),))
+        self._db.commit()
+
+    def close(self) -> None:
+        self._db.close()
+        self._lock.close()
+
+    def file(self, decisions: Iterable[tuple[str, msgspec.Raw]], time_ms: int) -> None:
+        rows = [
+            (number, decision_id, time_ms, data)
+            for number, (decision_id, data) in enumerate(decisions, self.last_number + 1)
+        ]
+        self._db.executemany(f"INSERT INTO decisions VALUES (?, ?, ?, {OPEN}, ?)", rows)
+        self.last_number += len(rows)
+
+    def uses(self, decision_id: str, until_ms: int) -> list[Use]:
+        """The decisions with an id, up to a time, newest first."""
+        return self._db.execute(_USES, (decision_id, until_ms)).fetchall()
+
+    def mark(self, decision_id: str, start_ms: int, end_ms: int, state: int) -> None:
+        self._db.execute(
+            "UPDATE decisions SET state = ?4"
+            " WHERE id = ?1 AND time_ms BETWEEN ?2 AND ?3 AND state < ?4",
+            (decision_id, start_ms, end_ms, state),
+        )
+
+    def filed_after(self, number: int, limit: int) -> Iterable[Filed]:
+        query = "SELECT number, id, time_ms, state FROM decisions WHERE number > ? LIMIT ?"
+        return itertools.starmap(Filed, self._db.execute(query, (number, limit)).fetchall())
+
+    def count_decisions(self) -> int:
+        (first,) = self._db.execute("SELECT min(number) FROM decisions").fetchone()
+        return 0 if first is None else self.last_number - first + 1
+
+    def forget(self, before_ms: int, up_to_number: int) -> None:
+        """Drop the oldest decisions, as far as the first that is too young."""
+        self._db.execute(
+            "DELETE FROM decisions WHERE number < coalesce((SELECT number FROM decisions"
+            " WHERE time_ms >= ?1 OR number > ?2 ORDER BY number LIMIT 1), ?2 + 1)",
+            (before_ms, up_to_number),
+        )
+
+    def hold(self, pending: Pending) -> None:
+        row = (*pending.event.source, pending.id, pending.due_ms, pending.decided_ms)
+        self._db.execute(
+            "REPLACE INTO pending VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, _encode(pending))
+        )
+
+    def release(self, source: Source) -> None:
+        self._db.execute("DELETE FROM pending WHERE (partition, offset, item) = (?, ?, ?)", source)
+
+    def first_due(self, before_ms: int) -> Pending | None:
+        return self._pending("due_ms < ? ORDER BY due_ms", before_ms)
+
+    def settling(self, decision_id: str, decided_from_ms: int) -> Pending | None:
+        return self._pending("id = ? AND decided_ms >= ?", decision_id, decided_from_ms)
+
+    def pending_at(self, source: Source) -> Pending | None:
+        return self._pending("(partition, offset, item) = (?, ?, ?)", *source)
+
+    def is_awaited(self, decision_id: str) -> bool:
+        return self._pending("id = ?", decision_id) is not None
+
+    def answered(self, after_number: int, limit: int) -> list[Source]:
+        """The parked events whose id is that of a decision filed after `after_number`."""
+        return self._db.execute(
+            "SELECT DISTINCT partition, offset, item FROM decisions CROSS JOIN pending USING (id)"
+            " WHERE number > ? AND decided_ms IS NULL AND time_ms <= due_ms"
+            " ORDER BY due_ms, offset, item LIMIT ?",
+            (after_number, limit),
+        ).fetchall()
+
+    def _pending(self, condition: str, *values: object) -> Pending | None:
+        query = f"SELECT data FROM pending WHERE {condition} LIMIT 1"
+        row = self._db.execute(query, values).fetchone()
+        return None if row is None else _decode_pending(row[0])
+
+    def _open(self) -> None:
+        self._db = sqlite3.connect(self._path)
+        self._db.executescript(_SCHEMA)
+        row = self._db.execute("SELECT data FROM checkpoint").fetchone()
+        self.checkpoint = row and msgspec.msgpack.decode(row[0], type=Checkpoint)
+        self.last_number = self.checkpoint.last_number if self.checkpoint else 0
+
+
+_USES = (
+    "SELECT time_ms, state, data FROM decisions WHERE id = ? AND time_ms <= ?"
+    f" ORDER BY time_ms DESC LIMIT {MOST_USES}"
+)
+
+
+def _unused_file(directory: Path) -> tuple[Path, IO[str]]:
+    """A replaced ingestor may live on with its cache open, so each takes one that is free."""
+    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+    paths = (directory / f"v{_FORMAT_VERSION}-{slot}.db" for slot in itertools.count())
+    taken = next((path, lock) for path in paths if (lock := _locked(path)))
+    # Nothing would ever prune the users' text from a cache that is left behind.
+    for path in list(directory.glob("*.db")):
+        if lock := _locked(path):
+            with lock:
+                _remove(path)
+    return taken
+
+
+def _locked(path: Path) -> IO[str] | None:
+    lock = path.with_suffix(".lock").open("w")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock
+
+
+def _remove(path: Path) -> None:
+    for suffix in ("-wal", "-shm", ""):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)

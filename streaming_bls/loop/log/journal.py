@@ -1,0 +1,150 @@
+"""Reading and writing the journal: the one ordered account of what a loop has learned.
+
+A claim always counts. A batch counts only if its parent is the last claim or batch that did, which
+drops both the copies that a retry makes and whatever a replaced ingestor goes on writing.
+"""
+
+import logging
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from streaming_bls.errors import StreamingBlsError
+from streaming_bls.loop.log.event_log import EventLog, Record
+from streaming_bls.loop.log.records import (
+    Batch,
+    Body,
+    Claim,
+    JournalError,
+    decode_record,
+    encode_record,
+)
+
+_REMEMBERED_COMMANDS = 64
+HEARTBEAT_S = 1.0  # A live ingestor writes a record at least this often.
+logger = logging.getLogger(__name__)
+
+
+class SupersededError(StreamingBlsError):
+    """Another ingestor has claimed the journal."""
+
+
+class Cursor(Struct, frozen=True):
+    """A place in the journal, with all that decides whether the next record counts."""
+
+    offset: int = 0
+    parent: int | None = -1  # None where reading begins in the middle.
+    commands: tuple[str, ...] = ()
+
+
+class Entry(NamedTuple):
+    """A record that counts."""
+
+    offset: int
+    time_ms: int
+    body: Body
+
+
+class JournalReader:
+    """Gives the entries from `cursor` on. The cursor follows the entries as they are taken."""
+
+    def __init__(self, log: EventLog, cursor: Cursor) -> None:
+        self.cursor = cursor
+        self._reader = log.reader("journal", {0: cursor.offset})
+
+    def poll(self, wait_s: float) -> Iterator[Entry]:
+        """This waits, and the iterator does not. Take all of it before the next call."""
+        return self._entries(self._reader.poll(wait_s))
+
+    def read_to(self, end: int) -> Iterator[Entry]:
+        for records in self._reader.read_to({0: end}):
+            yield from self._entries(records)
+        yield from self._entries([])
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _entries(self, records: list[Record]) -> Iterator[Entry]:
+        if gaps := self._reader.gaps:
+            raise JournalError(
+                f"the journal no longer holds offset {gaps[0].start}: it begins at {gaps[0].end}"
+            )
+        for record in records:
+            if (body := self._admit(record)) is not None:
+                yield Entry(record.offset, record.time_ms, body)
+
+    def _admit(self, record: Record) -> Body | None:
+        body = decode_record(record.value)
+        parent, commands = self.cursor.parent, self.cursor.commands
+        if body is None:
+            logger.warning("passing over offset %d of the journal: no loop wrote it", record.offset)
+        elif isinstance(body, Claim):
+            parent = record.offset
+        elif isinstance(body, Batch):
+            # With nothing between it and its parent, no claim can have cut a batch off.
+            if body.parent in (parent, record.offset - 1):
+                parent = record.offset
+            else:
+                body = None
+        elif body.id in commands:
+            body = None
+        else:
+            commands = (*commands, body.id)[-_REMEMBERED_COMMANDS:]
+        self.cursor = Cursor(record.offset + 1, parent, commands)
+        return body
+
+
+class JournalWriter:
+    """The ingestor's end. It reads only when someone else has written."""
+
+    def __init__(self, log: EventLog, cursor: Cursor, time_ms: int) -> None:
+        """`cursor` must follow the writer's own claim."""
+        self._log = log
+        self.cursor = cursor
+        self.time_ms = time_ms  # The latest that the log's clock is known to have reached.
+        self.commands: list[Entry] = []  # For the caller to obey and clear.
+        self._unconfirmed: bytes | None = None
+
+    def append(self, batch: Batch) -> None:
+        """Make a batch count, once. After LogUnavailableError, call again with the same batch."""
+        assert self.cursor.parent is not None
+        if self._unconfirmed is None:
+            batch.parent = self.cursor.parent
+            self._unconfirmed = encode_record(batch)
+        record = self._log.append("journal", [self._unconfirmed])
+        if record.offset < self.cursor.offset and self.cursor.parent == batch.parent:
+            raise JournalError("the journal has lost records that it had acknowledged")
+        if (record.offset, batch.parent) == (self.cursor.offset, self.cursor.parent):
+            self.cursor = Cursor(record.offset + 1, record.offset, self.cursor.commands)
+        else:
+            self.catch_up(record.offset + 1)
+        self._unconfirmed, self.time_ms = None, record.time_ms
+
+    def catch_up(self, end: int) -> None:
+        if end <= self.cursor.offset:
+            return
+        with closing(JournalReader(self._log, self.cursor)) as reader:
+            for entry in reader.read_to(end):
+                if isinstance(entry.body, Claim):
+                    raise SupersededError("a newer ingestor has taken over this loop")
+                if not isinstance(entry.body, Batch):
+                    self.commands.append(entry)
+                self.cursor = reader.cursor
+            self.cursor = reader.cursor
+
+
+def journal_end(log: EventLog) -> int:
+    return log.ends("journal")[0][0]
+
+
+def cursor_at(log: EventLog, time_ms: int) -> Cursor:
+    """Where to begin reading what the journal still holds from a time onwards."""
+    return Cursor(log.offsets_at("journal", time_ms)[0], parent=None)
+
+
+def read_journal(log: EventLog, start: Cursor | None = None) -> Generator[Entry, None, None]:
+    """The entries up to the journal's present end; by default, from the oldest that it holds."""
+    with closing(JournalReader(log, start or cursor_at(log, 0))) as reader:
+        yield from reader.read_to(journal_end(log))

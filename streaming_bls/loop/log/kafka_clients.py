@@ -1,0 +1,102 @@
+"""Connecting Kafka's clients, with TLS and SASL, and saying why that failed."""
+
+import logging
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from kafka.errors import KafkaError
+from kafka.net.compat import KafkaNetClient
+
+from streaming_bls.errors import SettingsError
+from streaming_bls.loop.log.event_log import TIMEOUT_S, LogUnavailableError
+from streaming_bls.settings.log import LogSettings
+
+Client = TypeVar("Client")
+TIMEOUT_MS = int(TIMEOUT_S * 1000)
+
+
+class Connector:
+    def __init__(self, settings: LogSettings) -> None:
+        self._address, self._config = settings.kafka, _client_config(settings)
+
+    def connect(self, kind: Callable[..., Client], **config: Any) -> Client:
+        networks: list[KafkaNetClient] = []
+
+        def remembered(**options: Any) -> KafkaNetClient:
+            networks.append(KafkaNetClient(**options))
+            return networks[-1]
+
+        refusal, source = _LastRefusal(), logging.getLogger("kafka.net.manager")
+        source.addHandler(refusal)
+        try:
+            return kind(kafka_client=remembered, **self._config, **config)
+        except (KafkaError, OSError, ValueError) as error:
+            # A client that fails to start leaves its thread and sockets behind.
+            for network in networks:
+                network.close()
+            secured = "security_protocol" in self._config
+            hint = "; check the address, and the TLS and SASL settings" if secured else ""
+            raise LogUnavailableError(
+                f"cannot reach Kafka at {self._address}: {refusal.cause or error}{hint}"
+            ) from error
+        finally:
+            source.removeHandler(refusal)
+
+    @contextmanager
+    def reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyError as error:  # The client's way to say that it has not yet heard of one.
+            raise LogUnavailableError(f"Kafka at {self._address}: no partition {error}") from error
+        except (KafkaError, OSError) as error:
+            raise LogUnavailableError(f"Kafka at {self._address}: {error}") from error
+
+
+class _LastRefusal(logging.Handler):
+    """A client raises a bare timeout whatever went wrong, and gives the cause only to its log."""
+
+    cause: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, Exception) and record.levelno == logging.WARNING:
+                self.cause = argument
+
+
+def _client_config(settings: LogSettings) -> dict[str, Any]:
+    config: dict[str, Any] = {
+        "bootstrap_servers": [each.strip() for each in (settings.kafka or "").split(",")],
+        "client_id": settings.name,
+        "bootstrap_timeout_ms": TIMEOUT_MS,
+        "request_timeout_ms": TIMEOUT_MS,
+        "reconnect_backoff_max_ms": 500,
+    }
+    tls = bool(settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file)
+    if tls:
+        config |= {"security_protocol": "SSL", "ssl_context": _tls_context(settings)}
+    if settings.kafka_sasl:
+        # At the debug level the client logs what it sends, the password included.
+        client_logger = logging.getLogger("kafka")
+        client_logger.setLevel(max(logging.INFO, client_logger.getEffectiveLevel()))
+        config |= {
+            "security_protocol": "SASL_SSL" if tls else "SASL_PLAINTEXT",
+            "sasl_mechanism": settings.kafka_sasl,
+            "sasl_plain_username": settings.kafka_username,
+            "sasl_plain_password": settings.kafka_password,
+        }
+    return config
+
+
+def _tls_context(settings: LogSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
+        if settings.kafka_cert_file:
+            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, password="")
+    except OSError as error:
+        files = filter(
+            None, (settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file)
+        )
+        raise SettingsError(f"cannot load {', '.join(files)} for TLS: {error}") from error
+    return context

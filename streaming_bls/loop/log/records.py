@@ -1,0 +1,161 @@
+"""The records of the journal: a mark, a version byte, then MessagePack.
+
+They are stored as arrays, so a new field goes last and has a default.
+"""
+
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from streaming_bls.errors import StreamingBlsError
+from streaming_bls.events.decision import Judged
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.loop.log.decisions import decode_decision
+from streaming_bls.settings.learning import LearningSettings
+
+_MARK, _VERSION = b"bls", 1
+
+Reason = Literal["duplicate", "late", "unknown", "invalid"]
+# A record of the feedback topic may be an array, so an event is at (partition, offset, item).
+Source = tuple[int, int, int]
+Positions = dict[int, tuple[int, int]]  # For each partition, the (offset, item) to read next.
+
+
+class JournalError(StreamingBlsError):
+    """The journal cannot be followed, and no retry will change that."""
+
+
+class Counts(Struct):
+    """Feedback events over the loop's whole life. `received` is the sum of the others."""
+
+    received: int = 0
+    learned: int = 0
+    duplicate: int = 0
+    late: int = 0
+    unknown: int = 0
+    invalid: int = 0
+    pending: int = 0
+
+
+class Event(Struct, array_like=True, gc=False):
+    """One feedback event, as it came. A tombstone has no data."""
+
+    source: Source
+    time_ms: int
+    data: bytes | None
+
+
+class Joined(Struct, array_like=True, gc=False):
+    """A decision and the feedback to learn for it, both still encoded."""
+
+    id: str
+    decided_ms: int
+    judged_ms: int
+    decision: bytes
+    feedback: bytes
+    silent: bool = False  # No event came: the window closed, and that counts as acceptance.
+
+    def decode(self) -> Judged:
+        return decode_decision(self.decision), _decode_feedback(self.feedback)
+
+
+class Pending(Struct, array_like=True, gc=False):
+    """An event that waits for its decision or, if it has found that, for a higher revision."""
+
+    event: Event
+    id: str
+    due_ms: int
+    decided_ms: int | None = None
+    revision: int = -1
+
+
+class Rejected(Struct, array_like=True, gc=False):
+    event: Event
+    id: str | None
+    reason: Reason
+    message: str
+
+
+class Claim(Struct, array_like=True, tag="claim"):
+    """A new ingestor takes over: no batch of an earlier one counts from here on."""
+
+    origin: str  # The fingerprint of the model that the loop began with.
+
+
+class Batch(Struct, array_like=True, tag="batch"):
+    """One round of the join. An idle ingestor writes empty ones, which move log time on."""
+
+    parent: int = -1  # The offset of the claim or batch that this follows.
+    positions: Positions = {}
+    watermark_ms: int = 0  # All feedback from before this time has been read.
+    counts: Counts = msgspec.field(default_factory=Counts)  # Over the loop's life, like the next.
+    lost_records: int = 0
+    joined: list[Joined] = []
+    pending: list[tuple[Source, Pending | None]] = []  # Changes, in order; None ends the wait.
+    rejected: list[Rejected] = []
+    last: bool = False  # The ingestor stopped in good order.
+
+
+class Command(Struct, array_like=True):
+    """An operator's order. Any process may append one; `id` tells a repeat from a new one."""
+
+    id: str
+
+
+class Pause(Command, tag="pause"):
+    """Leave feedback in the log, unread."""
+
+
+class Resume(Command, tag="resume"):
+    discard: bool  # Reject the feedback that came during the pause.
+
+
+class Pin(Command, tag="pin"):
+    snapshot: str
+    pinned: bool
+
+
+class Restore(Command, tag="restore"):
+    """Go on from a stored model. Positions and counts are not restored."""
+
+    model: str
+    cause: Literal["rollback", "import", "divergence", "guard"]
+
+
+class Retune(Command, tag="retune"):
+    """Go on with the same weights under other settings."""
+
+    changes: LearningSettings
+
+
+class Nominate(Command, tag="nominate"):
+    """Begin the trial after which the guard may trust this snapshot."""
+
+    snapshot: str
+    version: int
+
+
+Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune | Nominate
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Body).decode
+_decode_feedback = msgspec.json.Decoder(Feedback).decode
+
+
+def encode_record(body: Body) -> bytes:
+    return _MARK + bytes([_VERSION]) + _encode(body)
+
+
+def decode_record(value: bytes | None) -> Body | None:
+    """None for what no loop wrote. To pass over one of its own would change the model."""
+    if value is None or len(value) <= len(_MARK) or not value.startswith(_MARK):
+        return None
+    if (version := value[len(_MARK)]) != _VERSION:
+        raise JournalError(f"the journal has format version {version}; upgrade streaming-bls")
+    try:
+        return _decode(memoryview(value)[len(_MARK) + 1 :])
+    except (ValueError, RecursionError) as error:
+        raise JournalError(
+            f"a journal record is damaged, or from a later release: {error}"
+        ) from None

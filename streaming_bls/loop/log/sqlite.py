@@ -1,0 +1,192 @@
+"""The embedded log: an SQLite file for each topic, so that topics never wait for each other."""
+
+import sqlite3
+import threading
+import time
+import uuid
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from streaming_bls.errors import FileError
+from streaming_bls.loop.log.event_log import (
+    TIMEOUT_S,
+    TOPICS,
+    EventLog,
+    Gap,
+    LogUnavailableError,
+    Offsets,
+    Reader,
+    Record,
+    Topic,
+)
+
+_FORMAT_VERSION = 1
+_POLL_BYTES = 2 * 2**20
+_POLL_RECORDS = 5_000
+_POLL_PAUSE_S = 0.01
+_PRUNE_RECORDS = 200
+_SCHEMA = """
+    PRAGMA auto_vacuum = INCREMENTAL;
+    PRAGMA journal_mode = WAL;
+    BEGIN IMMEDIATE;
+    CREATE TABLE IF NOT EXISTS records (offset INTEGER PRIMARY KEY, time_ms INTEGER, value BLOB);
+    CREATE TABLE IF NOT EXISTS topic AS SELECT '{identity}' AS identity, 0 AS next, 0 AS time_ms;
+    PRAGMA user_version = {version};
+    COMMIT;
+"""
+
+
+class _File:
+    """One connection to a topic's file, opened on first use, for one thread at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    @contextmanager
+    def use(self, timeout_s: float = TIMEOUT_S) -> Iterator[sqlite3.Connection]:
+        if not self._lock.acquire(timeout=timeout_s):
+            raise LogUnavailableError(f"{self.path} is busy")
+        try:
+            self._connection = self._connection or self._connect()
+            self._connection.execute(f"PRAGMA busy_timeout = {int(timeout_s * 1000)}")
+            with self._connection:
+                yield self._connection
+        except sqlite3.DatabaseError as error:
+            raise LogUnavailableError(f"{self.path}: {error}") from error
+        finally:
+            self._lock.release()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+                self._connection = None
+
+    def _connect(self) -> sqlite3.Connection:
+        address = f"{self.path.absolute().as_uri()}?mode=rw"
+        connection = sqlite3.connect(
+            address, uri=True, isolation_level=None, check_same_thread=False
+        )
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
+        if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > _FORMAT_VERSION:
+            connection.close()
+            raise FileError(self.path, f"the log has format {version}; upgrade streaming-bls")
+        return connection
+
+
+class SqliteLog(EventLog):
+    """Each topic has one partition. The processes of one machine can share it."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self._files = {topic: _File(directory / f"{topic}.db") for topic in TOPICS}
+
+    def create(self) -> None:
+        for file in self._files.values():
+            try:
+                self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+                file.path.touch()
+            except OSError as error:
+                raise FileError(file.path, f"cannot make the log: {error.strerror}") from error
+            with file.use() as db:
+                db.executescript(_SCHEMA.format(identity=uuid.uuid4(), version=_FORMAT_VERSION))
+
+    def identity(self) -> str:
+        with self._files["journal"].use() as db:
+            return db.execute("SELECT identity FROM topic").fetchone()[0]
+
+    def append(self, topic: Topic, values: Sequence[bytes], timeout_s: float = TIMEOUT_S) -> Record:
+        with self._files[topic].use(timeout_s) as db:
+            db.execute("BEGIN IMMEDIATE")
+            first, latest_ms = db.execute("SELECT next, time_ms FROM topic").fetchone()
+            time_ms = max(latest_ms, int(time.time() * 1000))
+            db.executemany(
+                "INSERT INTO records VALUES (?, ?, ?)",
+                [(offset, time_ms, value) for offset, value in enumerate(values, first)],
+            )
+            db.execute("UPDATE topic SET next = ?, time_ms = ?", (first + len(values), time_ms))
+        return Record(0, first + len(values) - 1, time_ms, values[-1])
+
+    def ends(self, *topics: Topic) -> list[Offsets]:
+        ends = []
+        for topic in topics:
+            with self._files[topic].use() as db:
+                ends.append({0: db.execute("SELECT next FROM topic").fetchone()[0]})
+        return ends
+
+    def reader(self, topic: Topic, offsets: Mapping[int, int] | None = None) -> Reader:
+        return _SqliteReader(_File(self._files[topic].path), offsets or {})
+
+    def offsets_at(self, topic: Topic, time_ms: int) -> Offsets:
+        with self._files[topic].use() as db:
+            db.execute("BEGIN")
+            (end,) = db.execute("SELECT next FROM topic").fetchone()
+
+            def is_due(offset: int) -> bool:
+                query = "SELECT 1 FROM records WHERE offset = ? AND time_ms >= ?"
+                return db.execute(query, (offset, time_ms)).fetchone() is not None
+
+            return {0: bisect_left(range(end), True, key=is_due)}
+
+    def prune(self, topic: Topic, before_ms: int) -> None:
+        first, end = self.offsets_at(topic, 0)[0], self.offsets_at(topic, before_ms)[0]
+        # In small transactions, between which appends get their turn.
+        for start in range(first, end, _PRUNE_RECORDS):
+            with self._files[topic].use() as db:
+                stop = min(start + _PRUNE_RECORDS, end)
+                db.execute("DELETE FROM records WHERE offset < ?", (stop,))
+                db.executescript("PRAGMA incremental_vacuum")
+            time.sleep(_POLL_PAUSE_S)
+
+    def report_progress(self, topic: Topic, offsets: Offsets) -> None:
+        """No monitor reads an embedded log."""
+
+    def close(self) -> None:
+        for file in self._files.values():
+            file.close()
+
+
+class _SqliteReader(Reader):
+    def __init__(self, file: _File, offsets: Mapping[int, int]) -> None:
+        super().__init__(offsets)
+        self._file = file
+
+    def poll(self, wait_s: float) -> list[Record]:
+        deadline = time.monotonic() + wait_s
+        while True:
+            before = self.offsets.get(0, 0)
+            records = self._read()
+            if self.offsets[0] != before or (left_s := deadline - time.monotonic()) <= 0:
+                return records
+            time.sleep(min(left_s, _POLL_PAUSE_S))
+
+    def include(self, partitions: Offsets) -> None:
+        """There is only ever one."""
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _read(self) -> list[Record]:
+        records, size = [], 0
+        with self._file.use() as db:
+            db.execute("BEGIN")
+            rows = db.execute(
+                "SELECT 0, offset, time_ms, value FROM records WHERE offset >= ? LIMIT ?",
+                (self.offsets.get(0, 0), _POLL_RECORDS),
+            )
+            for row in rows:
+                records.append(Record(*row))
+                if (size := size + len(row[3] or b"")) >= _POLL_BYTES:
+                    break
+            rows.close()
+            (end,) = db.execute("SELECT next FROM topic").fetchone()
+        first = records[0].offset if records else end
+        if first > self.offsets.get(0, first):
+            self.gaps.append(Gap(0, self.offsets[0], first))
+        self.offsets[0] = first + len(records)
+        return records

@@ -1,0 +1,1 @@
+"""The parameter server: learns the journal, publishes the policy and writes snapshots."""

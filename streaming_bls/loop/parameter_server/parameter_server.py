@@ -1,0 +1,245 @@
+"""The parameter server's work: apply the journal, publish the policy, and take snapshots."""
+
+import copy
+import logging
+import threading
+import time
+from collections.abc import Iterable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from streaming_bls.errors import FileError, StreamingBlsError
+from streaming_bls.learners import build_learner
+from streaming_bls.learners.base import Learner
+from streaming_bls.learners.warm_up import warm_learning
+from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log.event_log import LogUnavailableError
+from streaming_bls.loop.log.journal import Entry, JournalReader, journal_end
+from streaming_bls.loop.log.records import Batch, Restore, encode_record
+from streaming_bls.loop.log.retry import retry
+from streaming_bls.loop.parameter_server.delta_history import History
+from streaming_bls.loop.parameter_server.guard_actions import GuardActions
+from streaming_bls.loop.parameter_server.journal_applier import JournalApplier
+from streaming_bls.loop.parameter_server.snapshot_writer import SnapshotWriter
+from streaming_bls.loop.protocol import Held, ParameterServerStatus, Policy, Update
+from streaming_bls.loop.state.loop_state import load_policy, require_newest
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.weights.state import all_finite
+
+_POLL_S = 0.25
+_DRAIN_S = 10.0
+_SAMPLED_TIMES = 8  # Of each batch.
+logger = logging.getLogger(__name__)
+
+
+class ParameterServer:
+    """`run` it in a thread; or `recover`, `step` at will, and `close`.
+
+    Other threads may call `status`, `update_for`, `wait_applied` and `snapshot` at any time.
+    """
+
+    def __init__(self, settings: LogSettings, state: Path) -> None:
+        self._settings = settings
+        self._log, self._store = open_log(settings, state), SnapshotStore(settings, state)
+        self._opened = ExitStack()
+        self._changed = threading.Condition()  # Held while the learner changes.
+        self._status: ParameterServerStatus | None = None
+        self._history = History()
+        self._published_offset = 0
+        self._applied_s = time.time()
+        self._diverged_at: int | None = None  # The `restored_version` that is not finite.
+        self._restore_asked = False
+        self.guard_actions = GuardActions(settings, self._log, self._store)
+
+    def run(self, stop: threading.Event) -> None:
+        """Work until `stop` is set, then learn what the journal holds and take a snapshot."""
+        with closing(self):
+            if not retry(self.recover, stop):
+                return
+            while retry(lambda: self.step(_POLL_S), stop):
+                pass
+            self.drain()
+
+    def recover(self) -> None:
+        """Load a snapshot and replay the journal. An older policy than was served never shows."""
+        self._opened.close()
+        reference = self._reference()  # First, so that its loading is no peak of memory.
+        snapshot = require_newest(self._store)
+        warm_learning(snapshot.learner)
+        self._damaged = snapshot.passed_over
+        self.applier = JournalApplier(
+            snapshot.learner, snapshot.loop_state, self._store, reference, self._settings
+        )
+        self._snapshot_writer = self._opened.enter_context(
+            closing(SnapshotWriter(self._settings, self._log, self._store, snapshot))
+        )
+        self._reader = self._opened.enter_context(
+            closing(JournalReader(self._log, snapshot.loop_state.cursor))
+        )
+        # Twice, since another parameter server may have gone on publishing meanwhile.
+        for _ in range(2):
+            self._apply(self._reader.read_to(journal_end(self._log)))
+        with self._changed:
+            self._publish([])
+
+    def step(self, wait_s: float = 0.0) -> None:
+        """Learn what the journal has gained, and publish it."""
+        if self._diverged_at is not None and not self._restore_asked:
+            self._ask_restore()
+        entries = self._reader.poll(wait_s)
+        with self._changed:
+            self._publish(self._apply(entries))
+            if self._diverged_at is None and self._snapshot_writer.is_due(self.applier.loop_state):
+                self._save()
+        self.guard_actions.attend(self.applier.loop_state, self._snapshot_writer.newest)
+
+    def drain(self) -> None:
+        deadline = time.monotonic() + _DRAIN_S
+        with suppress(LogUnavailableError):
+            end = journal_end(self._log)
+            while self._reader.cursor.offset < end and time.monotonic() < deadline:
+                self.step(_POLL_S)
+        with suppress(StreamingBlsError):  # It has been logged, and the status has it.
+            self.snapshot()
+
+    def close(self) -> None:
+        self._opened.close()
+        self._log.close()
+
+    def status(self) -> ParameterServerStatus | None:
+        """None while recovering."""
+        if self._status is None:
+            return None
+        newest = self._snapshot_writer.newest
+        return replace(
+            self._status,
+            lag_s=max(0.0, time.time() - self._applied_s),
+            snapshot=newest.name,
+            snapshot_time_s=newest.time_s,
+            unsaved_events=max(0, self._status.counts.received - newest.received),
+            snapshot_error=self._snapshot_writer.error,
+            snapshot_failures=self._snapshot_writer.failures,
+        )
+
+    def update_for(self, held: Held, wait_s: float) -> Update | None:
+        """What a prediction server lacks, as soon as it lacks anything."""
+        with self._changed:
+            if not self._changed.wait_for(lambda: self._is_ahead_of(held), wait_s):
+                return None
+            learner, loop_state = self.applier.learner, self.applier.loop_state
+            version = loop_state.policy_version
+            deltas = [] if held.version == version else self._history.since(held.version)
+            return Update(
+                version,
+                base=None if deltas is None else held.version,
+                spec=learner.spec,
+                tensors=[learner.state.whole_policy()]
+                if deltas is None
+                else [delta.tensors for delta in deltas],
+                counts=loop_state.counts,
+                feedback_times_ms=[at for delta in deltas or () for at in delta.feedback_times_ms],
+                trusted=self._trusted_for(held),
+            )
+
+    def wait_applied(self, offset: int, wait_s: float) -> bool:
+        """Whether the published policy reflects the journal's record at `offset`."""
+        with self._changed:
+            return self._changed.wait_for(lambda: self._published_offset > offset, wait_s)
+
+    def snapshot(self) -> str:
+        """Write a snapshot now, and give its name."""
+        with self._changed:
+            writing = None if self._status is None else self._save()
+        if writing is None:
+            raise StreamingBlsError("no snapshot can be taken while the learner is recovering")
+        return writing.result()
+
+    def _apply(self, entries: Iterable[Entry]) -> list[int]:
+        """Gives the log times of a sample of the feedback."""
+        times_ms: list[int] = []
+        for entry in entries:
+            self.applier.apply(entry)
+            self._applied_s = entry.time_ms / 1000
+            if self._status is not None and isinstance(entry.body, Batch):
+                sample = entry.body.joined[:: len(entry.body.joined) // _SAMPLED_TIMES + 1]
+                times_ms += [joined.judged_ms for joined in sample if not joined.silent]
+        self.applier.loop_state.cursor = self._reader.cursor
+        self._snapshot_writer.pinned = (
+            self.applier.loop_state.pinned + self.applier.loop_state.guard.needed
+        )
+        return times_ms
+
+    def _publish(self, feedback_times_ms: list[int]) -> None:
+        learner, loop_state = self.applier.learner, self.applier.loop_state
+        if self._diverged_at == loop_state.restored_version:
+            return
+        self._diverged_at, self._restore_asked = None, False
+        base = -1 if self._status is None else self._status.policy_version
+        if loop_state.policy_version != base:
+            delta = learner.state.take_delta()
+            if not all_finite(delta):
+                self._diverged_at = loop_state.restored_version
+                return
+            if base < loop_state.restored_version:
+                self._history = History()
+            else:
+                self._history.add(base, delta, feedback_times_ms)
+        self._published_offset = loop_state.cursor.offset
+        self._status = ParameterServerStatus(
+            policy_version=loop_state.policy_version,
+            counts=loop_state.counts,
+            statistics=copy.deepcopy(loop_state.statistics),
+            curve=loop_state.curve,
+            guard=loop_state.guard.status(self._settings),
+            paused=loop_state.gate.paused_ms is not None,
+            pinned=loop_state.pinned,
+            lost_records=loop_state.lost_records,
+            damaged_snapshots=self._damaged,
+        )
+        self._changed.notify_all()
+
+    def _is_ahead_of(self, held: Held) -> bool:
+        if self._status is None or self._diverged_at is not None:
+            return False
+        version, counts = self._status.policy_version, self._status.counts
+        if held.version != version or held.counts is None:
+            return held.version <= version
+        counted = counts != held.counts and counts.received >= held.counts.received
+        return counted or self._trusted_for(held) is not None
+
+    def _trusted_for(self, held: Held) -> Policy | None:
+        trusted = self.guard_actions.trusted
+        return trusted if trusted is not None and trusted.version != held.trusted_version else None
+
+    def _save(self) -> Future[str] | None:
+        learner, loop_state = self.applier.learner, self.applier.loop_state
+        if self._diverged_at is None and (
+            writing := self._snapshot_writer.save(learner, loop_state)
+        ):
+            return writing
+        self._diverged_at = loop_state.restored_version
+        return None
+
+    def _ask_restore(self) -> None:
+        """Roll back through the journal, so that every replay does so at the same place."""
+        name = self._snapshot_writer.newest.name
+        try:
+            model = self._store.keep_for_restore(self._store.read(name))
+        except FileError as error:
+            logger.error("weights are not finite, and the rollback must wait: %s", error)
+            return
+        restore = Restore(f"divergence-{self._diverged_at}", model, "divergence")
+        self._log.append("journal", [encode_record(restore)])
+        self._restore_asked = True
+        logger.error("WEIGHTS NOT FINITE: none was published; rolling back to snapshot %s", name)
+
+    def _reference(self) -> Learner | None:
+        try:
+            return build_learner(*load_policy(self._store, FIRST_SNAPSHOT))
+        except FileError as error:
+            logger.error("the learning curve stops here, for want of the first model: %s", error)
+            return None

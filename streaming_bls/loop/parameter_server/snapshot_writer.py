@@ -1,0 +1,126 @@
+"""Writing snapshots in the background, and pruning what they make needless."""
+
+import logging
+import tempfile
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from typing import IO, NamedTuple, NoReturn
+
+from streaming_bls.errors import FileError
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.log.event_log import TOPICS, EventLog, LogUnavailableError
+from streaming_bls.loop.state.loop_state import LoopState, Snapshot
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.storage.model_file import dump_model
+from streaming_bls.storage.snapshots import SnapshotStore, snapshot_name
+
+_RETRY_S = 5.0
+# An idle loop still needs a snapshot now and then, or its log could never be pruned.
+_IDLE_INTERVALS = 60
+logger = logging.getLogger(__name__)
+
+
+class Saved(NamedTuple):
+    """A snapshot that has been verified."""
+
+    name: str
+    time_s: float
+    policy_version: int
+    received: int
+    horizon_ms: int
+
+
+class SnapshotWriter:
+    """Its fields may be read from any thread."""
+
+    def __init__(
+        self, settings: LogSettings, log: EventLog, store: SnapshotStore, loaded: Snapshot
+    ) -> None:
+        self._settings, self._log, self._store = settings, log, store
+        self.newest = self._describe(loaded.loop_state)._replace(time_s=loaded.info.time_s)
+        self.error: str | None = None
+        self.failures = 0
+        self.pinned: list[str] = loaded.loop_state.pinned  # Kept current by its owner.
+        self._writing: Future[str] | None = None
+        self._next_try_s = 0.0
+        self._worker = ThreadPoolExecutor(1, "snapshot_writer")
+
+    def is_due(self, loop_state: LoopState) -> bool:
+        if (self._writing and not self._writing.done()) or time.monotonic() < self._next_try_s:
+            return False
+        newest, interval_s = self.newest, self._settings.snapshot_interval
+        events = loop_state.counts.received - newest.received
+        if events >= self._settings.snapshot_events or (
+            loop_state.restored_version > newest.policy_version
+        ):
+            return True
+        idle = not events and loop_state.policy_version == newest.policy_version
+        return time.time() - newest.time_s >= interval_s * (_IDLE_INTERVALS if idle else 1)
+
+    def save(self, learner: Learner, loop_state: LoopState) -> Future[str] | None:
+        """The future has the name, or a FileError. None if a weight is not finite.
+
+        The learner may go on once this returns. A scratch file holds its state meanwhile, since a
+        copy in memory would be the largest thing in the process.
+        """
+        with ExitStack() as scratch:
+            try:
+                file = scratch.enter_context(tempfile.TemporaryFile())
+                if not dump_model(file, learner.spec, learner.state.views(), loop_state.as_extra()):
+                    return None
+                file.flush()
+            except OSError as error:
+                with suppress(OSError):  # Closing tries to flush again.
+                    scratch.close()
+                failure = FileError(tempfile.gettempdir(), f"cannot write: {error.strerror}")
+                self._writing = self._worker.submit(self._fail, failure)
+            else:
+                scratch.pop_all()
+                self._writing = self._worker.submit(self._write, self._describe(loop_state), file)
+        return self._writing
+
+    def close(self) -> None:
+        self._worker.shutdown()
+
+    def _describe(self, loop_state: LoopState) -> Saved:
+        return Saved(
+            snapshot_name(loop_state.policy_version, loop_state.cursor.offset),
+            time.time(),
+            loop_state.policy_version,
+            loop_state.counts.received,
+            loop_state.horizon_ms(self._settings),
+        )
+
+    def _fail(self, error: FileError) -> NoReturn:
+        logger.error("SNAPSHOT FAILED; learning goes on, and the log is kept: %s", error)
+        self.error, self.failures = str(error), self.failures + 1
+        self._next_try_s = time.monotonic() + min(_RETRY_S, self._settings.snapshot_interval)
+        raise error
+
+    def _write(self, saved: Saved, file: IO[bytes]) -> str:
+        older = self.newest
+        with file:
+            if saved.name == older.name:
+                return saved.name
+            try:
+                self._store.write(saved.name, file)
+            except FileError as error:
+                self._fail(error)
+        self.newest, self.error = saved, None
+        try:
+            self._prune(older, saved)
+        except (FileError, LogUnavailableError) as error:
+            logger.warning("pruning must wait for the next snapshot: %s", error)
+        return saved.name
+
+    def _prune(self, older: Saved, newer: Saved) -> None:
+        """Keep all that recovery from `older` needs, in case `newer` is found damaged."""
+        if self._store.entries()[-1].name > newer.name:
+            return  # Another parameter server is ahead, so this one may not know what is pinned.
+        before_ms = min(older.horizon_ms, int((time.time() - self._settings.retention) * 1000))
+        self._store.prune([older.name, newer.name, *self.pinned], before_ms / 1000)
+        if before_ms > 0:
+            # Decisions go before the journal that marks them as judged.
+            for topic in TOPICS:
+                self._log.prune(topic, before_ms)

@@ -1,0 +1,1 @@
+"""The prediction server: answers requests over HTTP, as a plain ASGI application."""

@@ -1,0 +1,73 @@
+"""The ASGI application: finding a request's route, and answering whatever happens."""
+
+import logging
+from collections.abc import Iterable
+from time import perf_counter
+
+from streaming_bls.errors import EventError
+from streaming_bls.loop.metrics import ServerMetrics
+from streaming_bls.loop.prediction_server.access import PREFLIGHT_HEADERS, Access
+from streaming_bls.loop.prediction_server.http import (
+    Budget,
+    Call,
+    Message,
+    Receive,
+    Response,
+    Route,
+    Send,
+    error_response,
+)
+from streaming_bls.settings.serving import ServingSettings
+
+_BUFFERED_BODIES = 4  # Of the largest size.
+logger = logging.getLogger(__name__)
+
+
+class App:
+    def __init__(
+        self, routes: Iterable[Route], settings: ServingSettings, metrics: ServerMetrics
+    ) -> None:
+        self._routes: dict[str, dict[str, Route]] = {}
+        for route in routes:
+            self._routes.setdefault(route.path, {})[route.method] = route
+        self._access, self._metrics = Access(settings), metrics
+        self._buffers = Budget(_BUFFERED_BODIES * settings.max_body_bytes, "bytes of requests")
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        began, call = perf_counter(), Call(scope, receive, self._buffers)
+        try:
+            response = await self._respond(call)
+        except EventError as error:
+            await call.discard_body()
+            response = error_response(error)
+        except Exception:
+            logger.exception("%s %s failed", scope["method"], scope["path"])
+            response = error_response(EventError("internal", "the server failed; see its log"))
+        finally:
+            call.finish()
+        headers = (
+            (b"content-type", response.content_type),
+            (b"content-length", b"%d" % len(response.body)),
+            *response.headers,
+            *self._access.cors_headers(call.headers),
+        )
+        await send({"type": "http.response.start", "status": response.status, "headers": headers})
+        await send({"type": "http.response.body", "body": response.body})
+        route = scope["path"] if scope["path"] in self._routes else "other"
+        self._metrics.requests(route, response.status).inc()
+        self._metrics.durations(route).observe(perf_counter() - began)
+
+    async def _respond(self, call: Call) -> Response:
+        path, method = call.scope["path"], call.scope["method"]
+        routes = self._routes.get(path, {})
+        route = routes.get("GET" if method == "HEAD" else method)
+        self._access.check(call.headers, "page" if route is None else route.clearance)
+        if route is not None:
+            return await route.handler(call)
+        if not routes:
+            raise EventError("not_found", "there is no such route; /openapi.json lists them")
+        if method == "OPTIONS":
+            return Response(b"", headers=PREFLIGHT_HEADERS)
+        allowed = ", ".join(routes)
+        response = error_response(EventError("method_not_allowed", f"{path} takes {allowed}"))
+        return response._replace(headers=((b"allow", allowed.encode()),))

@@ -1,0 +1,25 @@
+"""Taking in a body of one item or an array of them, within the server's limits."""
+
+from msgspec import Raw
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decoding import split_items
+from streaming_bls.loop.prediction_server.http import Budget, Call
+from streaming_bls.settings.serving import ServingSettings
+
+
+class Intake:
+    def __init__(self, settings: ServingSettings) -> None:
+        self._settings = settings
+        self.queue = Budget(settings.max_queue, "unanswered items")
+
+    async def read(self, call: Call) -> tuple[bytes, list[Raw] | None]:
+        """The body, and its items if it is an array."""
+        body = await call.body(self._settings.max_body_bytes)
+        items = split_items(body)
+        if items is not None and len(items) > self._settings.max_batch:
+            raise EventError(
+                "too_large",
+                f"the array has {len(items)} items; the limit is {self._settings.max_batch}",
+            )
+        return body, items

@@ -1,0 +1,92 @@
+"""Turning requests into decisions, with a prediction server's copy of the policy."""
+
+import os
+import random
+import time
+from collections.abc import Sequence
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision
+from streaming_bls.events.prediction import Prediction, Request
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.prediction_server.replica import Replica
+from streaming_bls.weights.random import Random, new_random
+
+_ID_RANDOM_BYTES = 8
+
+
+class Predictor:
+    """Reads `replica` and never changes it.
+
+    A share of what is logged goes to the control group. As many witnesses get the live policy's
+    best output, so that the guard can judge even a learner that explores on every sentence.
+    """
+
+    def __init__(self, replica: Replica, control_share: float, *seeds: int) -> None:
+        self.replica = replica
+        self._control_share = control_share
+        self._random = new_random(*seeds)
+        self._draw_lot = random.Random(int(self._random[0])).random
+
+    @property
+    def learner(self) -> Learner:
+        assert self.replica.learner is not None, "a server listens only once it has a policy"
+        return self.replica.learner
+
+    def decide(self, requests: Sequence[Request]) -> list[Decision | EventError]:
+        """A decision for each request, or the reason why there is none."""
+        learner, trusted, version = self.learner, self.replica.trusted, self.replica.held.version
+        results: list[Decision | EventError] = []
+        live: list[Decision] = []
+        calm: list[Decision] = []
+        control: list[Decision] = []
+        witnesses: list[Decision] = []
+        share = 0.0 if trusted is None else self._control_share
+        for request, new_id in zip(requests, new_ids(len(requests)), strict=True):
+            try:
+                decision = learner.read(request, request.id or new_id, version)
+            except EventError as error:
+                results.append(error.with_traceback(None))
+                continue
+            results.append(decision)
+            if request.learn is False:
+                calm.append(decision)
+            elif not share or decision.own is not None or (lot := self._draw_lot()) >= 2 * share:
+                live.append(decision)
+            elif lot < share:
+                decision.control = True
+                control.append(decision)
+            else:
+                witnesses.append(decision)
+        if learner.feedback_kinds[0] == "pairs":
+            live += control + witnesses  # They too need the second output of a pair.
+        failed = _decide(learner, live, self._random) | _decide(learner, calm + witnesses, None)
+        if trusted is not None:
+            failed |= _decide(trusted, control, None)
+        return [failed.get(id(result), result) for result in results] if failed else results
+
+    def respond(self, decision: Decision, *, logged: bool) -> Prediction:
+        return self.learner.task.respond(decision, logged=logged)
+
+
+def new_ids(count: int) -> list[str]:
+    """Ids that cannot be guessed, and that sort by time, so that the join's index only appends."""
+    now = f"{time.time_ns() // 1_000_000:011x}"
+    digits, width = os.urandom(count * _ID_RANDOM_BYTES).hex(), 2 * _ID_RANDOM_BYTES
+    return [now + digits[start : start + width] for start in range(0, len(digits), width)]
+
+
+def _decide(
+    learner: Learner, decisions: list[Decision], random: Random | None
+) -> dict[int, EventError]:
+    """Decide all at once. The decisions that the policy refuses are given by their identity."""
+    try:
+        learner.decide(decisions, random)
+    except EventError as error:
+        if len(decisions) == 1:
+            return {id(decisions[0]): error}
+        half = len(decisions) // 2
+        return _decide(learner, decisions[:half], random) | _decide(
+            learner, decisions[half:], random
+        )
+    return {}

@@ -1,0 +1,32 @@
+"""A prediction server's copy of the policy."""
+
+from streaming_bls.learners import build_learner
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.protocol import Held, Update
+
+
+class Replica:
+    """Do not predict during `apply`."""
+
+    def __init__(self) -> None:
+        self.held = Held()
+        self.learner: Learner | None = None
+        self.trusted: Learner | None = None
+
+    def apply(self, update: Update) -> None:
+        """Take an update, unless it is stale or made for another base."""
+        if update.version < self.held.version:
+            return
+        if update.base is None:
+            self.learner = build_learner(update.spec, update.tensors[0])
+        elif self.learner is not None and update.base == self.held.version:
+            self.learner.adopt(update.spec)
+            for delta in update.tensors:
+                self.learner.state.apply(delta)
+        else:
+            return
+        trusted_version = self.held.trusted_version
+        if update.trusted is not None:
+            self.trusted = build_learner(update.trusted.spec, update.trusted.tensors)
+            trusted_version = update.trusted.version
+        self.held = Held(update.version, update.counts, trusted_version)

@@ -1,0 +1,104 @@
+"""The messages between a loop's three processes: policies, and what each says of itself."""
+
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+from prometheus_client import Metric
+
+from streaming_bls.events.replies import ActorStatus, GuardStatus
+from streaming_bls.loop.log.records import Counts
+from streaming_bls.loop.state.curve import Curve
+from streaming_bls.loop.state.statistics import Statistics
+from streaming_bls.spec import Spec
+from streaming_bls.weights.state import Tensors
+
+PARAMETER_SERVER = "parameter_server"
+INGESTOR = "ingestor"
+
+
+class Held(NamedTuple):
+    """What a prediction server has. The default is nothing."""
+
+    version: int = -1
+    counts: Counts | None = None
+    trusted_version: int = -1
+
+
+class Policy(NamedTuple):
+    """A whole policy."""
+
+    version: int
+    spec: Spec
+    tensors: Tensors
+
+
+class Update(NamedTuple):
+    """What brings a prediction server from the version `base`, or from nothing, to `version`."""
+
+    version: int
+    base: int | None
+    spec: Spec
+    tensors: list[Tensors]  # Deltas in order; without a base, one whole policy.
+    counts: Counts  # The feedback that `version` reflects.
+    feedback_times_ms: list[int]  # Log times of a sample of the feedback in the deltas.
+    trusted: Policy | None  # Only when it is new to that server.
+
+
+class ParameterServerStatus(Struct, kw_only=True):
+    """The loop as of the last published policy."""
+
+    policy_version: int
+    counts: Counts
+    statistics: Statistics
+    curve: Curve
+    guard: GuardStatus
+    paused: bool
+    pinned: list[str]
+    lost_records: int  # Deleted from the log before the loop read them.
+    damaged_snapshots: int  # Passed over when this process started.
+    lag_s: float = 0.0  # From the newest journal record applied to now; up to a second when idle.
+    snapshot: str = ""  # The newest.
+    snapshot_time_s: float = 0.0  # Unix time.
+    unsaved_events: int = 0  # Received since then. An idle loop seldom takes a snapshot.
+    snapshot_error: str | None = None  # Why the last attempt failed, if it did.
+    snapshot_failures: int = 0  # Since this process started.
+
+
+class IngestorStatus(Struct, kw_only=True):
+    """How far behind the ingestor is."""
+
+    feedback_lag: int  # Records not yet read.
+    decision_lag: int
+    watermark_s: float  # Log time up to which everything has been joined.
+    open_decisions: int  # Held in the join's cache.
+
+
+class ServerStatus(NamedTuple):
+    policy_version: int
+    predictions: int
+    metrics: list[Metric]
+
+
+class Report(NamedTuple):
+    """`status` is None while the actor recovers."""
+
+    actor: ActorStatus
+    status: ParameterServerStatus | IngestorStatus | ServerStatus | None
+
+
+Reports = dict[str, Report | None]  # By actor name; None for an actor that did not answer.
+
+
+class Peers(Protocol):
+    """The loop's actors. No call raises because one of them is down."""
+
+    async def reports(self) -> Reports: ...
+
+    async def update_for(self, held: Held) -> Update | None:
+        """A policy newer than `held`, or None if there is none after a while."""
+
+    async def applied(self, offset: int) -> bool:
+        """Wait a while for the parameter server to apply the journal record at `offset`."""
+
+    async def snapshot(self) -> str | None:
+        """Have the parameter server write a snapshot now, and give its name."""

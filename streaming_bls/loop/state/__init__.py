@@ -1,0 +1,1 @@
+"""What a snapshot keeps beside the weights. Field names here are a stored format."""

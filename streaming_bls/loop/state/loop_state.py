@@ -1,0 +1,102 @@
+"""What a snapshot holds beside the learner, and loading the newest snapshot that is whole."""
+
+import logging
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct, field
+
+from streaming_bls.errors import FileError
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.log.journal import Cursor, Entry
+from streaming_bls.loop.log.records import Counts, Pause, Resume
+from streaming_bls.loop.state.curve import Curve
+from streaming_bls.loop.state.guard import Guard
+from streaming_bls.loop.state.statistics import Statistics
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.spec import Spec
+from streaming_bls.storage.model_file import decode_model, decode_policy
+from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
+from streaming_bls.weights.state import Tensors
+
+_REMEMBERED_DISCARDS = 64
+_HORIZON_MARGIN_S = 2.0
+logger = logging.getLogger(__name__)
+
+
+class Gate(Struct, frozen=True):
+    """Whether feedback is let through, as pauses and resumptions have left it."""
+
+    paused_ms: int | None = None
+    discarded: tuple[tuple[int, int], ...] = ()  # Spans of log time.
+
+    def after(self, entry: Entry) -> "Gate":
+        if isinstance(entry.body, Pause) and self.paused_ms is None:
+            return Gate(entry.time_ms, self.discarded)
+        if isinstance(entry.body, Resume) and self.paused_ms is not None:
+            added = [(self.paused_ms, entry.time_ms)] if entry.body.discard else []
+            return Gate(None, (*self.discarded, *added)[-_REMEMBERED_DISCARDS:])
+        return self
+
+    def discards(self, time_ms: int) -> bool:
+        return any(start <= time_ms <= end for start, end in self.discarded)
+
+
+class LoopState(Struct, kw_only=True):
+    """All that follows from the journal up to `cursor`, but the weights. No rollback undoes it."""
+
+    log: str  # The identity of the journal.
+    origin: str  # The fingerprint of the model that the loop began with.
+    cursor: Cursor = Cursor()
+    watermark_ms: int = 0
+    policy_version: int = 0
+    restored_version: int = 0  # The version that the last rollback, import or retuning made.
+    counts: Counts = field(default_factory=Counts)
+    lost_records: int = 0
+    gate: Gate = Gate()
+    pinned: list[str] = []
+    statistics: Statistics = field(default_factory=Statistics)
+    curve: Curve = field(default_factory=Curve)
+    guard: Guard = field(default_factory=Guard)
+
+    def horizon_ms(self, settings: LogSettings) -> int:
+        """Recovery from this state needs the log from this time on."""
+        return self.watermark_ms - int((settings.reach + _HORIZON_MARGIN_S) * 1000)
+
+    def as_extra(self) -> dict[str, Any]:
+        """A copy, for `encode_model`."""
+        return {"ledger": msgspec.to_builtins(self)}
+
+
+class Snapshot(NamedTuple):
+    info: SnapshotInfo
+    learner: Learner
+    loop_state: LoopState
+    passed_over: int  # Newer snapshots that were damaged.
+
+
+def load_newest(store: SnapshotStore) -> Snapshot | None:
+    for passed_over, info in enumerate(reversed(store.entries())):
+        data = store.read(info.name)  # A store that is down is no reason to fall back.
+        try:
+            learner, extra = decode_model(data, store.describe(info.name))
+            return Snapshot(info, learner, msgspec.convert(extra["ledger"], LoopState), passed_over)
+        except (FileError, KeyError, msgspec.ValidationError) as error:
+            logger.error(
+                "snapshot %s is damaged, so falling back to the one before (%s)", info.name, error
+            )
+    return None
+
+
+def require_newest(store: SnapshotStore) -> Snapshot:
+    if (snapshot := load_newest(store)) is None:
+        raise FileError(store.location, "there is no usable snapshot here")
+    return snapshot
+
+
+def load_model(store: SnapshotStore, name: str) -> Learner:
+    return decode_model(store.read(name), store.describe(name)).learner
+
+
+def load_policy(store: SnapshotStore, name: str) -> tuple[Spec, Tensors]:
+    return decode_policy(store.read(name), store.describe(name))

@@ -1,0 +1,151 @@
+"""The decisions and feedback that a loop's journal holds. The loop may be running."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.events.decision import Judged
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log.journal import Cursor, cursor_at, read_journal
+from streaming_bls.loop.log.records import Batch, Joined, Restore, Retune
+from streaming_bls.settings.log import LogSettings
+from streaming_bls.settings.offline import Selection
+from streaming_bls.storage.model_file import Stored, decode_model, read_model
+from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+
+_CHANGES = {"import": "imported a model", "retune": "changed its settings"}
+_MOST_CHANGES_NAMED = 5
+
+
+class LoggedFeedback:
+    """Read `batches` once. At their end, it tells `report` what the user should know of them."""
+
+    def __init__(
+        self, settings: LogSettings, selection: Selection, report: Callable[[str], object]
+    ) -> None:
+        self._report = report
+        store = SnapshotStore(settings, selection.state)
+        if not store.entries():
+            raise FileError(
+                store.location,
+                "no loop has kept snapshots here; give the --state, --name, --snapshots and "
+                "--kafka that `serve` had",
+            )
+        self._first = decode_model(store.read(FIRST_SNAPSHOT), store.describe(FIRST_SNAPSHOT))
+        self.spec = self._first.learner.spec
+        self._log = open_log(settings, selection.state)
+        self._identity = self._log.identity()
+        if self._identity != self._first.extra["ledger"]["log"]:
+            self._log.close()
+            raise FileError(store.location, "these snapshots are of another --kafka or --name")
+        self._spans, self._subjects = selection.spans_left_out(), set(selection.without_subject)
+        self._subjects_seen: set[str] = set()
+        self._start = self._reached = Cursor()
+        self._oldest_ms: int | None = None  # Set if what came before has been pruned.
+        self._changes: list[str] = []  # What operators and the guard did to the model.
+        self.left_out: Counter[str] = Counter()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._log.close()
+
+    def take_model(self, path: Path | None) -> Learner:
+        """That model, or the loop's first. `batches` passes over what it is known to have learned.
+
+        That is known of the loop's snapshot files and of what `replay` writes.
+        """
+        stored = self._first if path is None else read_model(path)
+        new, old = stored.learner.spec, self.spec
+        if (new.task, new.columns) != (old.task, old.columns):
+            raise SettingsError(
+                f"the loop does {old.task} with {old.columns} input columns, and the model does "
+                f"{new.task} with {new.columns}"
+            )
+        self._start = self._reached = self._place_of(stored)
+        return stored.learner
+
+    def bookmark(self) -> dict[str, Any]:
+        """For the file of a model that has learned the batches so far."""
+        return {"replayed": {"log": self._identity, "cursor": msgspec.to_builtins(self._reached)}}
+
+    def batches(self, *, with_silence: bool) -> Iterator[list[Judged]]:
+        """The chosen events, in the order that the loop learned them.
+
+        Silence is a window that closed with no feedback, under `--accept-silence`.
+        """
+        oldest = cursor_at(self._log, 0)
+        pruned = oldest.offset > self._start.offset
+        with closing(read_journal(self._log, oldest if pruned else self._start)) as entries:
+            for entry in entries:
+                if pruned and self._oldest_ms is None:
+                    self._oldest_ms = entry.time_ms
+                if isinstance(entry.body, Restore | Retune):
+                    cause = entry.body.cause if isinstance(entry.body, Restore) else "retune"
+                    change = _CHANGES.get(cause, "rolled back")
+                    self._changes.append(f"{change} at {_written(entry.time_ms)}")
+                elif isinstance(entry.body, Batch):
+                    chosen = (self._choose(each, with_silence) for each in entry.body.joined)
+                    if events := [event for event in chosen if event is not None]:
+                        self._reached = Cursor(entry.offset + 1, parent=entry.offset)
+                        yield events
+        for remark in self._remarks():
+            self._report(remark)
+
+    def _remarks(self) -> list[str]:
+        remarks = [f"Left out {count:,} events {why}." for why, count in self.left_out.items()]
+        if self._start.offset:
+            remarks.append("Began after the feedback that the model has already learned.")
+        if self._oldest_ms is not None:
+            remarks.append(
+                f"The log begins at {_written(self._oldest_ms)}: what came before is past the "
+                "loop's --retention."
+            )
+        if unseen := sorted(self._subjects - self._subjects_seen):
+            remarks.append(f"No event that was read has the subject {', '.join(unseen)}.")
+        if self._changes:
+            remarks.append(
+                f"The loop {'; '.join(self._changes[-_MOST_CHANGES_NAMED:])}. The log still holds "
+                "the feedback from before; if that was bad, use --without-time."
+            )
+        return remarks
+
+    def _choose(self, joined: Joined, with_silence: bool) -> Judged | None:
+        event = joined.decode()
+        if self._is_unwanted(event[0].subject):
+            why = "by subject"
+        elif any(start <= joined.judged_ms / 1000 < end for start, end in self._spans):
+            why = "by time"
+        elif joined.silent and not with_silence:
+            why = "that nobody judged"
+        else:
+            return event
+        self.left_out[why] += 1
+        return None
+
+    def _is_unwanted(self, subject: str | None) -> bool:
+        if subject is None or not self._subjects:
+            return False
+        # A list of settings is split at commas, and so is a subject that has one.
+        names = {subject} & self._subjects or {part.strip() for part in subject.split(",")}
+        if unwanted := names <= self._subjects:
+            self._subjects_seen |= names
+        return unwanted
+
+    def _place_of(self, stored: Stored) -> Cursor:
+        match stored.extra.get("ledger") or stored.extra.get("replayed"):
+            case {"log": self._identity, "cursor": cursor}:
+                return msgspec.convert(cursor, Cursor)
+        return Cursor()
+
+
+def _written(time_ms: int) -> str:
+    return datetime.fromtimestamp(time_ms / 1000).astimezone().isoformat(timespec="seconds")
