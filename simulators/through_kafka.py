@@ -25,6 +25,7 @@ from streaming_bls.cluster.simulation import drive, simulation_loop
 from streaming_bls.corpora import read_document
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.files import write_lines
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.loglinear import LogLinearLearner
 from streaming_bls.learners.reference import train_reference
@@ -40,7 +41,6 @@ from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.simulation.simulator import Producer
 from streaming_bls.spec import Spec
 from streaming_bls.translation.nbest import nbest_lines
-from streaming_bls.translation.text import write_lines
 
 TOLERANCE = 0.5
 CAPTIONS = 3_000

@@ -25,11 +25,11 @@ def command(
     """Write the best translations of each sentence of FILE as a Moses n-best list, for `rerank`."""
     from streaming_bls.corpora import read_document
     from streaming_bls.events.prediction import Request
+    from streaming_bls.files import write_lines
     from streaming_bls.learners.loglinear import LogLinearLearner
     from streaming_bls.policies.forest import ForestPolicy
     from streaming_bls.storage.model_file import read_model
     from streaming_bls.translation.nbest import nbest_lines
-    from streaming_bls.translation.text import write_lines
 
     learner = read_model(model).learner
     if not (isinstance(learner, LogLinearLearner) and isinstance(learner.policy, ForestPolicy)):

@@ -35,11 +35,13 @@ def export(
     target: Target, snapshot: str = "", *, out: Annotated[Path, about("The model file to write.")]
 ) -> None:
     """Save a snapshot as a model file; if none is named, the model as it is now."""
-    from streaming_bls.storage.model_file import write_atomically
+    from streaming_bls.files import open_atomically
 
     check_writable(out)
     with client_of(target) as client:
-        write_atomically(out, client.call("GET", f"/v1/admin/export?{urlencode({'id': snapshot})}"))
+        model = client.call("GET", f"/v1/admin/export?{urlencode({'id': snapshot})}")
+    with open_atomically(out) as file:
+        file.write(model)
     note(f"Wrote {out}")
 
 

@@ -1,17 +1,15 @@
 """Finding the file that a FILE names, and downloading a known one that is absent."""
 
 import difflib
-import gzip
 import hashlib
 import os
 import sys
 import tempfile
-import zipfile
 from pathlib import Path
 
 from streaming_bls.corpora.catalogue import DATASETS, digests, origin_of
-from streaming_bls.corpora.text import read_bytes
 from streaming_bls.errors import FileError
+from streaming_bls.files import open_atomically, read_bytes
 
 __all__ = ["DATASETS", "data_folder", "is_present", "locate", "locate_all"]
 
@@ -73,27 +71,21 @@ def _fetch(name: str) -> Path:
     url = f"{(os.environ.get('STREAMING_BLS_DATA_MIRROR') or _GITHUB).rstrip('/')}/{origin}"
     print(f"Downloading {name} to {data_folder()}", file=sys.stderr)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # The file gets its name only when it is whole and checked.
-        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            content = _download(url, name, Path(scratch, "download"))
-            if hashlib.sha256(content).hexdigest() != digests()[name]:
-                raise FileError(name, f"what {url} sent has the wrong SHA-256, and was not kept")
-            checked = Path(scratch, "checked")
-            checked.write_bytes(gzip.compress(content) if name.endswith(".gz") else content)
-            checked.replace(target)
-    except (OSError, KeyError, zipfile.BadZipFile) as error:
+        content = _download(url, name)
+    except (OSError, FileError) as error:
         cause = f"cannot download {url} ({error}); put a copy at {target}"
         raise FileError(name, cause) from error
+    if hashlib.sha256(content).hexdigest() != digests()[name]:
+        raise FileError(name, f"what {url} sent has the wrong SHA-256, and was not kept")
+    with open_atomically(target, gzipped=name.endswith(".gz")) as file:
+        file.write(content)
     return target
 
 
-def _download(url: str, name: str, scratch: Path) -> bytes:
+def _download(url: str, name: str) -> bytes:
     """The uncompressed content of the file `name`."""
     import pooch  # Slow to import, and seldom needed.
 
-    pooch.HTTPDownloader(timeout=_TIMEOUT_S)(url, str(scratch), None)
-    if not url.endswith(".zip"):
-        return read_bytes(scratch)
-    with zipfile.ZipFile(scratch) as archive:
-        return archive.read(name.removesuffix(".gz"))
+    with tempfile.NamedTemporaryFile() as scratch:
+        pooch.HTTPDownloader(timeout=_TIMEOUT_S)(url, scratch.name, None)
+        return read_bytes(Path(scratch.name), member=name.removesuffix(".gz"))

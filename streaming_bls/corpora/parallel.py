@@ -7,10 +7,10 @@ from pathlib import Path
 
 from streaming_bls.corpora.document import Document, Source, joined
 from streaming_bls.corpora.nbest import read_nbest
-from streaming_bls.corpora.text import read_lines
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
+from streaming_bls.files import read_lines
 
 _LINKS = re.compile(r"\s*\d+-\d+(?:\s+\d+-\d+)*\s*")
 

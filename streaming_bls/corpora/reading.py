@@ -14,11 +14,11 @@ from streaming_bls.corpora.json_lines import looks_like_json, read_json_lines
 from streaming_bls.corpora.parallel import read_candidates, read_parallel
 from streaming_bls.corpora.schemes import convert_to_iob2
 from streaming_bls.corpora.table import read_table
-from streaming_bls.corpora.text import read_lines
 from streaming_bls.corpora.vocabulary import Domain
 from streaming_bls.corpora.writing import as_columns, as_conllu
 from streaming_bls.errors import FileError
 from streaming_bls.events.example import Example
+from streaming_bls.files import read_lines
 from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_TRANSLATION_TOKENS
 from streaming_bls.spec import Spec
 

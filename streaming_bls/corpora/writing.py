@@ -1,6 +1,5 @@
 """Writing examples as a corpus that reads back the same."""
 
-import gzip
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from streaming_bls.corpora.document import joined, quoted
 from streaming_bls.corpora.grid import labels_or_relations
 from streaming_bls.errors import FileError
 from streaming_bls.events.example import Example
+from streaming_bls.files import open_atomically
 from streaming_bls.spec import Spec
 
 _FITS_A_ROW = re.compile(r"(?![\s\ufeff]|-DOCSTART-|\".+\"$)[^\t\n\r\0]+(?<!\s)")
@@ -28,10 +28,8 @@ def write_examples(path: str | Path, examples: Iterable[Example], spec: Spec) ->
         _require_plain_fields(path, examples)
         conllu = suffix == ".conllu" or (spec.task == "parse" and spec.columns == 1)
         text = (as_conllu if conllu else as_columns)(examples, spec)
-    try:
-        path.write_bytes(gzip.compress(text.encode()) if path.suffix == ".gz" else text.encode())
-    except OSError as error:
-        raise FileError(path, f"cannot be written: {error.strerror}") from error
+    with open_atomically(path, gzipped=path.suffix == ".gz") as file:
+        file.write(text.encode())
 
 
 def as_columns(examples: Sequence[Example], spec: Spec) -> str:

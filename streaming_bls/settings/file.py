@@ -1,22 +1,13 @@
 """Reading a TOML settings file, however an editor saved it."""
 
-import codecs
-import gzip
 import re
 import tomllib
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from streaming_bls.errors import FileError
+from streaming_bls.files import read_lines
 
-# UTF-32 goes first: its little-endian mark begins with that of UTF-16.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _HINTS = {
     r"[“”‘’„«»]": "write straight quotes, not typographic ones",
     r'"[^"]*\\': "put a path with backslashes in 'single quotes'",
@@ -55,28 +46,9 @@ def read_settings_file(path: Path) -> dict[str, Entry]:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        data = path.read_bytes()
-        text = _decode(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
-    except OSError as error:
-        raise FileError(path, f"cannot read the settings: {error.strerror or error}") from error
-    except (UnicodeDecodeError, EOFError, zlib.error) as error:
-        raise FileError(path, "not a text file; save the settings as UTF-8") from error
-    text = re.sub(r"\r+\n|\r", "\n", text).rstrip("\x1a")
+    text = "\n".join(read_lines(path))
     # Text pasted from a web page brings spaces that TOML refuses. Inside a string they stay.
     return _STRING_OR_ODD_SPACE.sub(lambda found: found[1] or " ", text)
-
-
-def _decode(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
-            return data.decode(encoding)
-    if 0 in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.decode("cp1252")
 
 
 def _syntax_error(path: Path, text: str, error: tomllib.TOMLDecodeError) -> FileError:

@@ -13,8 +13,8 @@ from typing import IO, Any, NamedTuple
 import fsspec
 
 from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.files import open_atomically
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.model_file import write_atomically
 
 _SNAPSHOT = re.compile(r"((\d{10,})-\d{12,})\.model")
 _RESTORED = "restored"
@@ -84,7 +84,8 @@ class SnapshotStore:
         source, path = io.BytesIO(data) if isinstance(data, bytes) else data, self._path(name)
         source.seek(0)
         if self._local:
-            write_atomically(Path(path), source)
+            with open_atomically(Path(path)) as file:
+                shutil.copyfileobj(source, file)
         else:
             with _reaching(self.describe(name)), self._files.open(path, "wb", _PIECE_BYTES) as file:
                 shutil.copyfileobj(source, file)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streaming_bls.corpora.datasets import locate_all
-from streaming_bls.corpora.text import read_lines
 from streaming_bls.errors import FileError
+from streaming_bls.files import read_lines
 
 _LINKS = re.compile(r"\s*(?:[0-9]{1,9}-[0-9]{1,9}(?:\s+|$))*")
 _LAYOUTS = (

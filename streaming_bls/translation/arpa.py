@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from streaming_bls.corpora.text import read_lines
 from streaming_bls.errors import FileError
+from streaming_bls.files import read_lines, write_lines
 from streaming_bls.translation.arrays import pack_words, unpack_words
 from streaming_bls.translation.kneser_ney import NEVER
 from streaming_bls.translation.language_model import MARKERS, NGrams
-from streaming_bls.translation.text import read_number, split_words, write_lines
+from streaming_bls.translation.text import read_number, split_words
 
 _COUNT = re.compile(r"ngram\s+([0-9]+)\s*=\s*([0-9]+)")
 _SECTION = re.compile(r"\\([0-9]+)-grams:")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from streaming_bls.corpora.datasets import locate
-from streaming_bls.corpora.text import read_lines
+from streaming_bls.files import read_lines
 from streaming_bls.settings.grammar import GrammarSettings
 from streaming_bls.translation.aligned import AlignedPair, words_of
 from streaming_bls.translation.arpa import write_arpa

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from streaming_bls.corpora.text import read_lines
 from streaming_bls.errors import FileError
+from streaming_bls.files import read_lines, write_lines
 from streaming_bls.translation.grammar import Rule
-from streaming_bls.translation.text import read_number, split_words, write_lines
+from streaming_bls.translation.text import read_number, split_words
 
 # [X,1], or [X] on the source side and [1] on the target side.
 _NONTERMINAL = re.compile(r"\[(?:(?P<name>[^\s,\[\]]+),)?(?P<index>[0-9])\]|\[X\]")

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from streaming_bls.corpora.datasets import locate
-from streaming_bls.corpora.text import read_lines
 from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.files import read_lines
 from streaming_bls.translation.arpa import read_arpa
 from streaming_bls.translation.arrays import Doubles
 from streaming_bls.translation.decoder import Decoder

@@ -9,8 +9,8 @@ import pytest
 from streaming_bls.corpora import read_examples
 from streaming_bls.corpora.catalogue import DATASETS, digests, origin_of
 from streaming_bls.corpora.datasets import is_present, locate
-from streaming_bls.corpora.text import read_bytes
 from streaming_bls.errors import FileError
+from streaming_bls.files import read_bytes
 from streaming_bls.spec import Spec
 
 CONTENT = b"Go VB\n"
@@ -58,7 +58,7 @@ def test_a_wrong_or_failed_download_leaves_nothing(publish, tmp_path):
         locate("ritter/pos")
     with pytest.raises(FileError, match=r"cannot download .*404.* put a copy at"):
         locate("ritter/chunk")
-    assert not list((tmp_path / "data/ritter").iterdir())
+    assert not list(tmp_path.glob("data/ritter/*"))
 
 
 @pytest.mark.parametrize(

@@ -2,12 +2,13 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import zipfile
 
 import pytest
 
-from streaming_bls.corpora.text import read_lines
 from streaming_bls.errors import FileError
+from streaming_bls.files import open_atomically, read_lines, write_lines
 
 LINES = ["Zoë PROPN", "été NOUN", "", "«déjà» X", "ação NOUN", "größer ADJ"]
 TEXT = "\n".join(LINES) + "\n"
@@ -54,9 +55,9 @@ def test_only_newlines_end_lines(saved):
 REFUSED = {
     "cyrillic": ("a X\nпривет X\n".encode("cp1251"), ":2: the encoding is not"),
     "japanese": ("a X\n東京 X\n".encode("shift-jis"), ":2: the encoding is not"),
-    "mac": ("a X\ncafé X\n".encode("mac-roman"), ":2: the encoding is not"),
-    "mixed": ("é X\nb X\n".encode() + "é X\n".encode("latin-1"), ":3: this line is not UTF-8"),
-    "cut utf-16": (TEXT.encode("utf-16")[:-1], ":6: this line is not UTF-16"),
+    "polish": ("a X\nŁódź X\nróżne X\nśląskie X".encode("cp1250"), ":2: the encoding is not"),
+    "mixed": ("é X\nb X\n".encode() + "é X\n".encode("latin-1"), ":3: the encoding is not"),
+    "cut utf-16": (TEXT.encode("utf-16")[:-1], ":6: the encoding is not"),
     "cut gzip": (gzip.compress(TEXT.encode())[:-9], "damaged or cut short"),
     "binary": (b"a long line of text\n\0\0\1", ":2: a NUL"),
     "two in a zip": (zipped(a="a", b="b"), "holds 2 files"),
@@ -70,3 +71,33 @@ def test_what_cannot_be_decoded_is_refused(saved, form):
     content, message = REFUSED[form]
     with pytest.raises(FileError, match=message):
         read_lines(saved(content))
+
+
+def test_short_utf8_is_never_taken_for_windows_1252(saved):
+    assert read_lines(saved("borrow\tO\n€\tO\n160m\tO\n")) == ["borrow\tO", "€\tO", "160m\tO"]
+
+
+def test_an_accent_far_down_a_file_decides_its_encoding(saved):
+    text = "word X\n" * 50_000 + "café X"
+    for encoding in ("utf-8", "latin-1"):
+        assert read_lines(saved(text.encode(encoding)))[-1] == "café X"
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(saved):
+    path = saved("old\n")
+    with pytest.raises(KeyError), open_atomically(path) as file:
+        file.write(b"new")
+        raise KeyError
+    assert read_lines(path) == ["old"]
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_link_is_written_through_and_a_pipe_is_not_replaced(saved, tmp_path):
+    (link := tmp_path / "link.gz").symlink_to(target := saved("old\n"))
+    assert write_lines(link, ["é", "b"]) == 2
+    assert gzip.decompress(target.read_bytes()) == "é\nb\n".encode()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    write_lines(pipe, ["a"])
+    assert os.read(reader, 9) == b"a\n"
+    os.close(reader)
