@@ -2,10 +2,11 @@
 
 FROM python:3.12-slim AS build
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY streaming_bls streaming_bls
 # KubeRay expects the dashboard agent that comes with ray[default].
-RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir ".[s3]" "ray[default]"
+RUN python -m venv /opt/venv \
+    && /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[s3]" "ray[default]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/venv /opt/venv

@@ -23,6 +23,10 @@ class FileError(StreamingBlsError):
         return f"{place}: {self.cause}"
 
 
+class NewerFormatError(FileError):
+    """A later release wrote the file. It is not damaged, so nothing may take its place."""
+
+
 class EventError(StreamingBlsError):
     """A request or a feedback event is refused. `code` is stable; the message is for people."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 REQUIRE_ALL = os.environ.get("STREAMING_BLS_REQUIRE_ALL") == "1"
-_START_RAY = ("chaos", "cluster", "deploy")
+_START_RAY = ("chaos", "cluster", "compatibility", "deploy")
 _DATA = os.environ.get("STREAMING_BLS_DATA") or Path(__file__).parents[2] / "shared" / "data"
 
 

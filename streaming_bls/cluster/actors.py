@@ -12,9 +12,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import psutil
 import ray
-from ray.experimental import internal_kv
 
 from streaming_bls.cluster.peers import RayPeers
+from streaming_bls.cluster.ray_internals import count_start
 from streaming_bls.events.replies import ActorStatus, Role
 from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
@@ -45,7 +45,7 @@ class _Actor:
         logging.basicConfig(format="%(levelname)s %(message)s")
         logging.getLogger("streaming_bls").setLevel(logging.INFO)
         self._plan, self._part = plan, self._build(plan)
-        self._restarts = _count_start()
+        self._restarts = count_start()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=self.role, daemon=True)
         self._thread.start()
@@ -123,11 +123,3 @@ def _give_back_large_blocks() -> None:
     """glibc would keep freed deltas and snapshots in each thread's heap: 150 MB on a tagger."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES)
-
-
-def _count_start() -> int:
-    """How many times this actor has started before. Ray's own store outlives its process."""
-    key = f"streaming-bls/starts/{ray.get_runtime_context().get_actor_id()}"
-    starts = int(internal_kv._internal_kv_get(key) or 0)
-    internal_kv._internal_kv_put(key, str(starts + 1))
-    return starts

@@ -14,9 +14,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
@@ -80,12 +78,13 @@ def _start_embedded(stack: ExitStack) -> None:
     directory = stack.enter_context(scratch)
     # The actors keep the user's home, where credentials and compiled kernels are.
     actor_environment = {"HOME": str(Path.home()), "OPENBLAS_NUM_THREADS": "1"}
-    with _environment(private_environment(Path(directory))), _own_process_groups():
+    with _environment(private_environment(Path(directory))), ExitStack() as starting:
         import ray
-        from ray._private import ray_constants
 
-        # The program may have imported Ray before the variable that sets this was in place.
-        ray_constants.ENABLE_RAY_CLUSTER = False
+        from streaming_bls.cluster.ray_internals import own_process_groups, stay_on_loopback
+
+        stay_on_loopback()
+        starting.enter_context(own_process_groups())
         others = set(psutil.Process().children(recursive=True))
         stack.callback(ray.shutdown)
         try:
@@ -141,19 +140,6 @@ def _environment(changes: Mapping[str, str]) -> Iterator[None]:
                 os.environ.pop(name, None)
             else:
                 os.environ[name] = value
-
-
-@contextmanager
-def _own_process_groups() -> Iterator[None]:
-    """`kill %1` and `timeout` signal the driver's whole group, but it needs Ray to drain."""
-    from ray._private import services
-
-    start: Any = services.ConsolePopen
-    vars(services)["ConsolePopen"] = partial(start, process_group=0)
-    try:
-        yield
-    finally:
-        vars(services)["ConsolePopen"] = start
 
 
 @contextmanager

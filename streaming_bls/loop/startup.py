@@ -1,6 +1,5 @@
 """Making a loop's log and first snapshot, or checking that the ones found belong together."""
 
-import hashlib
 import time
 from contextlib import closing
 from pathlib import Path
@@ -17,7 +16,12 @@ from streaming_bls.loop.log.records import Batch, Claim, decode_record
 from streaming_bls.loop.state.loop_state import LoopState, Snapshot, load_newest
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.model_file import encode_model, read_model
+from streaming_bls.storage.model_file import (
+    decode_model,
+    encode_model,
+    fingerprint,
+    read_model_bytes,
+)
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 
 _SILENCE_S = 2.5 * HEARTBEAT_S  # After this long without a record, a loop is taken for dead.
@@ -39,12 +43,12 @@ def prepare_loop(
     changes: LearningSettings = LearningSettings(),  # noqa: B008
 ) -> Prepared:
     """Call this once, before the ingestor and the parameter server start."""
-    given = read_model(model).learner if isinstance(model, Path) else model
+    given, origin = (None, "") if model is None else _with_fingerprint(model)
     store = SnapshotStore(settings, state)
     snapshot = load_newest(store)
     if snapshot is None and given is None:
         raise SettingsError(f"{store.location} has no snapshot to resume from, so give a --model")
-    if snapshot and given and _fingerprint(given) != snapshot.loop_state.origin:
+    if snapshot and given and origin != snapshot.loop_state.origin:
         raise SettingsError(
             f"the loop in {state} began with another model. Leave --model out to resume it; to "
             "switch, run `streaming-bls snapshots import MODEL` once it is up"
@@ -57,7 +61,7 @@ def prepare_loop(
         log.create()
         _refuse_if_live(log, settings.name)
         if snapshot is None:
-            loop_state = LoopState(log=log.identity(), origin=_fingerprint(base))
+            loop_state = LoopState(log=log.identity(), origin=origin)
             _check_replayable(log, loop_state, store, settings.name)
             first = encode_model(learner.spec, learner.state.views(), loop_state.as_extra())
             store.write(FIRST_SNAPSHOT, first)
@@ -68,8 +72,11 @@ def prepare_loop(
     return Prepared(learner, snapshot.info.name)
 
 
-def _fingerprint(learner: Learner) -> str:
-    return hashlib.sha256(encode_model(learner.spec, learner.state.views())).hexdigest()
+def _with_fingerprint(model: Path | Learner) -> tuple[Learner, str]:
+    if isinstance(model, Path):
+        data = read_model_bytes(model)
+        return decode_model(data, model).learner, fingerprint(data, model)
+    return model, fingerprint(encode_model(model.spec, model.state.views()), "the model")
 
 
 def _refuse_if_live(log: EventLog, name: str) -> None:

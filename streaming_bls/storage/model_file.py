@@ -3,6 +3,7 @@
 A snapshot is a model whose `extra` holds the loop's journal position and counts.
 """
 
+import hashlib
 import io
 import os
 import shutil
@@ -16,14 +17,14 @@ from typing import IO, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.errors import FileError, NewerFormatError, SettingsError
 from streaming_bls.learners import build_learner, complete_spec, learner_class
 from streaming_bls.learners.base import Learner
 from streaming_bls.spec import Spec
 from streaming_bls.storage.container import encode_index, read_metadata, view_tensors
 from streaming_bls.weights.state import Rows, State, Tensors, Views, all_finite, constants_in
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has the same layout, with fewer settings and tensors.
 _HEADER_KEY = "streaming-bls"
 
 
@@ -49,10 +50,26 @@ def dump_model(file: IO[bytes], spec: Spec, tensors: Views, extra: dict[str, Any
     """Write a model into an empty file, a piece at a time. False if a weight is not finite."""
     header = _Header(
         FORMAT_VERSION,
-        checksum=2**32 - 1,  # The longest, which leaves room for the real one.
         spec=msgspec.Raw(msgspec.json.encode(spec)),
         extra=msgspec.Raw(msgspec.json.encode(extra or {})),
     )
+    return _dump(file, header, tensors)
+
+
+def fingerprint(data: bytes, name: str | Path) -> str:
+    """A digest of a file's model, leaving out its `extra`.
+
+    It is taken of the spec and tensors as they are stored, so it stays the same when a later
+    release loads them with more settings or tensors. Loops store it.
+    """
+    header = _read_header(data, name)
+    header.extra = msgspec.Raw(b"{}")
+    _dump(file := io.BytesIO(), header, view_tensors(data))
+    return hashlib.sha256(file.getbuffer()).hexdigest()
+
+
+def _dump(file: IO[bytes], header: _Header, tensors: Views) -> bool:
+    header.checksum = 2**32 - 1  # The longest, which leaves room for the real one.
 
     def index(size: int = 0) -> bytes:
         return encode_index(tensors, {_HEADER_KEY: msgspec.json.encode(header).decode()}, size)
@@ -79,11 +96,14 @@ def decode_policy(data: bytes, name: str | Path) -> tuple[Spec, Tensors]:
 
 
 def read_model(path: str | Path) -> Stored:
+    return decode_model(read_model_bytes(path), path)
+
+
+def read_model_bytes(path: str | Path) -> bytes:
     try:
-        data = Path(path).read_bytes()
+        return Path(path).read_bytes()
     except OSError as error:
         raise FileError(path, f"cannot read the model: {error.strerror}") from error
-    return decode_model(data, path)
 
 
 def write_model(path: str | Path, learner: Learner, extra: dict[str, Any] | None = None) -> None:
@@ -121,9 +141,20 @@ def _verified(data: bytes, name: str | Path) -> Iterator[tuple[Spec, Tensors, di
         if not finite:
             raise ValueError("it holds weights that are not finite")
         extra = msgspec.json.decode(header.extra, type=dict[str, Any])
-        yield msgspec.json.decode(header.spec, type=Spec), tensors, extra
+        yield _read_spec(header, name), tensors, extra
     except (SettingsError, ValueError, KeyError, MemoryError) as error:
         raise FileError(name, f"the model is damaged or incomplete: {error}") from error
+
+
+def _read_spec(header: _Header, name: str | Path) -> Spec:
+    """The checksum has matched, so a spec that does not fit was written that way."""
+    try:
+        return msgspec.json.decode(header.spec, type=Spec)
+    except msgspec.ValidationError as error:
+        raise NewerFormatError(
+            name,
+            f"this release does not know the model's settings ({error}); upgrade streaming-bls",
+        ) from error
 
 
 def _read_header(data: bytes, name: str | Path) -> _Header:
@@ -131,10 +162,10 @@ def _read_header(data: bytes, name: str | Path) -> _Header:
         header = msgspec.json.decode(read_metadata(data)[_HEADER_KEY], type=_Header)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise FileError(name, "not a streaming-bls model, or a truncated one") from error
-    if header.version != FORMAT_VERSION:
-        raise FileError(
+    if header.version > FORMAT_VERSION:
+        raise NewerFormatError(
             name,
-            f"the model has format version {header.version} and this release reads version "
+            f"the model has format version {header.version} and this release reads up to "
             f"{FORMAT_VERSION}; upgrade streaming-bls",
         )
     return header

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.errors import FileError, NewerFormatError, SettingsError
 from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.loop.state.loop_state import LoopState, load_newest
@@ -73,7 +73,11 @@ def test_a_snapshot_with_a_good_checksum_and_bad_contents_is_refused_or_works(st
         target[key] = data.draw(json_values)
     store.write(NEWER, encode_model(spec, tensors, {"ledger": loop_state}))
 
-    loaded = load_newest(store).learner
+    try:
+        loaded = load_newest(store).learner
+    except NewerFormatError:  # Only a later release writes a spec that this one cannot read.
+        assert target is spec or target is spec["settings"]
+        return
     if loaded.spec.task == "tag" and loaded.spec.columns == 0:
         decision = Decision("id", 0, STREAM[0].input, Output())
         loaded.decide([decision], None)

@@ -46,10 +46,10 @@ def weights(learner):
 
 
 class Plane:
-    def __init__(self, settings, state):
+    def __init__(self, settings, state, first_model=None):
         self.settings, self.state = settings, state
         self.model = reference()
-        prepare_loop(settings, state, self.model)
+        prepare_loop(settings, state, first_model or self.model)
         self.log, self.control = open_log(settings, state), Control(settings, state)
         self.ingestor = self.parameter_server = None
         self._served = 0

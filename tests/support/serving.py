@@ -158,8 +158,8 @@ class LocalLoop:
         return Report(ActorStatus(role, role, os.getpid(), "", "", 0, 0, 0, version), status)
 
 
-def command_line(*arguments):
-    return [sys.executable, "-m", "streaming_bls", *map(str, arguments)]
+def command_line(*arguments, python=(sys.executable,)):
+    return [*python, "-m", "streaming_bls", *map(str, arguments)]
 
 
 def run(*arguments, env=None):
@@ -171,11 +171,13 @@ def run(*arguments, env=None):
 class Serve:
     """`streaming-bls serve` on a free port. Leaving the block ends all that it started."""
 
-    def __init__(self, folder, *arguments, env=None):
+    def __init__(self, folder, *arguments, env=None, python=(sys.executable,)):
         self._stderr = folder / f"serve-{time.monotonic_ns()}.log"
         with self._stderr.open("w") as stderr:
-            command = command_line("serve", "--port", 0, *arguments)
-            self.process = psutil.Popen(command, stderr=stderr, env=env, process_group=0)
+            command = command_line("serve", "--port", 0, *arguments, python=python)
+            self.process = psutil.Popen(
+                command, stderr=stderr, env=env, cwd=folder, process_group=0
+            )
 
     def __enter__(self):
         try:

@@ -4,16 +4,15 @@ import logging
 import ssl
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from kafka.errors import KafkaError
-from kafka.net.compat import KafkaNetClient
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.loop.log.event_log import TIMEOUT_S, LogUnavailableError
+from streaming_bls.loop.log.kafka_internals import Client, start_client
 from streaming_bls.settings.log import LogSettings
 
-Client = TypeVar("Client")
 TIMEOUT_MS = int(TIMEOUT_S * 1000)
 
 
@@ -22,20 +21,11 @@ class Connector:
         self._address, self._config = settings.kafka, _client_config(settings)
 
     def connect(self, kind: Callable[..., Client], **config: Any) -> Client:
-        networks: list[KafkaNetClient] = []
-
-        def remembered(**options: Any) -> KafkaNetClient:
-            networks.append(KafkaNetClient(**options))
-            return networks[-1]
-
         refusal, source = _LastRefusal(), logging.getLogger("kafka.net.manager")
         source.addHandler(refusal)
         try:
-            return kind(kafka_client=remembered, **self._config, **config)
+            return start_client(kind, **self._config, **config)
         except (KafkaError, OSError, ValueError) as error:
-            # A client that fails to start leaves its thread and sockets behind.
-            for network in networks:
-                network.close()
             secured = "security_protocol" in self._config
             hint = "; check the address, and the TLS and SASL settings" if secured else ""
             raise LogUnavailableError(

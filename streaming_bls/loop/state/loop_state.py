@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from streaming_bls.errors import FileError
+from streaming_bls.errors import FileError, NewerFormatError
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.journal import Cursor, Entry
 from streaming_bls.loop.log.records import Counts, Pause, Resume
@@ -81,6 +81,8 @@ def load_newest(store: SnapshotStore) -> Snapshot | None:
         try:
             learner, extra = decode_model(data, store.describe(info.name))
             return Snapshot(info, learner, msgspec.convert(extra["ledger"], LoopState), passed_over)
+        except NewerFormatError:
+            raise
         except (FileError, KeyError, msgspec.ValidationError) as error:
             logger.error(
                 "snapshot %s is damaged, so falling back to the one before (%s)", info.name, error
