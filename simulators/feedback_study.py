@@ -56,6 +56,19 @@ def main_table(seeds: Sequence[int]) -> Table:
     return _rows(columns)
 
 
+def deployed(seeds: Sequence[int]) -> Table:
+    """The README's table: one seed, with as many sentences in flight as the Ray engine has."""
+    columns: dict[str, dict[str, float | None]] = {}
+    for scenario in ("pos", "np-weak", "ner", "parse"):
+        reports = {
+            row: run(scenario, seed=seeds[0], in_flight=256, **MAIN[row])
+            for row in ("Loss only", "Marks", "Corrections")
+        }
+        scores = {row: report.score for row, report in reports.items()}
+        columns[scenario] = {"Frozen reference": reports["Marks"].reference_score, **scores}
+    return _rows(columns)
+
+
 def users(seeds: Sequence[int]) -> Table:
     """One seed. In shadow mode the user sees only the frozen reference's outputs."""
     columns: dict[str, dict[str, float]] = {}
@@ -131,6 +144,7 @@ def _rows(columns: Mapping[str, Mapping[str, Any]]) -> Table:
 
 
 STUDIES: dict[str, Callable[[Sequence[int]], Table]] = {
+    "deployed": deployed,
     "main": main_table,
     "users": users,
     "vw": vowpal_wabbit,

@@ -1,4 +1,4 @@
-"""What a model is, apart from its weights."""
+"""`Spec`: a model's task, labels and settings, which is all of it but the weights."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""From settings and files to a reference policy."""
+"""Training a reference policy from settings and files."""
 
 from collections.abc import Iterable, Sequence
 from typing import get_args

@@ -1,4 +1,4 @@
-"""`streaming-bls data`."""
+"""The command `data`, which lists and fetches the public data sets."""
 
 from streaming_bls.cli.output import AsJson, note, print_json, print_rows
 

@@ -1,4 +1,4 @@
-"""`streaming-bls demo`."""
+"""The command `demo`, which runs a whole loop on a generated corpus."""
 
 import signal
 import threading

@@ -1,4 +1,4 @@
-"""`streaming-bls estimate`."""
+"""The command `estimate`, which judges a model from a loop's log."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal

@@ -1,4 +1,4 @@
-"""`streaming-bls evaluate`."""
+"""The command `evaluate`, which scores a model on a labelled file."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`streaming-bls export`."""
+"""The command `export`, which writes what users confirmed as a corpus."""
 
 from pathlib import Path
 from typing import Annotated

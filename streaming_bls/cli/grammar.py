@@ -1,4 +1,4 @@
-"""`streaming-bls grammar`."""
+"""The command `grammar`, which builds a translation grammar and a language model."""
 
 from pathlib import Path
 from typing import Annotated

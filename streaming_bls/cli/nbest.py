@@ -1,4 +1,4 @@
-"""`streaming-bls nbest`."""
+"""The command `nbest`, which writes a translation model's n-best lists."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Results go to stdout, and all else to stderr."""
+"""Printing for the commands: results go to stdout, and all else to stderr."""
 
 import os
 import sys

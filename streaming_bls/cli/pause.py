@@ -1,4 +1,4 @@
-"""`streaming-bls pause`."""
+"""The command `pause`, which stops a loop's learning."""
 
 from streaming_bls.cli.loop_connection import change
 from streaming_bls.settings.target import Target

@@ -1,4 +1,4 @@
-"""`streaming-bls predict`."""
+"""The command `predict`, which labels a file with a model."""
 
 from typing import Annotated
 

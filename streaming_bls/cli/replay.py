@@ -1,4 +1,4 @@
-"""`streaming-bls replay`."""
+"""The command `replay`, which builds a model from a loop's log."""
 
 from dataclasses import asdict
 from pathlib import Path

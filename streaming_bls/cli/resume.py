@@ -1,4 +1,4 @@
-"""`streaming-bls resume`."""
+"""The command `resume`, which lets a paused loop learn again."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""`streaming-bls scale`."""
+"""The command `scale`, which sets a detached loop's number of prediction servers."""
 
 from streaming_bls.cli.output import note
 from streaming_bls.errors import SettingsError

@@ -1,4 +1,4 @@
-"""`streaming-bls serve`."""
+"""The command `serve`, which starts a loop."""
 
 import signal
 import time

@@ -1,4 +1,4 @@
-"""`streaming-bls simulate`."""
+"""The command `simulate`, which streams a corpus past a simulated user."""
 
 import sys
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""`streaming-bls status`."""
+"""The command `status`, which shows a running loop's counts, actors and alarms."""
 
 from streaming_bls.cli.loop_connection import client_of
 from streaming_bls.cli.output import AsJson, print_json, print_rows

@@ -1,4 +1,4 @@
-"""`streaming-bls stop`."""
+"""The command `stop`, which ends a detached loop."""
 
 from streaming_bls.cli.output import note
 from streaming_bls.settings.target import NamedLoop

@@ -1,4 +1,4 @@
-"""`streaming-bls train`."""
+"""The command `train`, which makes a reference model."""
 
 from itertools import chain
 from pathlib import Path

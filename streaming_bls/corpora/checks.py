@@ -1,4 +1,4 @@
-"""What must hold of sentences in any format before a learner sees them."""
+"""Checks that sentences from any format must pass before a learner sees them."""
 
 import re
 import unicodedata

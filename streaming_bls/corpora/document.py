@@ -1,4 +1,4 @@
-"""What every format's reader takes and gives."""
+"""The input and output types of the format readers."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass

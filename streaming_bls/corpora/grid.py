@@ -1,4 +1,4 @@
-"""What the formats with one token a row have in common."""
+"""Shared code of the formats that have one token a row."""
 
 import sys
 from collections.abc import Iterable

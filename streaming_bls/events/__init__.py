@@ -1,1 +1,1 @@
-"""What passes between an application, the loop and a learner."""
+"""The messages that pass between an application, the loop and a learner."""

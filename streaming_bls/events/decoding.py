@@ -1,4 +1,4 @@
-"""From bytes that anyone may have sent to a checked request or feedback event."""
+"""Decoding and checking of requests and feedback events, from untrusted bytes."""
 
 from codecs import BOM_UTF8
 from typing import Any, TypeVar

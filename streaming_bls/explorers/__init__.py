@@ -1,1 +1,1 @@
-"""How a search learner picks the action at the step where it deviates."""
+"""Explorers: the rules that pick the action at the step where a search learner deviates."""

@@ -1,1 +1,1 @@
-"""From text to hashed features."""
+"""Feature extraction: tokenising text and hashing its features."""

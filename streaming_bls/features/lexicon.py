@@ -1,4 +1,4 @@
-"""What users last said about each word, as attributes of its tokens.
+"""The lexicon: a table of what users last said about each word, read as features.
 
 Weights need several examples of a word. With these attributes the policy learns once how far to
 trust the last confirmed label, and what to try after a crossed-out one, and then needs a single

@@ -1,4 +1,4 @@
-"""What every learner offers to the model, the loop and the simulator."""
+"""`Learner`, the interface that the model, the loop and the simulator use."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

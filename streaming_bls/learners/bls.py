@@ -47,6 +47,17 @@ class Estimator(NamedTuple):
 
 
 class Bls(CostSensitiveLearner):
+    """Learns from marks, at one step of each sentence.
+
+    >>> from streaming_bls import Model
+    >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="bls")
+    >>> for _ in range(30):
+    ...     shown = model.predict(["bark"])
+    ...     model.learn(shown, wrong=[0] if shown.labels == ["NOUN"] else [])
+    >>> model.predict(["bark"], learn=False).labels
+    ['VERB']
+    """
+
     explorers = ("boltzmann", "epsilon", "greedy", "thompson", "oracle")
     feedback_kinds = ("marks", "corrections")
     family = "bls"

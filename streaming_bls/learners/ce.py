@@ -24,6 +24,17 @@ class CrossEntropyObjective(NamedTuple):
 
 
 class CrossEntropy(LogLinearLearner):
+    """Learns to repeat the sampled outputs that had a low loss.
+
+    >>> from streaming_bls import Model
+    >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="ce")
+    >>> for _ in range(30):
+    ...     shown = model.predict(["bark"])
+    ...     model.learn(shown, loss=float(shown.labels != ["VERB"]))
+    >>> model.predict(["bark"], learn=False).labels
+    ['VERB']
+    """
+
     plain_rate = 1e-5
     adagrad_rate = 0.02
 

@@ -14,6 +14,15 @@ from streaming_bls.tasks.evidence import at_face_value
 
 
 class Dagger(SearchLearner):
+    """Learns from the right answers (Ross et al. 2011).
+
+    >>> from streaming_bls import Model
+    >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="dagger")
+    >>> model.learn(model.predict(["bark"]), corrections={0: "VERB"})
+    >>> model.predict(["bark"], learn=False).labels
+    ['VERB']
+    """
+
     feedback_kinds = ("corrections",)
     family = "softmax"
 

@@ -1,4 +1,4 @@
-"""What `bls`, `lols` and `pg` share: each learns at the one step where it deviated."""
+"""The base class of `bls`, `lols` and `pg`, which learn at the one step where they deviated."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -16,6 +16,17 @@ class ExpectedLossObjective(NamedTuple):
 
 
 class ExpectedLoss(LogLinearLearner):
+    """Learns from the loss of a sampled output.
+
+    >>> from streaming_bls import Model
+    >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="el")
+    >>> for _ in range(30):
+    ...     shown = model.predict(["bark"])
+    ...     model.learn(shown, loss=float(shown.labels != ["VERB"]))
+    >>> model.predict(["bark"], learn=False).labels
+    ['VERB']
+    """
+
     plain_rate = 2e-3
     adagrad_rate = 0.05
 

@@ -1,4 +1,4 @@
-"""What `el`, `pr` and `ce` share: they sample whole outputs from a log-linear model."""
+"""The base class of `el`, `pr` and `ce`, which sample whole outputs from a log-linear model."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence

@@ -18,6 +18,17 @@ from streaming_bls.weights.rows import Row, fill
 
 
 class Lols(CostSensitiveLearner):
+    """Learns from a loss, at one step of each sentence.
+
+    >>> from streaming_bls import Model
+    >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="lols")
+    >>> for _ in range(30):
+    ...     shown = model.predict(["bark"])
+    ...     model.learn(shown, loss=float(shown.labels != ["VERB"]))
+    >>> model.predict(["bark"], learn=False).labels
+    ['VERB']
+    """
+
     explorers = ("epsilon", "boltzmann", "thompson")
     feedback_kinds = ("marks", "loss", "corrections")
     family = "lols"

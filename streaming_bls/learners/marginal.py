@@ -58,6 +58,15 @@ _HISTORY = 2  # The labels that a state remembers.
 
 
 class Marginal(SearchLearner):
+    """Learns from marks, corrections or a loss, and shows only its best output.
+
+    >>> from streaming_bls import Model
+    >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="marginal")
+    >>> model.learn(model.predict(["bark"]), wrong=[0])
+    >>> model.predict(["bark"], learn=False).labels
+    ['VERB']
+    """
+
     feedback_kinds = ("marks", "loss", "corrections")
     family = "softmax"
     breadth = _BEAM

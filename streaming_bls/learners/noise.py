@@ -1,4 +1,4 @@
-"""How often users mark a token the wrong way round, estimated from the stream.
+"""An estimate, from the stream, of how often users mark a token the wrong way round.
 
 The policy is almost never wrong where it is nearly certain, so the share of those tokens that
 users cross out, less an allowance for its own errors, is the rate at which marks are flipped.

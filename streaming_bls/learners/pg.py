@@ -18,6 +18,17 @@ from streaming_bls.weights.rows import softmax
 
 
 class PolicyGradient(DeviatingLearner):
+    """Learns from marks, by a gradient step on the action that it tried.
+
+    >>> from streaming_bls import Model
+    >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="pg")
+    >>> for _ in range(30):
+    ...     shown = model.predict(["bark"])
+    ...     model.learn(shown, wrong=[0] if shown.labels == ["NOUN"] else [])
+    >>> model.predict(["bark"], learn=False).labels
+    ['VERB']
+    """
+
     explorers = ("epsilon", "boltzmann")
     feedback_kinds = ("marks", "corrections")
     family = "pg"

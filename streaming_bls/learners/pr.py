@@ -33,6 +33,18 @@ class PairwiseObjective(NamedTuple):
 
 
 class PairwiseRanking(LogLinearLearner):
+    """Learns from a comparison of two sampled outputs.
+
+    >>> from streaming_bls import Model
+    >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="pr")
+    >>> for _ in range(30):
+    ...     shown = model.predict(["bark"])
+    ...     losses = {each.id: float(each.labels != ["VERB"]) for each in shown.pair}
+    ...     model.learn(shown, losses=losses)
+    >>> model.predict(["bark"], learn=False).labels
+    ['VERB']
+    """
+
     feedback_kinds = ("pairs",)
     plain_rate = 3e-3
     adagrad_rate = 0.1

@@ -1,4 +1,4 @@
-"""From one loss for a whole output to evidence about each of its tokens.
+"""Soft marks: evidence about each token, inferred from one loss for a whole output.
 
 The policy's confidences give a distribution over the number of wrong tokens (a Poisson binomial).
 The loss says how likely each number is. Together they give, for each token, the ratio of the

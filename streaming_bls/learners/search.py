@@ -1,4 +1,4 @@
-"""What the search learners share: a policy over transitions, how it explores, and confidence."""
+"""The base class of the search learners: a policy over transitions, exploration and confidence."""
 
 import math
 from abc import abstractmethod

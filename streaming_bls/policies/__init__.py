@@ -1,1 +1,1 @@
-"""How weights score outputs."""
+"""Policies: the ways in which weights score outputs."""

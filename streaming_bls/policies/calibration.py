@@ -1,4 +1,4 @@
-"""Confidence that means what it says: Platt scaling of a policy's belief, learned online."""
+"""Calibration of confidence: Platt scaling of a policy's belief, learned online."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""What ties a task's inputs and outputs to its log-linear structure."""
+"""`LogLinearPolicy`, which ties a task's inputs and outputs to a log-linear structure."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""How good an output is: accuracy, span F1, attachment scores and BLEU."""
+"""Scores of outputs: accuracy, span F1, attachment scores and BLEU."""
 
 from streaming_bls.scores.metrics import Counts, Metric, Tally, metric_for
 

@@ -1,4 +1,4 @@
-"""Whether a difference between two systems' scores on the same sentences could be chance.
+"""A significance test for the difference between two systems' scores on the same sentences.
 
 `counts` are one row of `Metric.count` for each sentence.
 """

@@ -1,4 +1,4 @@
-"""Where a setting's value comes from: a flag, else a variable, else a file, else its default."""
+"""Resolving a setting: from a flag, else a variable, else a file, else its default."""
 
 import difflib
 import re

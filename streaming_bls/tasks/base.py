@@ -1,4 +1,4 @@
-"""What the loop needs from a task: reading requests, writing answers and judging feedback."""
+"""`Task`, the interface for reading requests, writing answers and checking feedback."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar

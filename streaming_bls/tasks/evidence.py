@@ -1,4 +1,4 @@
-"""What feedback says about each token of a batch, as arrays for the kernels.
+"""Marks and evidence: what feedback says about each token of a batch, as arrays for the kernels.
 
 A token's *value* is its label's index or, in a tree, its 1-based head.
 """

@@ -1,4 +1,4 @@
-"""From a request to a sentence: validation and tokenising."""
+"""Validating and tokenising the sentence of a request."""
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input

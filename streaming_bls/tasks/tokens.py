@@ -1,4 +1,4 @@
-"""What the tasks that give each token a value have in common."""
+"""The base class of the tasks that give each token a label or a head."""
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""From a sentence to its forest, and from a derivation back to words."""
+"""The decoder, which builds a sentence's forest and turns a derivation into words."""
 
 from collections.abc import Sequence
 from unicodedata import normalize

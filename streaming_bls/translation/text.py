@@ -1,4 +1,4 @@
-"""What the text formats of grammars, language models and weights have in common."""
+"""Shared code of the text formats of grammars, language models and weights."""
 
 from streaming_bls.translation.arrays import LARGEST_NUMBER
 

@@ -1,4 +1,4 @@
-"""All that a learner knows, as named arrays: the one thing that is saved and published."""
+"""`State`: all that a learner knows, as named arrays that are saved and published."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
