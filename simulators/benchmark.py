@@ -19,7 +19,6 @@ from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.example import Example
-from streaming_bls.features.words import describe_words
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.search import SearchLearner
@@ -65,7 +64,7 @@ def learn_seconds(learner: Learner, batches: Batches) -> tuple[float, float]:
 
 def rows_read(learner: SearchLearner, stream: Sequence[Example]) -> NDArray[np.uint32]:
     """The weight rows of every state that predicting the stream passes through."""
-    search = learner.search(describe_words([example.input for example in stream]))
+    search = learner.search([example.input for example in stream])
     actions = best_derivations(search, learner.policy.values, 1.0).actions
     rows = np.empty((len(actions), len(search.rows)), np.uint32)
     _collect_rows(search, actions, rows)

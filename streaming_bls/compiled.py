@@ -24,7 +24,7 @@ Interface = TypeVar("Interface", bound=type)
 _ROOT = Path(__file__).parent
 _IMPORT = re.compile(rb"^from streaming_bls\.([\w.]+) import", re.MULTILINE)
 # These hold no kernels and no constants that kernels read.
-_PLAIN_MODULES = ("errors", "events", "limits", "settings", "spec", "corpora")
+_PLAIN_MODULES = ("errors", "events", "limits", "settings", "spec", "corpora", "encoders")
 # Sums may be reordered so that they vectorise; infinities and NaNs keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -86,10 +86,13 @@ def _compile_method(name: str, declared: Callable[..., Any], options: dict[str, 
         return getattr(owner.instance_class, name, declared)
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streaming-bls"
+
+
 @cache
 def _cache_root() -> Path:
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(numba.config.CACHE_DIR or user_cache / "streaming-bls" / "kernels")
+    root = Path(numba.config.CACHE_DIR or user_cache() / "kernels")
     try:
         root.mkdir(parents=True, exist_ok=True)
     except OSError:

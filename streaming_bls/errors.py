@@ -27,6 +27,10 @@ class NewerFormatError(FileError):
     """A later release wrote the file. It is not damaged, so nothing may take its place."""
 
 
+class EncoderFileError(FileError):
+    """A snapshot's encoder is missing or damaged. The snapshot itself is whole."""
+
+
 class EventError(StreamingBlsError):
     """A request or a feedback event is refused. `code` is stable; the message is for people."""
 

@@ -7,6 +7,18 @@ from msgspec import Struct
 from streaming_bls.settings.learning import LearningSettings, TaskName
 
 
+class EncoderSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Which encoder a model holds, and where it came from."""
+
+    source: str  # A name on the hub, or that of a folder.
+    revision: str | None
+    licence: str | None
+    layers: int  # Vectors come from this layer.
+    dimensions: int
+    window: int  # The most pieces that it takes at once.
+    digest: str  # Of its graph and tokenizer.
+
+
 class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Stored with every model, and sent with every policy."""
 
@@ -19,6 +31,9 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     keep_types: tuple[str, ...] | None = None  # Other span types in a file are read as outside.
     feature_version: int = 1
     tokeniser_version: int = 1
+    encoder: EncoderSpec | None = None
+    base: Literal["request", "classifier"] | None = None  # A classifier is also the encoder.
+    classifier_labels: tuple[str, ...] = ()  # What each of its logits stands for, once renamed.
 
     def __post_init__(self) -> None:
         if (self.feature_version, self.tokeniser_version) != (1, 1):

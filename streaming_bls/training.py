@@ -11,15 +11,18 @@ from streaming_bls.events.example import Example
 from streaming_bls.learners import complete_spec
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.pretrained import check_pretrained, with_pretrained
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.spec import Spec
-from streaming_bls.weights.state import Tensors
+from streaming_bls.weights.state import Tensors, constant_tensors
 
 _TASKS_OF_SETTINGS = {
     "labels": ("tag", "chunk", "parse"),
     "label": ("tag",),
     "keep_types": ("chunk",),
+    "encoder": ("tag", "chunk", "parse"),
+    "base": ("tag", "chunk", "parse"),
     "grammar": ("translate",),
     "language_model": ("translate",),
     "initial_weights": ("translate",),
@@ -44,6 +47,7 @@ def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
     )
     # The defaults may depend on the labels, so the spec keeps only what was given.
     complete_spec(spec)
+    check_pretrained(spec, training)
     return spec
 
 
@@ -79,9 +83,10 @@ def train(
 ) -> Learner:
     """Train on `examples`. If there are none, the model is blank and has `columns` inputs."""
     declared = read_labels(training.labels) if training.labels else []
-    return train_reference(
-        replace(spec, columns=columns), examples, [*labels, *declared], _resources(training)
-    )
+    text = [example.input.tokens for example in examples]
+    spec, encoder = with_pretrained(replace(spec, columns=columns), training, text)
+    resources = constant_tensors(encoder.files) if encoder else _resources(training)
+    return train_reference(spec, examples, [*labels, *declared, *spec.classifier_labels], resources)
 
 
 def _resources(training: TrainingSettings) -> Tensors | None:

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Decision, Judged
-from streaming_bls.features.words import describe_words
 from streaming_bls.learners.bls import Bls, Estimator, estimate_costs
 from streaming_bls.learners.deviating import Logged, replay
 from streaming_bls.learners.lols import importance_sample
@@ -36,9 +35,7 @@ def estimator_statistics(scenario: str, seed: int) -> NDArray[np.float64]:
         assert feedback is not None
         events: list[Judged] = [(Decision("0", 0, example.input, output), feedback)]
         if output.step is not None:
-            batch = learner.training_batch(
-                describe_words([example.input]), learner.task.marks(events)
-            )
+            batch = learner.training_batch([example.input], learner.task.marks(events))
             # The gold labels only measure the estimates; the learner's own state stays as it is.
             batch = batch._replace(calibration=batch.calibration.copy())
             gold = learner.task.gold_marks([example]).named

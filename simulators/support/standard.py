@@ -10,16 +10,20 @@ from msgspec.structs import replace
 from scipy.stats import t as student
 
 from simulators.support.scenarios import scenario_file
+from streaming_bls.encoders.encoder import Encoder
 from streaming_bls.events.example import Example
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.pretrained import with_pretrained
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import ScenarioSettings, SimulationSettings
 from streaming_bls.settings.sources import build, resolve, settings_of
+from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.report import Report
 from streaming_bls.spec import Spec
 from streaming_bls.training import labels_in, new_spec, read_corpora
+from streaming_bls.weights.state import constant_tensors
 
 
 class Corpora(NamedTuple):
@@ -45,10 +49,20 @@ def read_scenario(name: str) -> Corpora:
     )
 
 
-def reference_policy(name: str, **settings: Any) -> Learner:
-    spec, reference, stream = read_scenario(name)
+@cache
+def with_encoder(name: str, encoder: str | None) -> tuple[Spec, Encoder | None]:
+    """A scenario's spec and encoder. Its runs share the encoder, and so the encoder's cache."""
+    spec, reference, _ = read_scenario(name)
+    text = [example.input.tokens for example in reference]
+    return with_pretrained(spec, TrainingSettings(encoder=encoder), text)
+
+
+def reference_policy(name: str, encoder: str | None = None, **settings: Any) -> Learner:
+    _, reference, stream = read_scenario(name)
+    spec, built = with_encoder(name, encoder)
     spec = replace(spec, settings=LearningSettings(**settings))
-    return train_reference(spec, reference, labels_in(stream))
+    constants = constant_tensors(built.files if built else {})
+    return train_reference(spec, reference, labels_in(stream), constants)
 
 
 def run(name: str, **settings: Any) -> Report:

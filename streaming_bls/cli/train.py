@@ -31,11 +31,12 @@ def command(
     learns from feedback alone.
     """
     from streaming_bls.learners.warm_up import compilation_progress
+    from streaming_bls.pretrained import has_classifier
     from streaming_bls.storage.model_file import write_model
     from streaming_bls.training import new_spec, read_corpora, train
 
     spec = new_spec(model, learning)
-    if spec.task in ("tag", "chunk") and not files and not model.labels:
+    if spec.task in ("tag", "chunk") and not (files or model.labels or has_classifier(model)):
         raise SettingsError("give files to train on, or --labels for a blank model")
     if files and columns is not None:
         raise SettingsError("--columns is for a blank model; FILES fix their own number")

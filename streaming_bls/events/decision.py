@@ -14,6 +14,14 @@ from streaming_bls.events.prediction import Candidate
 CONFIDENCE, CONFIDENCE_STEPS = "<u2", 10_000
 
 
+class GivenOutput(Struct, array_like=True, gc=False):
+    """Another system's output, after validation."""
+
+    labels: list[str] | None = None
+    heads: list[int] | None = None
+    confidence: list[float] | None = None
+
+
 class Input(Struct, array_like=True, gc=False):
     """A request after validation and tokenising. `columns[c][t]` belongs to token t."""
 
@@ -21,6 +29,7 @@ class Input(Struct, array_like=True, gc=False):
     columns: list[list[str]] = []
     offsets: list[tuple[int, int]] | None = None
     candidates: list[Candidate] | None = None
+    base: GivenOutput | None = None
 
 
 class Output(Struct, array_like=True, gc=False):

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from streaming_bls.events.spans import SpanEdit
 from streaming_bls.limits import MAX_ID_LENGTH
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
@@ -18,10 +19,12 @@ class Candidate(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False
 
 
 class Shown(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    """The output of another system, which the user saw in place of the loop's own."""
+    """Another system's output: `labels`, `heads` or `spans`. `confidence` is for each token."""
 
     labels: list[str] | None = None
     heads: list[int] | None = None
+    spans: list[SpanEdit] | None = None
+    confidence: list[Annotated[float, Meta(ge=0, le=1)]] | None = None
 
 
 class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -34,8 +37,9 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     offset_unit: Literal["codepoint", "utf16"] | None = None
     candidates: list[Candidate] | None = None
     learn: bool | None = None
-    shown: Shown | None = None
+    shown: Shown | None = None  # What the user saw in place of the loop's own answer.
     subject: Id | None = None
+    base: Shown | None = None  # What the policy starts from.
 
 
 class Span(Struct, omit_defaults=True, gc=False):

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from streaming_bls.encoders.encoder import load_encoder
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Input, Judged, Output
 from streaming_bls.events.example import Example
@@ -38,12 +39,16 @@ class Learner(ABC):
     explorers: ClassVar[tuple[ExplorerName, ...]] = ()  # The first is the default.
     feedback_kinds: ClassVar[tuple[FeedbackKind, ...]]  # The first is the simulator's default.
     takes_shown: ClassVar[bool] = False  # Whether it can learn from another system's output.
+    takes_pretrained: ClassVar[bool] = False  # Whether it can have an encoder or a base.
     family: ClassVar[str]  # Learners of one family can take over each other's weights.
 
     def __init__(self, spec: Spec, state: State) -> None:
         self.spec = spec
         self.state = state
         self.task = build_task(spec)
+        self.encoder = load_encoder(spec.encoder, state.constants) if spec.encoder else None
+        if self.encoder is not None:
+            state.constants |= self.encoder.files  # One copy serves every learner in a process.
 
     @classmethod
     @abstractmethod
@@ -85,6 +90,8 @@ class Learner(ABC):
     def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
         """Validate a request, giving a decision that `decide` completes."""
         given = self.task.read_request(request)
+        if request.base is not None:
+            given.base = self.task.read_base(given, request.base)
         decision = Decision(decision_id, policy_version, given, Output(), subject=request.subject)
         if request.shown is not None:
             if not self.takes_shown:

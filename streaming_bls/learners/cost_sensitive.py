@@ -17,6 +17,7 @@ _RATES = {"tag": 0.02, "chunk": 0.012, "parse": 0.003}
 class CostSensitiveLearner(DeviatingLearner):
     sharpness = 8.0
     damping = SUPERVISOR.damping
+    dense_pace = SUPERVISOR.dense_pace
     supervisor = SUPERVISOR
 
     @classmethod

@@ -18,7 +18,7 @@ from streaming_bls.weights.rows import Row, best_action, fill
 from streaming_bls.weights.table import Table
 
 UNKNOWN_COST = -1.0
-SUPERVISOR = AdaGrad(0.03, 1.0, np.inf)
+SUPERVISOR = AdaGrad(0.03, 1.0, np.inf, dense_pace=15.0)
 _CLOSE_ENOUGH = 0.05
 
 

@@ -14,7 +14,6 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan
 from streaming_bls.explorers.thompson import Thompson, record_observation
-from streaming_bls.features.words import describe_words
 from streaming_bls.learners.costs import SUPERVISOR, Regressors, fit_regressors
 from streaming_bls.learners.history import History
 from streaming_bls.learners.search import CEILING, SearchLearner
@@ -35,7 +34,7 @@ from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, new_table
 
 LEAST_PROBABILITY = 1e-4  # Bounds an importance weight.
-_REGRESSOR_OPTIMISER = AdaGrad(0.13, SUPERVISOR.damping, CEILING)
+_REGRESSOR_OPTIMISER = AdaGrad(0.13, SUPERVISOR.damping, CEILING, dense_pace=4.0)
 
 
 class Logged(NamedTuple):
@@ -68,14 +67,15 @@ class DeviatingLearner(SearchLearner):
 
     def regressors(self, optimiser: AdaGrad = _REGRESSOR_OPTIMISER) -> Regressors:
         gradient = np.empty(self.rho.values.shape[1], np.float32)
-        return Regressors(new_scorer(self.rho.values, 1.0), self.rho, optimiser, gradient)
+        scorer = new_scorer(self.rho.values, 1.0, over_base=False)
+        return Regressors(scorer, self.rho, optimiser, gradient)
 
     def fit(self, examples: Sequence[Example]) -> None:
         """Train the policy, then warm-start the regressors along its paths."""
         super().fit(examples)
         if self.has_regressors:
-            words = describe_words([example.input for example in examples])
-            batch = self.training_batch(words, self.task.gold_marks(examples))
+            inputs = [example.input for example in examples]
+            batch = self.training_batch(inputs, self.task.gold_marks(examples))
             for order in self.orders(len(examples)):
                 fit_regressors(batch, self.regressors(SUPERVISOR), order)
             self.rho.squares[:] = 0

@@ -41,9 +41,8 @@ class Relations:
         width = self._tagger.system.masks.shape[1]
         self._table = state.table("relations", 1 << _BITS, width, served=True)
         self._tag = column_attribute(0) if spec.columns else ATTRIBUTES["suffix2"]
-        added = {
-            name: column_attribute(spec.columns) + at for at, name in enumerate(_TREE_ATTRIBUTES)
-        }
+        self._own_attributes = column_attribute(spec.columns)
+        added = {name: self._own_attributes + at for at, name in enumerate(_TREE_ATTRIBUTES)}
         templates = _TEMPLATES if spec.columns else without_tags(_TEMPLATES)
         self._templates = compile_templates(templates, FIELDS, spec.columns, ATTRIBUTES | added)
 
@@ -72,7 +71,7 @@ class Relations:
 
     def _search(self, words: Words, heads: NDArray[np.int32]) -> Search:
         """The words, with what the tree says of each: its head, and its first dependent."""
-        own, tokens = words.attributes, np.arange(len(heads))
+        own, tokens = words.attributes[:, : self._own_attributes], np.arange(len(heads))
         nowhere = len(heads)  # The row of what lies before a sentence.
         firsts = np.repeat(words.starts[:-1], np.diff(words.starts))
         head = np.where(heads > 0, firsts + heads - 1, nowhere)

@@ -2,13 +2,14 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Judged, Output
 from streaming_bls.events.example import Example
@@ -18,9 +19,10 @@ from streaming_bls.explorers.epsilon import Uniform
 from streaming_bls.explorers.greedy import Greedy
 from streaming_bls.explorers.oracle import Oracle
 from streaming_bls.features.lexicon import LEXICON_WIDTH, NO_LEXICON
-from streaming_bls.features.words import Words, describe_words
+from streaming_bls.features.words import Words
 from streaming_bls.learners.base import Learner, Progress
 from streaming_bls.learners.imitation import imitate
+from streaming_bls.learners.pretrained import Pretrained
 from streaming_bls.learners.relations import Relations
 from streaming_bls.learners.training_batch import TrainingBatch, new_training_batch
 from streaming_bls.policies.calibration import calibrate, new_calibration, packed
@@ -48,18 +50,21 @@ class SearchLearner(Learner):
 
     tasks = ("tag", "chunk", "parse")
     explorers: ClassVar[tuple[ExplorerName, ...]] = ("greedy", "epsilon", "boltzmann")
-    takes_shown = True
+    takes_shown = takes_pretrained = True
     task: TokenTask
     sharpness: ClassVar[float] = 1.0  # Turns the policy's scores into log probabilities.
     damping: ClassVar[float] = 0.03
-    supervisor: ClassVar[AdaGrad] = AdaGrad(0.1, 0.1, math.inf)  # Trains the reference.
+    dense_pace: ClassVar[float] = 40.0
+    supervisor: ClassVar[AdaGrad] = AdaGrad(0.1, 0.1, math.inf, 40.0)  # Trains the reference.
     breadth = 1  # The states that learning keeps at each step.
 
     def __init__(self, spec: Spec, state: State) -> None:
         super().__init__(spec, state)
         self.bits = spec.settings.bits or 0
         rows, width = 1 << self.bits, self.task.system.masks.shape[1]
-        self.policy = state.table("policy", rows, width, served=True, optimiser_width=width)
+        self._pretrained = Pretrained(self.task, self.encoder, rows, self.sharpness)
+        all_rows = rows + self._pretrained.dense_rows
+        self.policy = state.table("policy", all_rows, width, served=True, optimiser_width=width)
         self.lexicon = NO_LEXICON
         if self.task.labels_words:
             self.lexicon = state.table("lexicon", rows, LEXICON_WIDTH, served=True)
@@ -86,27 +91,28 @@ class SearchLearner(Learner):
 
     @property
     def optimiser(self) -> AdaGrad:
-        return AdaGrad(float(self.spec.settings.learning_rate or 0), self.damping, CEILING)
+        rate = float(self.spec.settings.learning_rate or 0)
+        return AdaGrad(rate, self.damping, CEILING, self.dense_pace)
 
-    def search(self, words: Words, breadth: int = 1) -> Search:
+    def search(self, inputs: Sequence[Input], breadth: int = 1) -> Search:
+        task = self.task
+        words, vectors, base = self._pretrained.read(task, inputs)
         return new_search(
-            self.task.system, words, self.task.features, self.bits, self.lexicon, breadth
+            task.system, words, task.features, self.bits, self.lexicon, breadth, vectors, base
         )
 
-    def training_batch(self, words: Words, marks: Marks) -> TrainingBatch:
-        search = self.search(words, self.breadth)
+    def training_batch(self, inputs: Sequence[Input], marks: Marks) -> TrainingBatch:
+        search = self.search(inputs, self.breadth)
         memory = self.calibration, self.random, int(self.events[0])
         return new_training_batch(
             search, self.policy, self.sharpness, self.optimiser, marks, memory
         )
 
     def fit(self, examples: Sequence[Example]) -> None:
-        words = describe_words([example.input for example in examples])
         marks = self.task.gold_marks(examples)
         orders = self.orders(len(examples))
-        self.supervise(
-            self.training_batch(words, marks)._replace(optimiser=self.supervisor), orders
-        )
+        batch = self.training_batch([example.input for example in examples], marks)
+        self.supervise(batch._replace(optimiser=self.supervisor), orders)
         # The stream is another domain: all that the optimiser knows of this one would slow it down.
         self.policy.squares[:] *= _KEPT_FROM_TRAINING
         if self.task.labels_words:
@@ -114,7 +120,7 @@ class SearchLearner(Learner):
             unseen = np.setdiff1d(np.arange(len(self.spec.labels)), marks.named)
             self.policy.values[:, unseen] = 0
         if self.relations:
-            self.relations.fit(examples, words, marks.named, orders)
+            self.relations.fit(examples, batch.search.words, marks.named, orders)
 
     def orders(self, sentences: int) -> list[NDArray[np.int64]]:
         """The order of the reference data in each epoch."""
@@ -132,9 +138,12 @@ class SearchLearner(Learner):
         return self.policy.values
 
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
-        words = describe_words(inputs)
-        played = best_derivations(self.search(words), self.best_values(), self.sharpness)
-        return self._outputs(words, played)
+        outputs = []
+        for part in self._parts(inputs):
+            search = self.search(inputs[part])
+            played = best_derivations(search, self.best_values(), self.sharpness)
+            outputs += self._outputs(search.words, played)
+        return outputs
 
     def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
         if not self.spec.settings.epsilon and self.spec.settings.exploit != "past":
@@ -163,12 +172,13 @@ class SearchLearner(Learner):
     def learn(self, events: Sequence[Judged]) -> Progress:
         tokens, sums = 0, np.zeros(5)
         for run in self.runs(events):
-            words = describe_words([decision.input for decision, _ in run])
-            batch = self.training_batch(words, self.task.marks(run))
-            self.study(batch, run)
-            self.events += len(run)
-            tokens += len(batch.marks.named)
-            sums += batch.progress
+            inputs = [decision.input for decision, _ in run]
+            for part in self._parts(inputs):
+                batch = self.training_batch(inputs[part], self.task.marks(run[part]))
+                self.study(batch, run[part])
+                self.events += len(run[part])
+                tokens += len(batch.marks.named)
+                sums += batch.progress
         updates, norm, estimates, estimate_sum, estimate_squares = sums.tolist()
         return Progress(tokens, int(updates), norm, int(estimates), estimate_sum, estimate_squares)
 
@@ -190,12 +200,14 @@ class SearchLearner(Learner):
         if start < len(events):
             yield events[start:]
 
+    def _parts(self, inputs: Sequence[Input]) -> Iterable[slice]:
+        return in_parts([each.tokens for each in inputs]) if self.encoder else [slice(None)]
+
     def _deviate(self, inputs: Sequence[Input], explorer: Explorer, random: Random) -> list[Output]:
-        words = describe_words(inputs)
-        search, latest = self.search(words), new_scorer(self.policy.values, self.sharpness)
+        search, latest = self.search(inputs), new_scorer(self.policy.values, self.sharpness)
         played, deviations = new_played(search), np.zeros(len(inputs), DEVIATION)
         explore_batch(search, latest, explorer, self.plan(), random, played, deviations)
-        outputs = self._outputs(words, played)
+        outputs = self._outputs(search.words, played)
         for output, deviation in zip(outputs, deviations.tolist(), strict=True):
             step, step_chance, chance, by_reference = deviation
             if step != NO_STEP:

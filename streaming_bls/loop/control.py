@@ -13,7 +13,7 @@ from streaming_bls.loop.log.records import Body, Pause, Pin, Restore, Resume, Re
 from streaming_bls.loop.state.loop_state import require_newest
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.model_file import decode_model, encode_model
+from streaming_bls.storage.model_file import decode_model, encode_model, without_encoder
 from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
 
 logger = logging.getLogger(__name__)
@@ -35,11 +35,7 @@ class Control:
 
     def export(self, snapshot: str) -> bytes:
         """A model file, verified, with nothing of the loop in it."""
-        if snapshot == "trusted":
-            name = require_newest(self._store).loop_state.guard.trusted.name
-        else:
-            name = self._store.resolve(snapshot)
-        learner = decode_model(self._store.read(name), self._store.describe(name)).learner
+        learner = self._load(snapshot)
         return encode_model(learner.spec, learner.state.views())
 
     def pause(self) -> int:
@@ -59,12 +55,11 @@ class Control:
         return self._append(Retune(_new_id(), changes))
 
     def rollback(self, snapshot: str) -> int:
-        model = self._store.keep_for_restore(self.export(snapshot))
-        return self._append(Restore(_new_id(), model, "rollback"))
+        return self._append(Restore(_new_id(), self._keep(self._load(snapshot)), "rollback"))
 
     def import_model(self, data: bytes) -> int:
-        new = decode_model(data, "the imported model").learner.spec
-        old = require_newest(self._store).learner.spec
+        learner = decode_model(data, "the imported model", self._store.read).learner
+        new, old = learner.spec, require_newest(self._store).learner.spec
         # Applications' requests, and the decisions still open, must fit the new model.
         if (new.task, new.columns) != (old.task, old.columns):
             raise SettingsError(
@@ -73,7 +68,18 @@ class Control:
             )
         if new.settings.explorer == "oracle":
             raise SettingsError("the model explores with oracle, which needs gold labels")
-        return self._append(Restore(_new_id(), self._store.keep_for_restore(data), "import"))
+        return self._append(Restore(_new_id(), self._keep(learner), "import"))
+
+    def _load(self, snapshot: str) -> Learner:
+        if snapshot == "trusted":
+            name = require_newest(self._store).loop_state.guard.trusted.name
+        else:
+            name = self._store.resolve(snapshot)
+        return self._store.load(name).learner
+
+    def _keep(self, learner: Learner) -> str:
+        self._store.keep_encoder(learner)
+        return self._store.keep_for_restore(encode_model(learner.spec, without_encoder(learner)))
 
     def _append(self, command: Body) -> int:
         with closing(open_log(self._settings, self._state)) as log:

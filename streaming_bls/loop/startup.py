@@ -21,6 +21,7 @@ from streaming_bls.storage.model_file import (
     encode_model,
     fingerprint,
     read_model_bytes,
+    without_encoder,
 )
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 
@@ -45,6 +46,8 @@ def prepare_loop(
     """Call this once, before the ingestor and the parameter server start."""
     given, origin = (None, "") if model is None else _with_fingerprint(model)
     store = SnapshotStore(settings, state)
+    if given is not None:
+        store.keep_encoder(given, afresh=True)
     snapshot = load_newest(store)
     if snapshot is None and given is None:
         raise SettingsError(f"{store.location} has no snapshot to resume from, so give a --model")
@@ -63,7 +66,7 @@ def prepare_loop(
         if snapshot is None:
             loop_state = LoopState(log=log.identity(), origin=origin)
             _check_replayable(log, loop_state, store, settings.name)
-            first = encode_model(learner.spec, learner.state.views(), loop_state.as_extra())
+            first = encode_model(learner.spec, without_encoder(learner), loop_state.as_extra())
             store.write(FIRST_SNAPSHOT, first)
             return Prepared(learner, None)
         _check_continues(log, snapshot, store)

@@ -17,7 +17,7 @@ from streaming_bls.loop.log.journal import Cursor, cursor_at, read_journal
 from streaming_bls.loop.log.records import Batch, Joined, Restore, Retune
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.offline import Selection
-from streaming_bls.storage.model_file import Stored, decode_model, read_model
+from streaming_bls.storage.model_file import Stored, read_model
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 
 _CHANGES = {"import": "imported a model", "retune": "changed its settings"}
@@ -38,7 +38,7 @@ class LoggedFeedback:
                 "no loop has kept snapshots here; give the --state, --name, --snapshots and "
                 "--kafka that `serve` had",
             )
-        self._first = decode_model(store.read(FIRST_SNAPSHOT), store.describe(FIRST_SNAPSHOT))
+        self._first = store.load(FIRST_SNAPSHOT)
         self.spec = self._first.learner.spec
         self._log = open_log(settings, selection.state)
         self._identity = self._log.identity()

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import boolean
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, kernel
@@ -14,7 +15,15 @@ from streaming_bls.features.extraction import (
 )
 from streaming_bls.features.lexicon import look_up, prefetch_entry
 from streaming_bls.features.templates import END, FIRST, POSITION, Templates
+from streaming_bls.features.vectors import (
+    NO_VECTORS,
+    Vectors,
+    add_vectors,
+    descend_vectors,
+    score_vectors,
+)
 from streaming_bls.features.words import Words
+from streaming_bls.policies.base_scores import NO_BASE, BaseScores, add_base
 from streaming_bls.tasks.transitions import TransitionSystem
 from streaming_bls.weights.adagrad import AdaGrad, descend
 from streaming_bls.weights.rows import (
@@ -43,6 +52,8 @@ class Search(NamedTuple):
     lexicon: Table  # With no rows if the templates do not read it.
     states: NDArray[np.int32]
     rows: NDArray[np.uint32]  # The features of the state last looked at.
+    vectors: Vectors
+    base: BaseScores
 
 
 class Scorer(NamedTuple):
@@ -53,6 +64,7 @@ class Scorer(NamedTuple):
     scores: Row
     shared: NDArray[np.float32]
     shared_position: NDArray[np.int32]
+    over_base: bool  # Whether a base's scores are added, as they are to every policy's.
 
 
 def new_search(
@@ -62,6 +74,8 @@ def new_search(
     bits: int,
     lexicon: Table,
     breadth: int = 1,
+    vectors: Vectors = NO_VECTORS,
+    base: BaseScores = NO_BASE,
 ) -> Search:
     """`breadth` is the number of states to make room for at each step."""
     longest = int((words.starts[1:] - words.starts[:-1]).max(initial=0))
@@ -73,13 +87,15 @@ def new_search(
         lexicon,
         np.empty((breadth * (system.steps_per_token * longest + 2), system.state_size), np.int32),
         np.empty(len(templates.seeds), np.uint32),
+        vectors,
+        base,
     )
 
 
-def new_scorer(values: NDArray[np.float32], sharpness: float) -> Scorer:
+def new_scorer(values: NDArray[np.float32], sharpness: float, *, over_base: bool = True) -> Scorer:
     rows = np.empty((_REMEMBERED_POSITIONS + 1, values.shape[1]), np.float32)
     nowhere = np.array([_NOWHERE] * _REMEMBERED_POSITIONS, np.int32)
-    return Scorer(values, sharpness, rows[0], rows[1:], nowhere)
+    return Scorer(values, sharpness, rows[0], rows[1:], nowhere, over_base)
 
 
 @inlined
@@ -92,7 +108,14 @@ def _forget(scorer: Scorer) -> None:
 def with_values(scorer: Scorer, values: NDArray[np.float32]) -> Scorer:
     """A scorer for other weights, which takes over this one's scratch rows."""
     _forget(scorer)
-    return Scorer(values, scorer.sharpness, scorer.scores, scorer.shared, scorer.shared_position)
+    return Scorer(
+        values,
+        scorer.sharpness,
+        scorer.scores,
+        scorer.shared,
+        scorer.shared_position,
+        scorer.over_base,
+    )
 
 
 @inlined
@@ -106,6 +129,8 @@ def begin(search: Search, sentence: int) -> int:
         for token in range(end, min(end + _LEXICON_AHEAD, len(attributes))):
             prefetch_entry(search.lexicon.values, attributes[token])
     hash_sentence(search.templates, attributes, first, end, search.extracted)
+    if len(search.base.heads.named):
+        search.system.prepare(search.base.heads, first, end)
     search.system.start(search.states, 0, first, end)
     return (end - first) * search.system.steps_per_token
 
@@ -125,15 +150,25 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
             prefetch_rows(scorer.values, hashes[:fixed, place + _AHEAD])
         fill(shared, 0)
         add_rows(scorer.values, hashes[:fixed, place], shared, shared)
+        if search.vectors.fixed:
+            add_vectors(search.vectors, scorer.values, search.states[state], boolean(True), shared)
     _find_own_rows(search, state)
     add_rows(scorer.values, search.rows[fixed:], shared, scorer.scores)
+    if len(search.vectors.slots) > search.vectors.fixed:
+        add_vectors(
+            search.vectors, scorer.values, search.states[state], boolean(False), scorer.scores
+        )
+    if search.base.given and scorer.over_base:
+        add_base(search.base, search.system, search.states, state, scorer.scores)
 
 
 @inlined
 def score_action(search: Search, values: NDArray[np.float32], state: int, action: int) -> float:
-    """The score of one action, which reads one cache line of each row."""
+    """One action's score without a base's, which reads one cache line of each row."""
     fixed = search.templates.fixed
     shared = add_column(values, search.extracted.hashes[:fixed, _place(search, state)], action)
+    if len(search.vectors.slots):
+        shared += score_vectors(search.vectors, values, search.states[state], action)
     _find_own_rows(search, state)
     return shared + add_column(values, search.rows[fixed:], action)
 
@@ -161,6 +196,8 @@ def learn_at(
     """Descend a gradient with respect to a state's scores. Returns the squared norm."""
     find_rows(search, state)
     _forget(scorer)
+    if len(search.vectors.slots):
+        descend_vectors(search.vectors, table, search.states[state], gradient, optimiser)
     return descend(table, search.rows, search.templates.paces, gradient, optimiser)
 
 

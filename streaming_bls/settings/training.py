@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from streaming_bls.settings.fields import about
+from streaming_bls.settings.fields import PositiveCount, about
 from streaming_bls.settings.learning import TaskName
 from streaming_bls.settings.sources import INPUT_FILE
 
@@ -20,6 +20,20 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
     ] = None
     keep_types: Annotated[
         tuple[str, ...] | None, about("Span types that `chunk` keeps, such as NP; all unless set.")
+    ] = None
+    encoder: Annotated[
+        str | None,
+        about("A frozen encoder: small, base, multilingual, a name on the hub, or a folder."),
+    ] = None
+    encoder_layers: Annotated[
+        PositiveCount | None, about("Take the vectors from this layer; a middle one unless set.")
+    ] = None
+    base: Annotated[
+        str | None,
+        about("Start from a token classifier (a name on the hub, or a folder), or from `request`."),
+    ] = None
+    rename: Annotated[
+        tuple[str, ...] | None, about("Map a classifier's type to ours, as PER=person. Repeatable.")
     ] = None
     grammar: Annotated[File | None, about("The Hiero grammar of `translate`.")] = None
     language_model: Annotated[File | None, about("The ARPA language model of `translate`.")] = None

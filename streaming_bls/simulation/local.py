@@ -27,6 +27,7 @@ Watcher = Callable[[SentenceScores], None]
 _STRETCH = 256
 _WARM_UP_SENTENCES = 16
 _DEV_SCORES = 20
+_VECTOR_CACHE_BYTES = 2**30
 
 
 def simulate(
@@ -50,7 +51,9 @@ def simulate(
     order = play_order(len(stream), settings, learner.spec.settings.seed or 0)
     others = [] if shadow is None else shadow_outputs(shadow, learner.spec, stream)
     player = _Player(learner, stream, settings, others)
-    reference_counts = score_policy(learner, stream).counts[order] if score_reference else None
+    reference = build_learner(learner.spec, learner.state.export()) if score_reference else None
+    if learner.encoder is not None:
+        learner.encoder.cache_bytes = _VECTOR_CACHE_BYTES
     # A throwaway copy loads or compiles the kernels before the clocks start.
     warm_up = _Player(build_learner(learner.spec, learner.state.export()), stream, settings, others)
     warm_up.play(order[:_WARM_UP_SENTENCES].tolist(), last=True)
@@ -84,7 +87,10 @@ def simulate(
     return Report(
         shown=shown,
         own=own,
-        reference_counts=reference_counts,
+        # Scored last, when an encoder's cache holds the stream and the clocks have stopped.
+        reference_counts=None
+        if reference is None
+        else score_policy(reference, stream).counts[order],
         wall_seconds=wall_seconds,
         cpu_seconds=cpu_seconds,
         learner=chooser.best() or learner,

@@ -17,7 +17,10 @@ from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model
 from streaming_bls.training import labels_in, new_spec, read_corpora, read_for, train
 
-_ONLY_FOR_TRAINING = ("labels", "grammar", "language_model", "initial_weights")
+_ONLY_FOR_TRAINING = (
+    *("labels", "encoder", "encoder_layers", "base", "rename"),
+    *("grammar", "language_model", "initial_weights"),
+)
 
 
 @dataclass

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 import msgspec
+from msgspec.structs import asdict
 
 from streaming_bls.client import Client
 from streaming_bls.errors import EventError
@@ -143,7 +144,8 @@ def _request(example: Example, learn: bool | None = None) -> Request:
     given = example.input
     if given.candidates is not None:
         return Request(candidates=given.candidates, learn=learn)
-    return Request(tokens=given.tokens, columns=given.columns or None, learn=learn)
+    base = Shown(**asdict(given.base)) if given.base else None
+    return Request(tokens=given.tokens, columns=given.columns or None, learn=learn, base=base)
 
 
 def _lines(predictions: list[Prediction]) -> bytes:

@@ -5,9 +5,6 @@ A snapshot is a model whose `extra` holds the loop's journal position and counts
 
 import hashlib
 import io
-import os
-import shutil
-import tempfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,15 +14,29 @@ from typing import IO, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streaming_bls.errors import FileError, NewerFormatError, SettingsError
+from streaming_bls.encoders.encoder import Encoder, load_encoder, loaded_encoder
+from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError, SettingsError
+from streaming_bls.files import open_atomically
 from streaming_bls.learners import build_learner, complete_spec, learner_class
 from streaming_bls.learners.base import Learner
-from streaming_bls.spec import Spec
+from streaming_bls.spec import EncoderSpec, Spec
 from streaming_bls.storage.container import encode_index, read_metadata, view_tensors
-from streaming_bls.weights.state import Rows, State, Tensors, Views, all_finite, constants_in
+from streaming_bls.weights.state import (
+    Rows,
+    State,
+    Tensors,
+    Views,
+    all_finite,
+    constant_tensors,
+    constants_in,
+    is_constant,
+)
 
 FORMAT_VERSION = 2  # Version 1 has the same layout, with fewer settings and tensors.
 _HEADER_KEY = "streaming-bls"
+_ENCODERS = "encoders"
+
+ReadStored = Callable[[str], bytes]  # Gives a file of a snapshot store, by name.
 
 
 class Stored(NamedTuple):
@@ -81,18 +92,23 @@ def _dump(file: IO[bytes], header: _Header, tensors: Views) -> bool:
     return finite
 
 
-def decode_model(data: bytes, name: str | Path) -> Stored:
-    """Verify and load the bytes of a file; `name` is for the error if they are not a model."""
+def decode_model(data: bytes, name: str | Path, read: ReadStored | None = None) -> Stored:
+    """Verify and load the bytes of the file `name`. A snapshot's encoder comes from `read`, or
+    from the folder that the file is in."""
     with _verified(data, name) as (spec, tensors, extra):
-        return Stored(build_learner(spec, tensors), extra)
+        return Stored(build_learner(spec, _with_encoder(spec, tensors, name, read)), extra)
 
 
-def decode_policy(data: bytes, name: str | Path) -> tuple[Spec, Tensors]:
+def decode_policy(
+    data: bytes, name: str | Path, read: ReadStored | None = None
+) -> tuple[Spec, Tensors]:
     """The whole policy of a file, with none of the memory that the rest of a learner takes."""
     with _verified(data, name) as (spec, tensors, _):
-        blank = learner_class(spec)(complete_spec(spec), State(constants_in(tensors)))
-        served = blank.state.whole_policy().keys() & tensors.keys()
-        return blank.spec, {each: tensors[each].copy() for each in served}
+        constants = constants_in(_with_encoder(spec, tensors, name, read))
+        blank = learner_class(spec)(complete_spec(spec), State(constants))
+        shared = constant_tensors(blank.state.constants)
+        served = (blank.state.whole_policy().keys() - shared.keys()) & tensors.keys()
+        return blank.spec, shared | {each: tensors[each].copy() for each in served}
 
 
 def read_model(path: str | Path) -> Stored:
@@ -107,27 +123,45 @@ def read_model_bytes(path: str | Path) -> bytes:
 
 
 def write_model(path: str | Path, learner: Learner, extra: dict[str, Any] | None = None) -> None:
-    write_atomically(Path(path), encode_model(learner.spec, learner.state.views(), extra))
+    with open_atomically(Path(path)) as file:
+        dump_model(file, learner.spec, learner.state.views(), extra)
 
 
-def write_atomically(path: Path, data: bytes | IO[bytes]) -> None:
-    """After a crash at any moment, `path` holds all of `data` or what it held before."""
+def without_encoder(learner: Learner) -> Views:
+    """The tensors of a snapshot, whose store keeps the encoder apart."""
+    left_out = constant_tensors(learner.encoder.files if learner.encoder else {})
+    return {name: view for name, view in learner.state.views().items() if name not in left_out}
+
+
+def encoder_name(spec: EncoderSpec) -> str:
+    """Where an encoder lies among snapshots."""
+    return f"{_ENCODERS}/{spec.digest}"
+
+
+def read_encoder(spec: EncoderSpec, read: ReadStored) -> Encoder:
+    if (encoder := loaded_encoder(spec)) is not None:
+        return encoder
+    name = encoder_name(spec)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-            partial = Path(scratch, "data")
-            with partial.open("wb") as file:
-                shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        directory = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)
-    except OSError as error:
-        raise FileError(path, f"cannot write: {error.strerror}") from error
+        with _verified(read(name), name) as (_, tensors, _):
+            return load_encoder(spec, constants_in(tensors))
+    except FileError as error:
+        raise EncoderFileError(
+            f"{name}.model",
+            f"the snapshots' encoder, {spec.source}, is missing or damaged ({error.cause}); "
+            "`serve --model` puts it back, given the model that brought it",
+        ) from error
+
+
+def _with_encoder(
+    spec: Spec, tensors: Tensors, name: str | Path, read: ReadStored | None
+) -> Tensors:
+    def read_beside(stored: str) -> bytes:
+        return read_model_bytes(Path(name).parent / f"{stored}.model")
+
+    if spec.encoder is None or any(map(is_constant, tensors)):
+        return tensors
+    return tensors | constant_tensors(read_encoder(spec.encoder, read or read_beside).files)
 
 
 @contextmanager

@@ -14,7 +14,10 @@ import fsspec
 
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.files import open_atomically
+from streaming_bls.learners.base import Learner
 from streaming_bls.settings.log import LogSettings
+from streaming_bls.storage.model_file import Stored, decode_model, encode_model, encoder_name
+from streaming_bls.weights.state import constant_tensors
 
 _SNAPSHOT = re.compile(r"((\d{10,})-\d{12,})\.model")
 _RESTORED = "restored"
@@ -95,6 +98,19 @@ class SnapshotStore:
                 if not piece:
                     return
         raise FileError(self.describe(name), "it reads back differently from what was written")
+
+    def load(self, name: str) -> Stored:
+        return decode_model(self.read(name), self.describe(name), self.read)
+
+    def keep_encoder(self, learner: Learner, *, afresh: bool = False) -> None:
+        """Store the encoder that a learner's snapshots refer to. No encoder is ever pruned."""
+        if (encoder := learner.encoder) is None:
+            return
+        name = encoder_name(encoder.spec)
+        with _reaching(self.describe(name)):
+            is_kept = self._files.exists(self._path(name))
+        if afresh or not is_kept:
+            self.write(name, encode_model(learner.spec, constant_tensors(encoder.files)))
 
     def keep_for_restore(self, data: bytes) -> str:
         """Store a model that a journal record is to name, apart from what pruning may take."""

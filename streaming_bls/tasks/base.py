@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
 from streaming_bls.spec import Spec
@@ -29,6 +29,10 @@ class Task(ABC):
     def read_shown(self, given: Input, shown: Shown) -> Output:
         """Validate another system's output for an input."""
         raise EventError("invalid_request", f"the task {self.spec.task} does not take `shown`")
+
+    def read_base(self, given: Input, base: Shown) -> GivenOutput:
+        """Validate the output that the policy is to start from."""
+        raise EventError("invalid_request", "`base` needs a model trained with --base request")
 
     @abstractmethod
     def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:

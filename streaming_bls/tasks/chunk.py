@@ -1,14 +1,13 @@
 """Task `chunk`: typed spans, such as phrases or entities, as legal IOB2 sequences."""
 
-from bisect import bisect_left, bisect_right
-
 import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError, SettingsError
-from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback, SpanEdit
 from streaming_bls.events.prediction import Answer, Shown, Span
+from streaming_bls.scores.given_output import read_given_output, token_range
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED
@@ -73,11 +72,31 @@ class ChunkTask(TagTask):
                 span.start, span.end = given.offsets[start][0], given.offsets[end - 1][1]
             answer.spans.append(span)
 
-    def read_shown(self, given: Input, shown: Shown) -> Output:
-        labels = self.answers(super().read_shown(given, shown))
+    def read_output(self, given: Input, output: Shown, field: str) -> GivenOutput:
+        if output.spans is not None:
+            return read_given_output(given, output, field)
+        checked = super().read_output(given, output, field)
+        labels = self.answers(checked)
         if not all(label == OUTSIDE or _has_type(label) for label in labels):
-            raise EventError("invalid_request", "the labels of `shown` must be O, B-type or I-type")
-        return Output(labels_of(spans_of(labels), len(labels)))
+            raise EventError(
+                "invalid_request", f"the labels of `{field}` must be O, B-type or I-type"
+            )
+        checked.labels = labels_of(spans_of(labels), len(labels))
+        return checked
+
+    def classifier_scores(
+        self, logits: NDArray[np.float32], starts: NDArray[np.int32]
+    ) -> NDArray[np.float32]:
+        """Where a classifier's `I-` continues nothing it opens a span, so `B-` takes its score."""
+        scores = super().classifier_scores(logits, starts)
+        best = scores.argmax(axis=1)
+        previous = np.roll(best, 1)
+        previous[starts[:-1]] = -1
+        for token in np.flatnonzero(self.system.masks[previous + 1, best] == 0):
+            inside = best[token]
+            begin = self.index[_BEGIN + self.spec.labels[inside][2:]]
+            scores[token, [begin, inside]] = scores[token, [inside, begin]]
+        return scores
 
     def read_correction(self, correction: str | int, position: int, length: int) -> str:
         label = str(correction)
@@ -117,16 +136,9 @@ def _has_type(label: str) -> bool:
 
 
 def _token_range(edit: SpanEdit, given: Input) -> tuple[int, int]:
-    """The tokens that a span covers, even in part."""
-    start, end = edit.token_start, edit.token_end
-    if start is None or end is None:
-        start, end = edit.start or 0, edit.end or 0
-        if given.offsets is not None:
-            start = bisect_right(given.offsets, start, key=lambda offsets: offsets[1])
-            end = bisect_left(given.offsets, end, key=lambda offsets: offsets[0])
-    if not start < end <= len(given.tokens):
+    if (covered := token_range(edit, given)) is None:
         raise _invalid("a span covers no token, or runs past the end of the sentence")
-    return start, end
+    return covered
 
 
 def _invalid(message: str) -> EventError:

@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.decision import GivenOutput, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Shown
+from streaming_bls.features.templates import POSITION
+from streaming_bls.features.vectors import Slot
+from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.spec import Spec
-from streaming_bls.tasks.arc_eager import FIELDS, ArcEager, arc_eager
+from streaming_bls.tasks.arc_eager import FIELDS, SECOND, TOP, ArcEager, arc_eager
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE
 from streaming_bls.tasks.tokens import TokenTask
 
@@ -39,6 +42,11 @@ class ParseTask(TokenTask):
     metric = "uas"
     fields = FIELDS
     labels_words = False
+    base_templates = ("top.base base[0] distance", "top.base top.lower", "base[0] lower[0]")
+    vector_slots = (
+        *(Slot(TOP, 0, 0.5), Slot(POSITION, 0, 0.5)),
+        *(Slot(POSITION, 1, 0.2), Slot(SECOND, 0, 0.2)),
+    )
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
@@ -48,7 +56,7 @@ class ParseTask(TokenTask):
     def system(self) -> ArcEager:
         return arc_eager(multiple_roots=bool(self.spec.settings.multiple_roots))
 
-    def answers(self, holder: Output | Example) -> list[int]:
+    def answers(self, holder: Output | Example | GivenOutput) -> list[int]:
         return holder.heads or []
 
     def encode(self, answers: list[Any]) -> NDArray[np.int32]:
@@ -69,13 +77,12 @@ class ParseTask(TokenTask):
             steps += output.derivation or [UNKNOWN_VALUE] * (2 * len(self.answers(output)))
         return self.encode(steps)
 
-    def read_shown(self, given: Input, shown: Shown) -> Output:
-        heads, length = shown.heads or [], len(given.tokens)
-        if len(heads) != length or not 0 <= min(heads) <= max(heads) <= length:
-            raise EventError(
-                "invalid_request", f"`shown` needs `heads`, one from 0 to {length} for each token"
-            )
-        return Output(heads=heads)
+    def read_output(self, given: Input, output: Shown, field: str) -> GivenOutput:
+        if output.heads is None:
+            raise EventError("invalid_request", f"`{field}` needs `heads`, one for each token")
+        return read_given_output(
+            given, Shown(heads=output.heads, confidence=output.confidence), field
+        )
 
     def read_correction(self, correction: str | int, position: int, length: int) -> int:
         head = int(correction) if re.fullmatch(r"[0-9]{1,10}", str(correction)) else -1

@@ -11,10 +11,13 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError, SettingsError
-from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.decision import GivenOutput, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Shown
+from streaming_bls.features.templates import POSITION
+from streaming_bls.features.vectors import Slot
 from streaming_bls.limits import MAX_LABELS
+from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE
 from streaming_bls.tasks.sequence import FIELDS, Labelling, labelling
@@ -37,6 +40,11 @@ class TagTask(TokenTask):
     fields = FIELDS
     labels_words = True
     templates: tuple[str, ...] = _TEMPLATES
+    base_templates = (
+        *("base[0]", "base[0] lower[0]", "base[0] shape[0]", "base[-1] base[0] base[1]"),
+        *("base[0] confirmed[0]", "previous base[0]"),
+    )
+    vector_slots = (Slot(POSITION, 0, 1.0), Slot(POSITION, -1, 0.3), Slot(POSITION, 1, 0.3))
     labels_per_name = 1  # How many labels a new one brings.
 
     def __init__(self, spec: Spec) -> None:
@@ -61,7 +69,7 @@ class TagTask(TokenTask):
         """Whether a label may follow another, as `[previous + 1, label]`; row 0 is the start."""
         return np.ones((len(self.index) + 1, len(self.index)), np.bool_)
 
-    def answers(self, holder: Output | Example) -> list[str]:
+    def answers(self, holder: Output | Example | GivenOutput) -> list[str]:
         return holder.labels or []
 
     def encode(self, answers: list[Any]) -> NDArray[np.int32]:
@@ -77,10 +85,33 @@ class TagTask(TokenTask):
     def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:
         return self.encode(reduce(iadd, map(self.answers, outputs), []))
 
-    def read_shown(self, given: Input, shown: Shown) -> Output:
-        if shown.labels is None or len(shown.labels) != len(given.tokens) or shown.heads:
-            raise EventError("invalid_request", "`shown` needs `labels`, one for each token")
-        return Output(shown.labels)
+    def read_output(self, given: Input, output: Shown, field: str) -> GivenOutput:
+        if output.labels is None or output.heads:
+            raise EventError("invalid_request", f"`{field}` needs `labels`, one for each token")
+        return read_given_output(given, output, field)
+
+    def read_base(self, given: Input, base: Shown) -> GivenOutput:
+        output = super().read_base(given, base)
+        if unknown := set(self.answers(output)) - self.index.keys():
+            raise EventError(
+                "unknown_label",
+                f"`base` has the label {min(unknown)!r}, and the model has not; "
+                "declare it with --labels",
+            )
+        return output
+
+    def classifier_scores(
+        self, logits: NDArray[np.float32], starts: NDArray[np.int32]
+    ) -> NDArray[np.float32]:
+        """Each token's score for each of this model's labels: its best logit that stands for it.
+
+        A label that the classifier lacks is as unlikely as its least likely one.
+        """
+        scores = np.repeat(logits.min(axis=1, keepdims=True), len(self.index), axis=1)
+        for column, label in enumerate(self.spec.classifier_labels):
+            ours = scores[:, self.index[label]]
+            np.maximum(ours, logits[:, column], out=ours)
+        return scores - scores.max(axis=1, keepdims=True)
 
     def read_correction(self, correction: str | int, position: int, length: int) -> str:
         return str(correction)

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, Input, Judged, Output
+from streaming_bls.events.decision import Decision, GivenOutput, Input, Judged, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.prediction import Answer, Request
+from streaming_bls.events.prediction import Answer, Request, Shown
 from streaming_bls.features.templates import Templates, compile_templates
+from streaming_bls.features.vectors import Slot
+from streaming_bls.features.words import ATTRIBUTES, column_attribute
 from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED, UNKNOWN_VALUE, WRONG, Marks
 from streaming_bls.tasks.sentences import read_sentence
@@ -30,6 +32,8 @@ class TokenTask(Task):
     fields: ClassVar[Mapping[str, int]]
     labels_words: ClassVar[bool]  # Whether a value belongs to a word, as a head does not.
     templates: tuple[str, ...]
+    base_templates: ClassVar[tuple[str, ...]]  # These read `base`, a base's output for a token.
+    vector_slots: ClassVar[tuple[Slot, ...]]
 
     @property
     @abstractmethod
@@ -37,10 +41,12 @@ class TokenTask(Task):
 
     @cached_property
     def features(self) -> Templates:
-        return compile_templates(self.templates, self.fields, self.spec.columns)
+        texts = self.templates + (self.base_templates if self.spec.base else ())
+        attributes = ATTRIBUTES | {"base": column_attribute(self.spec.columns)}
+        return compile_templates(texts, self.fields, self.spec.columns, attributes)
 
     @abstractmethod
-    def answers(self, holder: Output | Example) -> list[Any]:
+    def answers(self, holder: Output | Example | GivenOutput) -> list[Any]:
         """The labels or heads that feedback is about."""
 
     @abstractmethod
@@ -60,6 +66,19 @@ class TokenTask(Task):
     @abstractmethod
     def read_correction(self, correction: str | int, position: int, length: int) -> Any:
         """Validate a correction, giving the label or head."""
+
+    @abstractmethod
+    def read_output(self, given: Input, output: Shown, field: str) -> GivenOutput:
+        """Validate another system's output, which the request's `field` holds."""
+
+    def read_shown(self, given: Input, shown: Shown) -> Output:
+        output = self.read_output(given, shown, "shown")
+        return Output(output.labels, output.heads)
+
+    def read_base(self, given: Input, base: Shown) -> GivenOutput:
+        if self.spec.base != "request":
+            return super().read_base(given, base)
+        return self.read_output(given, base, "base")
 
     def loss_per_error(self, output: Output) -> float:
         """About how much one wrong token adds to an output's loss."""

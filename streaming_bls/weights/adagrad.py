@@ -11,13 +11,14 @@ from streaming_bls.weights.rows import Row, prefetch_column
 from streaming_bls.weights.table import Table, touch
 
 # A block of actions with less squared gradient than this is not worth its cache misses.
-_NEGLIGIBLE = 1e-5
+NEGLIGIBLE = 1e-5
 
 
 class AdaGrad(NamedTuple):
     rate: float
     damping: float  # Added to the sum of squares: it tempers a weight's first steps.
     ceiling: float  # The sum of squares stops here.
+    dense_pace: float = 0.0  # A factor on the rate, for the weights of an encoder's vectors.
 
 
 @inner
@@ -31,7 +32,7 @@ def descend(
     rate, damping = splat(optimiser.rate), splat(optimiser.damping)
     ceiling = splat(optimiser.ceiling)
     for start in range(0, len(gradient), LANES):
-        if total(load(gradient, start) * load(gradient, start)) > _NEGLIGIBLE:
+        if total(load(gradient, start) * load(gradient, start)) > NEGLIGIBLE:
             prefetch_column(table.squares, rows, start)
     for row in rows:
         prefetch(table.flags.ctypes.data + row)
@@ -40,7 +41,7 @@ def descend(
         slope = load(gradient, start)
         square = slope * slope
         size = total(square)
-        if not _NEGLIGIBLE < size < np.inf:
+        if not NEGLIGIBLE < size < np.inf:
             continue
         norm += size
         step = rate * slope

@@ -73,7 +73,7 @@ class State:
 
     def views(self) -> Views:
         """An export whose tables are not copied, so it holds only until the learner next learns."""
-        views: dict[str, NDArray[Any] | Rows] = {**self._constant_tensors()}
+        views: dict[str, NDArray[Any] | Rows] = {**constant_tensors(self.constants)}
         for name, table in self._tables.items():
             rows = views[f"{name}.rows"] = used_rows(table)
             views[f"{name}.values"] = Rows(table.values, rows)
@@ -82,7 +82,7 @@ class State:
 
     def whole_policy(self) -> Tensors:
         """A copy of all that is served."""
-        return self._constant_tensors() | self._policy(used_rows)
+        return constant_tensors(self.constants) | self._policy(used_rows)
 
     def take_delta(self) -> Tensors:
         """A copy of what is served and has changed since the last delta."""
@@ -120,8 +120,10 @@ class State:
                 tensors[f"{name}.values"] = table.values.take(rows, axis=0)
         return tensors
 
-    def _constant_tensors(self) -> Tensors:
-        return {_CONSTANT + name: array for name, array in self.constants.items()}
+
+def constant_tensors(constants: Mapping[str, NDArray[Any]]) -> Tensors:
+    """Constants under the names that they have in an export."""
+    return {_CONSTANT + name: array for name, array in constants.items()}
 
 
 def constants_in(tensors: Mapping[str, NDArray[Any]]) -> Tensors:
@@ -129,15 +131,19 @@ def constants_in(tensors: Mapping[str, NDArray[Any]]) -> Tensors:
     return {
         name.removeprefix(_CONSTANT): np.require(array, requirements=["C", "W", "A"])
         for name, array in tensors.items()
-        if name.startswith(_CONSTANT)
+        if is_constant(name)
     }
+
+
+def is_constant(name: str) -> bool:
+    return name.startswith(_CONSTANT)
 
 
 def all_finite(tensors: Mapping[str, NDArray[Any]]) -> bool:
     return all(
         np.isfinite(array).all()
         for name, array in tensors.items()
-        if array.dtype.kind == "f" and not name.startswith(_CONSTANT)
+        if array.dtype.kind == "f" and not is_constant(name)
     )
 
 

@@ -9,7 +9,6 @@ from numba import njit
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.thompson import chance_of_being_best
-from streaming_bls.features.words import describe_words
 from streaming_bls.learners.bls import estimate_costs
 from streaming_bls.learners.deviating import replay
 from streaming_bls.tasks.evidence import at_face_value
@@ -35,12 +34,12 @@ def estimate(batch, logged, estimator):
 
 
 def slow_estimate(learner, decision, feedback):
-    system, words = learner.task.system, describe_words([decision.input])
+    system, inputs = learner.task.system, [decision.input]
     evidence = at_face_value(learner.task.marks([(decision, feedback)]))
     played, step = learner.task.actions([decision.output]).tolist(), decision.output.step
 
     def scores(table, actions):
-        return table.values[rows_after(learner.search(words), np.array(actions, np.int32))].sum(
+        return table.values[rows_after(learner.search(inputs), np.array(actions, np.int32))].sum(
             axis=0
         )
 
@@ -77,7 +76,7 @@ def test_the_estimate_is_algorithm_2(task, local_costs):
         examples, decide(learner, [it.input for it in examples]), strict=True
     ):
         events = [(decision, marks(learner, example, decision))]
-        batch = learner.training_batch(describe_words([decision.input]), learner.task.marks(events))
+        batch = learner.training_batch([decision.input], learner.task.marks(events))
         costs = estimate(batch, learner.logged(events), learner.estimator(batch.search))
         expected = slow_estimate(learner, *events[0])
         assert {action: costs[action] for action in expected} == pytest.approx(expected, abs=1e-3)
@@ -93,7 +92,7 @@ def test_importance_sampling_divides_the_loss_by_the_logged_probability():
 @pytest.mark.parametrize("name", ["bls", "lols", "pg"])
 def test_a_crossed_out_deviation_becomes_less_likely(name):
     learner, given = randomised(blank("tag", "ABC", name), 0.01), Input(["x"])
-    rows = rows_after(learner.search(describe_words([given])), np.array([], np.int32))
+    rows = rows_after(learner.search([given]), np.array([], np.int32))
     learner.policy.values[rows] += 0.02
     if name != "lols":
         learner.rho.values[rows] = 0.03

@@ -8,7 +8,6 @@ import pytest
 from numba import njit
 
 from streaming_bls.events.decision import Input
-from streaming_bls.features.words import describe_words
 from streaming_bls.policies.posterior import NO_EDGE, build_lattice, new_lattice
 from streaming_bls.policies.search import new_scorer
 from streaming_bls.tasks.evidence import new_evidence
@@ -24,7 +23,7 @@ def build(search, scorer, evidence, lattice):
 
 
 def slow_policy(learner, evidence, actions):
-    rows = rows_after(learner.search(describe_words([SENTENCE])), np.array(actions, np.int32))
+    rows = rows_after(learner.search([SENTENCE]), np.array(actions, np.int32))
     legal, _, costs = follow(learner.task.system, evidence, actions)
     weights = np.exp(learner.policy.values[rows].sum(axis=0, dtype=float)[legal])
     return dict(zip(legal, weights / weights.sum(), strict=True)), costs
@@ -45,7 +44,7 @@ def slow_posterior(learner, evidence):
 
 
 def lattice_of(learner, evidence, beam):
-    search = learner.search(describe_words([SENTENCE]), beam)
+    search = learner.search([SENTENCE], beam)
     steps = len(SENTENCE.tokens) * search.system.steps_per_token
     lattice = new_lattice(steps, learner.policy.values.shape[1], beam, 0.0)
     return lattice, steps, build(search, new_scorer(learner.policy.values, 1.0), evidence, lattice)

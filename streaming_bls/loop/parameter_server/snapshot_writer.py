@@ -12,7 +12,7 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.event_log import TOPICS, EventLog, LogUnavailableError
 from streaming_bls.loop.state.loop_state import LoopState, Snapshot
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.model_file import dump_model
+from streaming_bls.storage.model_file import dump_model, without_encoder
 from streaming_bls.storage.snapshots import SnapshotStore, snapshot_name
 
 _RETRY_S = 5.0
@@ -67,7 +67,9 @@ class SnapshotWriter:
         with ExitStack() as scratch:
             try:
                 file = scratch.enter_context(tempfile.TemporaryFile())
-                if not dump_model(file, learner.spec, learner.state.views(), loop_state.as_extra()):
+                if not dump_model(
+                    file, learner.spec, without_encoder(learner), loop_state.as_extra()
+                ):
                     return None
                 file.flush()
             except OSError as error:
@@ -77,7 +79,9 @@ class SnapshotWriter:
                 self._writing = self._worker.submit(self._fail, failure)
             else:
                 scratch.pop_all()
-                self._writing = self._worker.submit(self._write, self._describe(loop_state), file)
+                self._writing = self._worker.submit(
+                    self._write, self._describe(loop_state), file, learner
+                )
         return self._writing
 
     def close(self) -> None:
@@ -98,12 +102,13 @@ class SnapshotWriter:
         self._next_try_s = time.monotonic() + min(_RETRY_S, self._settings.snapshot_interval)
         raise error
 
-    def _write(self, saved: Saved, file: IO[bytes]) -> str:
+    def _write(self, saved: Saved, file: IO[bytes], learner: Learner) -> str:
         older = self.newest
         with file:
             if saved.name == older.name:
                 return saved.name
             try:
+                self._store.keep_encoder(learner)
                 self._store.write(saved.name, file)
             except FileError as error:
                 self._fail(error)

@@ -26,7 +26,7 @@ from streaming_bls.loop.prediction_server.http import (
 )
 from streaming_bls.loop.prediction_server.idle_wait import until_idle
 from streaming_bls.loop.prediction_server.intake import Intake
-from streaming_bls.loop.prediction_server.predictor import Predictor
+from streaming_bls.loop.prediction_server.predictor import Decided, Predictor
 
 MAX_ARRAY_TOKENS = 1_000_000
 # A long array is predicted in slices of about this long, and other callers get their turn between.
@@ -37,7 +37,6 @@ _TOO_MANY_TOKENS = EventError(
     "too_large", f"the array holds more than {MAX_ARRAY_TOKENS} tokens; send this item in another"
 )
 
-Decided = list[Decision | EventError]
 Answers = list[Prediction | EventError]
 
 
@@ -102,7 +101,7 @@ class PredictRoute:
             began, (end, size) = time.perf_counter(), _slice_end(items, start, self._slice_bytes)
             decoded = [_decoded(item) for item in items[start:end]]
             requests = [each for each in decoded if isinstance(each, Request)]
-            decided = self._predictor.decide(requests)
+            decided = await self._predictor.decide_aside(requests)
             tokens += sum(len(each.input.tokens) for each in decided if isinstance(each, Decision))
             parts.append(asyncio.create_task(self._encoded_answers(decoded, requests, decided)))
             start = end
@@ -127,7 +126,7 @@ class PredictRoute:
     async def _answer_turn(self, learn: bool) -> Answers:
         await until_idle()
         requests = self._turns.pop(learn).requests
-        return await self._publish(requests, self._predictor.decide(requests))
+        return await self._publish(requests, await self._predictor.decide_aside(requests))
 
     async def _publish(self, requests: Sequence[Request], decided: Decided) -> Answers:
         """Log the decisions that may be learned from, and answer."""

@@ -1,10 +1,12 @@
 """Turning requests into decisions, with a prediction server's copy of the policy."""
 
+import asyncio
 import os
 import random
 import time
 from collections.abc import Sequence
 
+from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.prediction import Prediction, Request
@@ -13,6 +15,9 @@ from streaming_bls.loop.prediction_server.replica import Replica
 from streaming_bls.weights.random import Random, new_random
 
 _ID_RANDOM_BYTES = 8
+
+Decided = list[Decision | EventError]
+_Group = tuple[Learner, list[Decision], Random | None]  # Who decides what, and whether it explores.
 
 
 class Predictor:
@@ -33,10 +38,22 @@ class Predictor:
         assert self.replica.learner is not None, "a server listens only once it has a policy"
         return self.replica.learner
 
-    def decide(self, requests: Sequence[Request]) -> list[Decision | EventError]:
+    def decide(self, requests: Sequence[Request]) -> Decided:
         """A decision for each request, or the reason why there is none."""
+        results, groups = self._read(requests)
+        return _with_failures(results, [_decide(*group) for group in groups])
+
+    async def decide_aside(self, requests: Sequence[Request]) -> Decided:
+        """Like `decide`, but an encoder works in a thread while the event loop serves others."""
+        results, groups = self._read(requests)
+        return _with_failures(results, [await _decide_encoded(*group) for group in groups])
+
+    def respond(self, decision: Decision, *, logged: bool) -> Prediction:
+        return self.learner.task.respond(decision, logged=logged)
+
+    def _read(self, requests: Sequence[Request]) -> tuple[Decided, list[_Group]]:
         learner, trusted, version = self.learner, self.replica.trusted, self.replica.held.version
-        results: list[Decision | EventError] = []
+        results: Decided = []
         live: list[Decision] = []
         calm: list[Decision] = []
         control: list[Decision] = []
@@ -60,13 +77,8 @@ class Predictor:
                 witnesses.append(decision)
         if learner.feedback_kinds[0] == "pairs":
             live += control + witnesses  # They too need the second output of a pair.
-        failed = _decide(learner, live, self._random) | _decide(learner, calm + witnesses, None)
-        if trusted is not None:
-            failed |= _decide(trusted, control, None)
-        return [failed.get(id(result), result) for result in results] if failed else results
-
-    def respond(self, decision: Decision, *, logged: bool) -> Prediction:
-        return self.learner.task.respond(decision, logged=logged)
+        groups = [(learner, live, self._random), (learner, calm + witnesses, None)]
+        return results, groups if trusted is None else [*groups, (trusted, control, None)]
 
 
 def new_ids(count: int) -> list[str]:
@@ -74,6 +86,26 @@ def new_ids(count: int) -> list[str]:
     now = f"{time.time_ns() // 1_000_000:011x}"
     digits, width = os.urandom(count * _ID_RANDOM_BYTES).hex(), 2 * _ID_RANDOM_BYTES
     return [now + digits[start : start + width] for start in range(0, len(digits), width)]
+
+
+def _with_failures(results: Decided, failures: list[dict[int, EventError]]) -> Decided:
+    failed = {identity: error for each in failures for identity, error in each.items()}
+    return [failed.get(id(result), result) for result in results] if failed else results
+
+
+async def _decide_encoded(
+    learner: Learner, decisions: list[Decision], random: Random | None
+) -> dict[int, EventError]:
+    if learner.encoder is None or not decisions:
+        return _decide(learner, decisions, random)
+    sentences = [each.input.tokens for each in decisions]
+    failed: dict[int, EventError] = {}
+    for part in in_parts(sentences):
+        encoded = await asyncio.to_thread(learner.encoder.encode, sentences[part])
+        # Other requests may have pushed these out of the cache meanwhile.
+        learner.encoder.remember(sentences[part], encoded)
+        failed |= _decide(learner, decisions[part], random)
+    return failed
 
 
 def _decide(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from streaming_bls.errors import FileError, NewerFormatError
+from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.journal import Cursor, Entry
 from streaming_bls.loop.log.records import Counts, Pause, Resume
@@ -79,9 +79,9 @@ def load_newest(store: SnapshotStore) -> Snapshot | None:
     for passed_over, info in enumerate(reversed(store.entries())):
         data = store.read(info.name)  # A store that is down is no reason to fall back.
         try:
-            learner, extra = decode_model(data, store.describe(info.name))
+            learner, extra = decode_model(data, store.describe(info.name), store.read)
             return Snapshot(info, learner, msgspec.convert(extra["ledger"], LoopState), passed_over)
-        except NewerFormatError:
+        except (NewerFormatError, EncoderFileError):
             raise
         except (FileError, KeyError, msgspec.ValidationError) as error:
             logger.error(
@@ -97,8 +97,8 @@ def require_newest(store: SnapshotStore) -> Snapshot:
 
 
 def load_model(store: SnapshotStore, name: str) -> Learner:
-    return decode_model(store.read(name), store.describe(name)).learner
+    return store.load(name).learner
 
 
 def load_policy(store: SnapshotStore, name: str) -> tuple[Spec, Tensors]:
-    return decode_policy(store.read(name), store.describe(name))
+    return decode_policy(store.read(name), store.describe(name), store.read)

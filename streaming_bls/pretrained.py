@@ -1,0 +1,99 @@
+"""What `--encoder`, `--base` and `--rename` make of a new model."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from streaming_bls.encoders.checkpoints import PRESETS, Checkpoint, find_checkpoint
+from streaming_bls.encoders.encoder import Encoder
+from streaming_bls.errors import SettingsError
+from streaming_bls.learners import learner_class
+from streaming_bls.settings.training import TrainingSettings
+from streaming_bls.spec import Spec
+
+_REQUEST = "request"
+_SPAN_LABEL = re.compile(r"(?:([BIESLU])[-_])?(.+)")
+_OPENING = ("B", "S", "U")
+
+
+def has_classifier(training: TrainingSettings) -> bool:
+    return training.base not in (None, _REQUEST)
+
+
+def check_pretrained(spec: Spec, training: TrainingSettings) -> None:
+    """Refuse the combinations that cannot work, before anything is read or fetched."""
+    classifier = has_classifier(training)
+    if (training.encoder or training.base) and not learner_class(spec).takes_pretrained:
+        raise SettingsError(
+            f"--encoder and --base need a search learner, such as marginal, on the task {spec.task}"
+        )
+    if classifier and training.encoder:
+        raise SettingsError("a classifier given as --base is also the encoder; leave out --encoder")
+    if classifier and spec.task == "parse":
+        raise SettingsError("a token classifier gives no trees; for parse, use --base request")
+    if training.rename and not classifier:
+        raise SettingsError("--rename is for the types of a classifier given as --base")
+    if training.encoder_layers and not (classifier or training.encoder):
+        raise SettingsError("--encoder-layers needs --encoder, or a classifier as --base")
+
+
+def with_pretrained(
+    spec: Spec, training: TrainingSettings, text: Sequence[Sequence[str]]
+) -> tuple[Spec, Encoder | None]:
+    """Fetch and prepare the encoder, if there is one. Its whitening is fitted to `text`."""
+    if training.base == _REQUEST:
+        spec = replace(spec, base="request")
+    classifier = has_classifier(training)
+    if not (name := training.base if classifier else training.encoder):
+        return spec, None
+    # Imported here: it brings in ONNX, which most models never need.
+    from streaming_bls.encoders.building import build_encoder
+
+    preset = None if classifier else PRESETS.get(name)
+    checkpoint = find_checkpoint(preset.source if preset else name)
+    depth = checkpoint.config.layers
+    # The top layers serve what a model was trained for; fine-tuning moves the useful ones up.
+    middle = preset.layers if preset else max(1, depth * 2 // 3 if classifier else depth // 2)
+    layers = training.encoder_layers or middle
+    if layers > depth:
+        raise SettingsError(f"--encoder-layers is {layers}, and {name} has {depth} layers")
+    if classifier:
+        labels = _classifier_labels(spec, checkpoint, training.rename or ())
+        spec = replace(spec, base="classifier", classifier_labels=labels)
+    encoder = build_encoder(checkpoint, layers, text, classifies=classifier)
+    return replace(spec, encoder=encoder.spec), encoder
+
+
+def _classifier_labels(
+    spec: Spec, checkpoint: Checkpoint, renames: Sequence[str]
+) -> tuple[str, ...]:
+    """Our label for each of a classifier's logits."""
+    config = checkpoint.config
+    if not config.is_made_for("ForTokenClassification") or not config.id2label:
+        raise SettingsError(
+            f"{checkpoint.source} is not a token classifier; to learn over it, give it as --encoder"
+        )
+    theirs = [label for _, label in sorted(config.id2label.items())]
+    if spec.task == "tag":
+        names = _new_names(renames, theirs, checkpoint.source)
+        return tuple(names[label] for label in theirs)
+    parts = [match.groups() for label in theirs if (match := _SPAN_LABEL.fullmatch(label))]
+    names = _new_names(renames, [kind for _, kind in parts if kind != "O"], checkpoint.source)
+    kept = set(spec.keep_types or names.values()) - {"O"}
+    return tuple(
+        f"{'B' if place in _OPENING else 'I'}-{names[kind]}" if names.get(kind) in kept else "O"
+        for place, kind in parts
+    )
+
+
+def _new_names(renames: Sequence[str], known: Sequence[str], source: str) -> dict[str, str]:
+    names = {name: name for name in known}
+    for rename in renames:
+        old, _, new = (part.strip() for part in rename.partition("="))
+        if not new:
+            raise SettingsError(f"--rename takes THEIRS=OURS, as PER=person, not {rename!r}")
+        if old not in names:
+            raise SettingsError(f"--rename names {old}, and {source} has only {', '.join(names)}")
+        names[old] = new
+    return names
