@@ -18,7 +18,7 @@ _PACKINGS = {
     rb"PK\x03\x04": "zip",
 }
 _NOT_TEXT = {
-    b"PAR1\x15": "this is a Parquet file; export it as CSV or JSON Lines",
+    b"PAR1\x15": "this is a Parquet file, not text",
     b"\xd0\xcf\x11\xe0": "this is an Excel file; export it as CSV",
     b"version https://git-lfs": "this is a Git LFS pointer; run `git lfs pull` to get the file",
 }

@@ -68,7 +68,7 @@ class Model:
         training = _settings(own, TrainingSettings)
         spec = new_spec(training, _settings(given, LearningSettings))
         names = [str(file) for file in ([files] if isinstance(files, str | Path) else files)]
-        examples = [example for corpus in read_corpora(names, spec) for example in corpus]
+        examples = [example for corpus in read_corpora(names, spec, training) for example in corpus]
         return cls(train(spec, training, examples, labels))
 
     @classmethod

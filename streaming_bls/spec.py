@@ -34,6 +34,7 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     encoder: EncoderSpec | None = None
     base: Literal["request", "classifier"] | None = None  # A classifier is also the encoder.
     classifier_labels: tuple[str, ...] = ()  # What each of its logits stands for, once renamed.
+    reading_version: int = 1  # Under 1, the columns of a file were taken by position alone.
 
     def __post_init__(self) -> None:
         if (self.feature_version, self.tokeniser_version) != (1, 1):

@@ -1,11 +1,18 @@
 """Training a reference policy from settings and files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import get_args
 
 from msgspec.structs import replace
 
-from streaming_bls.corpora import read_examples, read_labels
+from streaming_bls.corpora import (
+    AS_RECOGNISED,
+    Document,
+    read_corpus,
+    read_examples,
+    read_labels,
+    warn_of_notes,
+)
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.example import Example
 from streaming_bls.learners import complete_spec
@@ -13,6 +20,7 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.pretrained import check_pretrained, with_pretrained
 from streaming_bls.settings.learning import LearningSettings, TaskName
+from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.spec import Spec
 from streaming_bls.weights.state import Tensors, constant_tensors
@@ -44,6 +52,7 @@ def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
         settings=learning,
         label_column=training.label or "upos",
         keep_types=training.keep_types or None,
+        reading_version=2,
     )
     # The defaults may depend on the labels, so the spec keeps only what was given.
     complete_spec(spec)
@@ -51,27 +60,38 @@ def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
     return spec
 
 
-def read_corpora(files: Sequence[str], spec: Spec) -> list[list[Example]]:
+def read_corpora(
+    files: Sequence[str],
+    spec: Spec,
+    options: ReadingSettings = AS_RECOGNISED,
+    report: Callable[[str, Document], None] = warn_of_notes,
+) -> list[list[Example]]:
     """Each file's examples, for a model yet to be trained. They must have the same columns."""
-    if not files:
-        return []
-    first = read_examples(files[0], spec)
-    # The others are read as for a model of the first, so that span types take its spelling.
-    labels = tuple(sorted(labels_in(first)))
-    like_first = replace(spec, labels=labels, columns=len(first[0].input.columns))
-    return [first, *(read_for(like_first, file) for file in files[1:])]
+    corpora: list[list[Example]] = []
+    for file in files:
+        report(file, document := read_corpus(file, spec, options))
+        corpora.append(document.examples)
+        # The others are read as for a model of the first, so that span types take its spelling.
+        labels = spec.labels or tuple(sorted(labels_in(document.examples)))
+        spec = replace(spec, labels=labels, columns=len(document.inputs[0].columns))
+        require_columns(file, document.examples, len(corpora[0][0].input.columns))
+    return corpora
 
 
 def labels_in(examples: Iterable[Example]) -> set[str]:
     return {label for example in examples for label in example.labels or ()}
 
 
-def read_for(spec: Spec, file: str) -> list[Example]:
+def read_for(spec: Spec, file: str, options: ReadingSettings = AS_RECOGNISED) -> list[Example]:
     """The examples of a file that must fit a trained model."""
-    examples = read_examples(file, spec)
-    if (found := len(examples[0].input.columns)) != spec.columns:
-        raise FileError(file, f"has {found} input column(s), and the model takes {spec.columns}")
+    examples = read_examples(file, spec, options)
+    require_columns(file, examples, spec.columns)
     return examples
+
+
+def require_columns(file: str, examples: Sequence[Example], columns: int) -> None:
+    if (found := len(examples[0].input.columns)) != columns:
+        raise FileError(file, f"has {found} input column(s), and the model takes {columns}")
 
 
 def train(

@@ -4,11 +4,16 @@ from typing import Annotated
 
 from streaming_bls.cli.output import METRIC_NAMES, AsJson, note, print_json, print_rows
 from streaming_bls.settings.fields import about
+from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import File
 
 
 def command(
-    file: str, *, model: Annotated[File, about("A model or a snapshot.")], json: AsJson = False
+    file: str,
+    reading: ReadingSettings,
+    *,
+    model: Annotated[File, about("A model or a snapshot.")],
+    json: AsJson = False,
 ) -> None:
     """Score a model on a labelled FILE."""
     from streaming_bls.learners.warm_up import compilation_progress
@@ -19,7 +24,7 @@ def command(
 
     learner = read_model(model).learner
     with compilation_progress(note):
-        extracted = score_policy(learner, read_for(learner.spec, file))
+        extracted = score_policy(learner, read_for(learner.spec, file, reading))
     metric = metric_for(learner.spec.task)
     extras = metric.extras(extracted.counts.sum(axis=0).tolist())
     sizes = {"sentences": len(extracted), "tokens": extracted.tokens}

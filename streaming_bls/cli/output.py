@@ -24,9 +24,12 @@ def print_json(value: Any) -> None:
 
 
 def print_rows(rows: Mapping[str, str]) -> None:
+    print(as_rows(rows))
+
+
+def as_rows(rows: Mapping[str, str]) -> str:
     width = max(map(len, rows))
-    for name, value in rows.items():
-        print(f"{name:<{width}}  {value}")
+    return "\n".join(f"{name:<{width}}  {value}" for name, value in rows.items())
 
 
 def check_writable(path: Path) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from streaming_bls.cli.output import note, print_json
 from streaming_bls.settings.fields import about
+from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import File
 
 _BATCH = 512
@@ -11,6 +12,7 @@ _BATCH = 512
 
 def command(
     file: str,
+    reading: ReadingSettings,
     *,
     model: Annotated[File, about("A model or a snapshot.")],
     json: Annotated[bool, about("Print one response a line, as /v1/predict gives it.")] = False,
@@ -25,7 +27,7 @@ def command(
     from streaming_bls.storage.model_file import read_model
 
     learner = read_model(model).learner
-    document = read_document("/dev/stdin" if file == "-" else file, learner.spec)
+    document = read_document("/dev/stdin" if file == "-" else file, learner.spec, reading)
     inputs = document.inputs
     batches = (inputs[start : start + _BATCH] for start in range(0, len(inputs), _BATCH))
     with compilation_progress(note):

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from streaming_bls.cli.output import check_writable, note
+from streaming_bls.cli.output import as_rows, check_writable, note
 from streaming_bls.errors import SettingsError
 from streaming_bls.limits import MAX_COLUMNS
 from streaming_bls.settings.fields import about
@@ -30,6 +30,8 @@ def command(
     Each is a path or the name of a data set. With --labels and no FILES the model is blank, and
     learns from feedback alone.
     """
+    from streaming_bls.corpora import Document
+    from streaming_bls.corpora.summary import summarise
     from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.pretrained import has_classifier
     from streaming_bls.storage.model_file import write_model
@@ -43,7 +45,11 @@ def command(
     if columns is None:
         columns = 1 if spec.task == "parse" else 0
     check_writable(out)
-    examples = list(chain.from_iterable(read_corpora(files, spec)))
+
+    def show(file: str, document: Document) -> None:
+        note(as_rows({"file": file} | summarise(document, spec.task)))
+
+    examples = list(chain.from_iterable(read_corpora(files, spec, model, show)))
     note(f"Training on {len(examples):,} sentences.")
     with compilation_progress(note):
         learner = train(spec, model, examples, columns=columns)

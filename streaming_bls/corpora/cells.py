@@ -40,7 +40,20 @@ def find_dialect(source: Source) -> Dialect | None:
     return None
 
 
+def require_dialect(source: Source) -> Dialect:
+    """The dialect of a file that is known to be a table, whatever its columns are called."""
+    if dialect := find_dialect(source):
+        return dialect
+    number, line = next((at, line) for at, line in enumerate(source.lines, 1) if line.strip())
+    delimiter = max(_DELIMITERS, key=line.count)
+    return Dialect(delimiter, number, _uses_quoting(source.lines, delimiter))
+
+
 def _is_header(source: Source, names: list[str], number: int, delimiter: str) -> bool:
+    options = source.options
+    asked = {options.token_column, options.answer_column, *(options.inputs or ())}
+    if {header.plain(name or "") for name in asked} & set(names) - {""}:
+        return len(names) > 1 or not source.labelled
     known = {name for name in names if header.is_known(name)}
     if not known & {*header.TOKEN, *header.SENTENCE}:
         return False

@@ -1,147 +1,97 @@
-"""Turning spans over a text into labels of its tokens."""
+"""Turning a file's spans, over its texts or its tokens, into labels of the tokens."""
 
-import logging
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
-from unicodedata import is_normalized, normalize
-
-import msgspec
-import regex
+from collections.abc import Sequence
 
 from streaming_bls.corpora.document import Source, quoted
+from streaming_bls.corpora.offset_units import MarkedText, in_code_points
+from streaming_bls.corpora.schemes import typed_prefix
+from streaming_bls.corpora.span_shapes import Span
 from streaming_bls.scores.spans import TypedSpan, labels_of
 
-_log = logging.getLogger(__name__)
-_TYPE_KEYS = ("label", "type", "tag", "labels", "entity", "entity_group")
-_COMPOSABLE = regex.compile(r".[\p{M}\u1160-\u11ff]*", regex.DOTALL)
-_Offsets = list[tuple[int, int]]
+
+def label_tokens(source: Source, spans: list[Span], length: int, line: int) -> list[str]:
+    return _labels([span[:3] for span in _ordered(source, spans, length, line)], length)
 
 
-class _Span(NamedTuple):
-    kind: str
-    start: int
-    end: int
-    text: str | None = None
-
-
-class SpanAligner:
-    """Labels the sentences of one file, and remembers the spans that cut a token."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._spans = 0
-        self._widened: list[int] = []
-        self._one_short = 0
-
-    def over_tokens(self, given: list[Any], length: int, line: int) -> list[str]:
-        spans = [self._span(item, line, "token_") for item in given]
-        return labels_of([span[:3] for span in self._ordered(spans, length, line)], length)
-
-    def over_text(
-        self, given: list[Any], text: str, offsets: _Offsets, unit: Any, line: int
-    ) -> list[str]:
-        """A span that ends inside a token takes all of it, since a model labels whole tokens."""
+def label_texts(source: Source, texts: Sequence[MarkedText]) -> list[list[str]]:
+    """A span that ends inside a token takes all of it, since a model labels whole tokens."""
+    labels, cut = [], list[int]()
+    count = one_short = shifted = 0
+    for marked, spans in zip(texts, in_code_points(source, texts), strict=True):
+        line, text, offsets = marked[:3]
         starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
-        edges = {*starts, *ends}
-        spans = [self._span(item, line) for item in given]
-        if not text.isascii():
-            spans = _in_code_points(spans, text, edges, unit)
         typed: list[TypedSpan] = []
-        for kind, start, end, quote in self._ordered(spans, len(text), line):
-            if quote is not None and quote.strip() != text[start:end].strip():
+        for kind, start, end, quote, _ in _ordered(source, spans, len(text), line):
+            if quote is not None and _squeezed(quote) != _squeezed(text[start:end]):
                 cause = f"the span {start}-{end} is {quoted(text[start:end])}, not {quoted(quote)}"
-                raise self._source.error(cause, line)
+                raise source.error(cause, line)
             first, last = bisect_right(ends, start), bisect_left(starts, end)
             if first >= last:
-                raise self._source.error(f"the span {start}-{end} holds no token", line)
-            self._spans += 1
+                raise source.error(f"the span {start}-{end} holds no token", line)
+            count += 1
             if starts[first] < start or ends[last - 1] > end:
-                self._widened.append(line)
-                self._one_short += ends[last - 1] == end + 1
+                cut.append(line)
+                one_short += ends[last - 1] == end + 1 and starts[first] >= start
+                shifted += quote is None and starts[first] < start and text[start - 1].isalnum()
             first = max(first, typed[-1][2] if typed else 0)
             if first < last:
                 typed.append((kind, first, last))
-        return labels_of(typed, len(offsets))
-
-    def finish(self) -> None:
-        if not self._widened:
-            return
-        line = self._widened[0]
-        if self._one_short > 0.8 * self._spans:
-            cause = "spans stop one character before their words do; `end` must be exclusive"
-            raise self._source.error(cause, line)
+        labels.append(_labels(typed, len(offsets)))
+    if one_short > 0.8 * count:
+        cause = "spans stop one character before their words do; `end` must be exclusive"
+        raise source.error(cause, cut[0])
+    if shifted > max(1, 0.3 * count) and source.options.offset_unit is None:
         cause = (
-            f"{len(self._widened)} span(s) cut a token and were widened to it; this is the first"
+            f"{shifted} of {count} spans start inside a word, so the offsets seem to belong to "
+            "another text; `--offset-unit codepoint` takes them as they are"
         )
-        _log.warning("%s", self._source.error(cause, line))
+        raise source.error(cause, cut[0])
+    if cut:
+        source.notes[f"span(s) cut a token and were widened, first on line {cut[0]}"] = len(cut)
+    return labels
 
-    def _span(self, item: Any, line: int, prefix: str = "") -> _Span:
-        if isinstance(item, dict) and isinstance(item.get("value"), dict):  # Label Studio's.
-            item = item["value"]
-        if isinstance(item, dict):
-            kind = next((item[key] for key in _TYPE_KEYS if key in item), None)
-            start, end = (
-                item.get(prefix + key, item.get(key, item.get(f"{key}_offset")))
-                for key in ("start", "end")
+
+def _squeezed(text: str) -> str:
+    """Tools quote a line break as a space, or as a backslash and an n."""
+    return "".join(text.replace("\\n", "").split())
+
+
+def _labels(spans: list[TypedSpan], length: int) -> list[str]:
+    """Spans whose types are `B-X` and `I-X` are words of one span, which `schemes` joins."""
+    labels = labels_of((span for span in spans if span[0] != "O"), length)
+    for kind, start, end in spans:
+        if (parts := typed_prefix(kind)) and parts[0] in "BILUES":
+            labels[start:end] = [f"I-{parts[1]}"] * (end - start)
+            labels[start] = f"B-{parts[1]}" if parts[0] in "BUS" else labels[start]
+    return labels
+
+
+def _ordered(source: Source, spans: list[Span], length: int, line: int) -> list[Span]:
+    """The spans from left to right, each once, with none overlapping."""
+    for _, start, end, *_ in spans:
+        if not 0 <= start < end <= length:
+            raise source.error(
+                f"the span {start}-{abs(end)} is empty, or not within 0-{length}", line
             )
-            quote = item.get("text") if isinstance(item.get("text"), str) else None
-            item = [start, end, kind[0] if isinstance(kind, list) and kind else kind, quote]
-        try:
-            start, end, kind = msgspec.convert(item[:3], tuple[int, int, str], strict=False)
-        except (msgspec.ValidationError, TypeError) as error:
-            cause = "a span needs a whole `start` and `end`, and a `label`"
-            raise self._source.error(cause, line) from error
-        if not kind.strip():
-            raise self._source.error(f"the span {start}-{end} has an empty label", line)
-        quote = item[3] if item[3:] and isinstance(item[3], str) else None
-        return _Span(kind.strip(), start, end, quote)
-
-    def _ordered(self, spans: list[_Span], length: int, line: int) -> list[_Span]:
-        ordered = sorted(dict.fromkeys(spans), key=lambda span: span[1:3])
-        reached = 0
-        for _, start, end, _ in ordered:
-            if not 0 <= start < end <= length:
-                cause = f"the span {start}-{end} is empty, or not within 0-{length}"
-                raise self._source.error(cause, line)
-            if start < reached:
-                cause = f"the span {start}-{end} overlaps another, and a token can have one label"
-                raise self._source.error(cause, line)
-            reached = end
-        return ordered
-
-
-def _in_code_points(spans: list[_Span], text: str, edges: set[int], unit: Any) -> list[_Span]:
-    """Offsets may count UTF-16 units, as JavaScript does, or the text before it was decomposed.
-
-    Unless the file says which, take the reading that fits the tokens best.
-    """
-
-    def moved(pieces: Iterable[str], length: Callable[[str], int]) -> list[_Span]:
-        places, at = [], 0
-        for piece in pieces:
-            places += [at] * length(piece)
-            at += len(piece)
-        places.append(at)
-        if not all(0 <= span.start < span.end < len(places) for span in spans):
-            return spans
-        return [span._replace(start=places[span.start], end=places[span.end]) for span in spans]
-
-    def fit(reading: list[_Span]) -> int:
-        return sum(
-            (start in edges)
-            + (end in edges)
-            + (text[start:end] == quote)
-            - (text[start:end] != text[start:end].strip())
-            for _, start, end, quote in reading
-        )
-
-    readings = {"codepoint": spans}
-    if max(text) > "\uffff":
-        readings["utf16"] = moved(text, lambda letter: 1 + (letter > "\uffff"))
-    if not is_normalized("NFC", text):
-        pieces = _COMPOSABLE.findall(text)
-        readings["composed"] = moved(pieces, lambda piece: len(normalize("NFC", piece)))
-    if unit in ("codepoint", "utf16"):
-        return readings.get(unit, spans)
-    return max(readings.values(), key=fit)
+    spans = list({span[:3]: span for span in spans}.values())
+    kept = {kind.casefold() for kind in source.spec.keep_types or ()}
+    taken, ordered = dict[int, Span](), []
+    # The types to keep go first, so that a span which is read as outside displaces none of them.
+    for span in sorted(spans, key=lambda it: (it.kind.casefold() not in kept, it.start - it.end)):
+        places = range(span.start, span.end)
+        if (other := next((taken[at] for at in places if at in taken), None)) is None:
+            taken |= dict.fromkeys(places, span)
+            ordered.append(span)
+        elif kept and span.kind.casefold() not in kept:
+            continue
+        elif source.options.overlaps == "longest":
+            source.notes["span(s) left out, which a longer one overlaps"] += 1
+        else:
+            cause = (
+                f"the {span.kind} at {span.start}-{span.end} overlaps the {other.kind} at "
+                f"{other.start}-{other.end}, and a token can have one label; "
+                "`--overlaps longest` or --keep-types chooses"
+            )
+            raise source.error(" ".join(cause.split()), line)
+    return sorted(ordered, key=lambda span: span.start)

@@ -1,34 +1,81 @@
 """The input and output types of the format readers."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+from msgspec import structs
+
+from streaming_bls.corpora.json_values import looks_like_json, parse_values
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
+from streaming_bls.files import lines_of
+from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.spec import Spec
+
+Record = tuple[int, Any]  # A line's number, and the value that begins on it.
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file's lines, and what is wanted of them. Gold answers are read only if `labelled`."""
+    """A file's content, and what is wanted of it. Gold answers are read only if `labelled`."""
 
     path: Path
-    lines: list[str]
+    data: bytes
     spec: Spec
     labelled: bool
+    options: ReadingSettings
+    beside: Sequence[Path] = ()  # The other files of `FIRST,SECOND`.
+    tag_names: Sequence[str] = ()  # What integer tags stand for.
+    notes: Counter[str] = field(default_factory=Counter)  # What was left out or changed, how often.
+
+    @cached_property
+    def lines(self) -> list[str]:
+        lines = lines_of(self.path, self.data)
+        if not any(map(str.strip, lines)):
+            raise self.error("the file is empty")
+        return lines
+
+    @cached_property
+    def json_values(self) -> list[Record]:
+        return list(parse_values(self.path, self.lines))
+
+    @cached_property
+    def json_keys(self) -> set[str]:
+        """The keys of a JSON file's objects. Any other file has none."""
+        if self.beside or not looks_like_json(self.path, self.lines):
+            return set()
+        return {key for _, value in self.json_values if isinstance(value, dict) for key in value}
 
     @property
     def model_columns(self) -> int | None:
         """How many input columns there must be, if a model exists that fixes the number."""
         return self.spec.columns if self.spec.labels or not self.labelled else None
 
+    @property
+    def for_first_release(self) -> bool:
+        """Whether the model learned from columns taken by position alone."""
+        return bool(self.spec.labels) and self.spec.reading_version == 1
+
+    def with_options(self, **changes: str | None) -> "Source":
+        return replace(self, options=structs.replace(self.options, **changes))
+
     def error(self, cause: str, line: int | None = None) -> FileError:
         return FileError(self.path, cause, line)
 
+    def ambiguity(
+        self, what: str, readings: Mapping[str, str], line: int | None = None
+    ) -> FileError:
+        """The refusal of a file with several readings, each under the options that choose it."""
+        shown = "; ".join(f"`{options}` reads {seen}" for options, seen in readings.items())
+        return self.error(f"{what}: {shown}", line)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Document:
     """A file's sentences, and a way to write outputs for them in the same format.
 
@@ -38,6 +85,9 @@ class Document:
     examples: list[Example]
     lines: list[list[int]]
     render: Callable[[Sequence[Output]], str]
+    taken: dict[str, str] = field(default_factory=dict)  # Where tokens, inputs and answers were.
+    format: str = ""
+    notes: Counter[str] = field(default_factory=Counter)
 
     @property
     def inputs(self) -> list[Input]:

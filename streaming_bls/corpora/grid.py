@@ -1,7 +1,7 @@
 """Shared code of the formats that have one token a row."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from streaming_bls.corpora.document import Source, quoted
@@ -21,6 +21,19 @@ class Layout(NamedTuple):
     inputs: tuple[int, ...]
     label: int | None
     head: int | None = None
+
+    def taken(self, titles: Sequence[str] = ()) -> dict[str, str]:
+        """The columns in words, for the summary of what was read."""
+
+        def named(*places: int | None) -> str:
+            return ", ".join(
+                f"column {at + 1}" + (f" ({titles[at]})" if at < len(titles) else "")
+                for at in places
+                if at is not None
+            )
+
+        answers = named(self.head, self.label)
+        return {"tokens": named(self.token), "inputs": named(*self.inputs), "answers": answers}
 
 
 def example_of(source: Source, rows: list[Row], layout: Layout) -> Example:

@@ -1,51 +1,75 @@
-"""From a FILE to its sentences: finding it, telling its format, and checking what it holds."""
+"""From a FILE to its sentences: finding it, recognising its format, parsing it and checking it."""
 
+import json
+import logging
+from contextlib import suppress
 from pathlib import Path
 
-from streaming_bls.corpora import running_text
-from streaming_bls.corpora.cells import find_dialect
+import msgspec
+
 from streaming_bls.corpora.checks import check_sentences, clean_label
-from streaming_bls.corpora.columns import read_columns
-from streaming_bls.corpora.conllu import looks_like_conllu, read_conllu
 from streaming_bls.corpora.datasets import locate, locate_all
 from streaming_bls.corpora.document import Document, Source, quoted
+from streaming_bls.corpora.formats import FORMATS, brat, json_lines, recognise
 from streaming_bls.corpora.generated import generate
-from streaming_bls.corpora.json_lines import looks_like_json, read_json_lines
 from streaming_bls.corpora.parallel import read_candidates, read_parallel
-from streaming_bls.corpora.schemes import convert_to_iob2
-from streaming_bls.corpora.table import read_table
+from streaming_bls.corpora.summary import notes_of
 from streaming_bls.corpora.vocabulary import Domain
 from streaming_bls.corpora.writing import as_columns, as_conllu
-from streaming_bls.errors import FileError
+from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.example import Example
-from streaming_bls.files import read_lines
+from streaming_bls.files import read_bytes, read_lines
 from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_TRANSLATION_TOKENS
+from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.spec import Spec
 
 GENERATED: dict[str, tuple[Domain, int]] = {
     "generated/news": ("news", 1_000),
     "generated/chat": ("chat", 10_000),
 }
+AS_RECOGNISED = ReadingSettings()
 
 
-def read_examples(file: str | Path, spec: Spec) -> list[Example]:
+def read_examples(
+    file: str | Path, spec: Spec, options: ReadingSettings = AS_RECOGNISED
+) -> list[Example]:
     """The sentences of a path or a data set, with their gold answers.
 
     A `spec` with labels is a model's: the file must then have that model's input columns.
     """
-    return _read(file, spec, labelled=True).examples
+    warn_of_notes(file, document := read_corpus(file, spec, options))
+    return document.examples
 
 
-def read_document(file: str | Path, spec: Spec) -> Document:
+def warn_of_notes(file: str | Path, document: Document) -> None:
+    for note in notes_of(document):
+        logging.getLogger(__name__).warning("%s: %s", file, note)
+
+
+def read_corpus(file: str | Path, spec: Spec, options: ReadingSettings = AS_RECOGNISED) -> Document:
+    """Like `read_examples`, with an account of how the file was read."""
+    files: list[str | Path] = [*brat.files_in(file)] or [file]
+    documents = [_read(each, spec, options, labelled=True) for each in files]
+    whole = documents[0]
+    for document in documents[1:]:
+        whole.examples += document.examples
+        whole.lines += document.lines
+        whole.notes += document.notes
+    return whole
+
+
+def read_document(
+    file: str | Path, spec: Spec, options: ReadingSettings = AS_RECOGNISED
+) -> Document:
     """The inputs of a file for the model of `spec`. Any gold answers in it are left unread."""
-    return _read(file, spec, labelled=False)
+    return _read(file, spec, options, labelled=False)
 
 
 def read_labels(file: str | Path) -> list[str]:
-    """The labels of a file that has one a line."""
+    """The labels of a file that has one a line, in order."""
     path = locate(file)
-    labels = []
-    for number, line in enumerate(read_lines(path), 1):
+    lines, labels = read_lines(path), []
+    for number, line in enumerate(_json_labels("\n".join(lines)) or lines, 1):
         label = clean_label(line)
         if "\t" in line.strip() or len(label) > MAX_LABEL_LENGTH:
             raise FileError(path, f"expected one label a line, not {quoted(line)}", number)
@@ -53,58 +77,60 @@ def read_labels(file: str | Path) -> list[str]:
             labels.append(label)
     if not labels:
         raise FileError(path, "the file holds no labels")
-    return list(dict.fromkeys(labels))
+    return labels
 
 
-def _read(file: str | Path, spec: Spec, *, labelled: bool) -> Document:
-    references: list[Path] = []
+def _json_labels(text: str) -> list[str] | None:
+    """The labels of a JSON list, or of a `label2id` or `id2label` that counts from 0."""
+    with suppress(ValueError, RecursionError):
+        found = msgspec.convert(json.loads(text), list[str] | dict[str, str | int])
+        if isinstance(found, list):
+            return found
+        names = dict(
+            (name, key) if isinstance(name, int) else (int(key), name)
+            for key, name in found.items()
+        )
+        if sorted(names) == list(range(len(names))):
+            return [names[number] for number in sorted(names)]
+    return None
+
+
+def _read(file: str | Path, spec: Spec, options: ReadingSettings, *, labelled: bool) -> Document:
     if str(file) in GENERATED:
-        source = Source(Path(file), _generated_lines(str(file), spec), spec, labelled)
+        path, beside, data = Path(file), list[Path](), _generated(str(file), spec)
     else:
-        path, *references = locate_all(file)
-        source = Source(path, read_lines(path), spec, labelled)
-    if not any(map(str.strip, source.lines)):
-        raise source.error("the file is empty")
+        path, *beside = locate_all(file)
+        data = read_bytes(path)
+    names = read_labels(options.labels) if options.labels else ()
+    source = Source(path, data, spec, labelled, options, beside, names)
     if spec.task in ("rerank", "translate"):
-        return _read_translations(source, references)
-    if references:
-        raise FileError(file, f"parallel files are for rerank and translate, not for {spec.task}")
-    document = _read_sentences(source)
-    if not document.examples:
-        raise source.error("the file holds no sentences")
+        return _read_translations(source)
+    name = recognise(source)
+    if beside and name not in ("brat", "label-lines"):
+        raise FileError(file, f"the format {name} is one file, and this names {1 + len(beside)}")
+    document = FORMATS[name].read(source)
+    document.format, document.notes = name, source.notes
     check_sentences(source, document)
-    if labelled and spec.task == "chunk":
-        convert_to_iob2(source, document)
     return document
 
 
-def _generated_lines(name: str, spec: Spec) -> list[str]:
+def _generated(name: str, spec: Spec) -> bytes:
     domain, sentences = GENERATED[name]
     write = as_conllu if spec.task == "parse" else as_columns
-    return write(generate(domain, spec.task, sentences), spec).split("\n")
+    return write(generate(domain, spec.task, sentences), spec).encode()
 
 
-def _read_sentences(source: Source) -> Document:
-    if looks_like_json(source):
-        return read_json_lines(source)
-    if looks_like_conllu(source.lines) or ".conllu" in source.path.suffixes:
-        return read_conllu(source)
-    if dialect := find_dialect(source):
-        return read_table(source, dialect)
-    if source.spec.task != "parse" and (mark := running_text.find_tag_mark(source)):
-        return running_text.read_tagged_text(source, mark)
-    if running_text.looks_like_raw_text(source):
-        return running_text.read_raw_text(source)
-    return read_columns(source)
-
-
-def _read_translations(source: Source, references: list[Path]) -> Document:
-    if looks_like_json(source) and not references:
-        document = read_json_lines(source)
+def _read_translations(source: Source) -> Document:
+    for name in ReadingSettings.__struct_fields__:
+        if getattr(source.options, name) is not None:
+            raise SettingsError(f"--{name.replace('_', '-')} is for tag, chunk and parse")
+    if not source.beside and json_lines.recognises(source):
+        document, name = json_lines.read(source), "jsonl"
     elif source.spec.task == "rerank":
-        document = read_candidates(source, references)
+        document, name = read_candidates(source, source.beside), "n-best lists"
     else:
-        document = read_parallel(source, references)
+        document, name = read_parallel(source, source.beside), "parallel text"
+    document.format = name
     if not document.examples:
         raise source.error("the file holds no sentences")
     for sentence, example in enumerate(document.examples):

@@ -1,6 +1,7 @@
 """From IOB1, IOB2, IOE, BIOES, BILOU, BMES or bare types, in either letter case, to IOB2."""
 
 import re
+from collections.abc import Iterable, Mapping
 
 from streaming_bls.corpora.document import Document, Source, quoted
 
@@ -9,6 +10,22 @@ _SUFFIXED = re.compile(r"(.+)[-_]([BIESLU])", re.IGNORECASE)
 _OPENS, _CLOSES = "BSUW", "ELSUW"
 _UNTYPED = "CHUNK"
 _OUTSIDE = ("O", "")
+
+
+def are_span_labels(counts: Mapping[str, int]) -> bool:
+    """Whether nearly all of some values, by how often each occurs, are such as `O` and `B-PER`."""
+    fitting = sum(count for label, count in counts.items() if _parts(label))
+    return 0 < fitting >= 0.9 * sum(counts.values())
+
+
+def span_type(label: str) -> str:
+    return (_parts(label) or _OUTSIDE)[1]
+
+
+def typed_prefix(label: str) -> tuple[str, str] | None:
+    """The position and type of a label such as `B-PER`."""
+    match = _PREFIXED.fullmatch(label)
+    return (match[1], match[2]) if match and match[2] and label[1] == "-" else None
 
 
 def convert_to_iob2(source: Source, document: Document) -> None:
@@ -33,17 +50,31 @@ def _meanings(source: Source, document: Document) -> dict[str, tuple[str, str]]:
         parts.update((label, ("I", label)) for label in bare)
     elif bare:
         cause = (
-            f"{quoted(bare[0])} is not a span label such as B-NP, I-NP or O; "
-            "plain tags are for the task tag"
+            f"{quoted(bare[0])} is not a span label such as B-NP, I-NP or O; mend it, or name the "
+            "column of span labels with --answer-column"
         )
         raise source.error(cause, _first_line(document, bare[0]))
     read = {label: part for label, part in parts.items() if part is not None}
     spelled = _spellings(source, list(read.values()))
     kept = _kept(source, {spelled[kind.casefold()] for _, kind in read.values() if kind})
+    if "O" in kept and not _has_type_o(source, kept):
+        label = next(label for label, (_, kind) in read.items() if kind.upper() == "O")
+        readings = {
+            f"--keep-types {','.join(sorted(kept - {'O'}))}": "it as outside",
+            f"--keep-types {','.join(sorted(kept))}": "it as a span of the type O",
+        }
+        what = f"{quoted(label)} has two meanings"
+        raise source.ambiguity(what, readings, _first_line(document, label))
     return {
         label: (position.upper(), name) if (name := spelled[kind.casefold()]) in kept else _OUTSIDE
         for label, (position, kind) in read.items()
     }
+
+
+def _has_type_o(source: Source, kinds: Iterable[str]) -> bool:
+    """Whether `B-O` is surely a span, and not what a script left of one that it struck out."""
+    known = source.spec.keep_types is not None or "B-O" in source.spec.labels
+    return known or all(len(kind) == 1 for kind in kinds)
 
 
 def _parts(label: str) -> tuple[str, str] | None:

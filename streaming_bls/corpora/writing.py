@@ -10,6 +10,7 @@ from streaming_bls.corpora.document import joined, quoted
 from streaming_bls.corpora.grid import labels_or_relations
 from streaming_bls.errors import FileError
 from streaming_bls.events.example import Example
+from streaming_bls.events.prediction import Shown
 from streaming_bls.files import open_atomically
 from streaming_bls.spec import Spec
 
@@ -64,6 +65,7 @@ def as_json_lines(examples: Sequence[Example]) -> str:
             "candidates": example.input.candidates,
             "labels": example.labels,
             "heads": example.heads,
+            "base": example.input.base and Shown(**msgspec.structs.asdict(example.input.base)),
             "references": example.references,
         }
         for example in examples

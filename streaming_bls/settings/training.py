@@ -2,18 +2,18 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Struct
-
 from streaming_bls.settings.fields import PositiveCount, about
 from streaming_bls.settings.learning import TaskName
+from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.sources import INPUT_FILE
 
 File = Annotated[str, INPUT_FILE]
 
 
-class TrainingSettings(Struct, frozen=True, kw_only=True):
+class CorpusSettings(ReadingSettings, frozen=True, kw_only=True):
+    """What to take from a file, where no model says."""
+
     task: Annotated[TaskName | None, about("What the model predicts.")] = None
-    labels: Annotated[File | None, about("More labels to declare, one a line.")] = None
     label: Annotated[
         Literal["upos", "xpos"] | None,
         about("The column that `tag` predicts in CoNLL-U; upos unless set."),
@@ -21,6 +21,9 @@ class TrainingSettings(Struct, frozen=True, kw_only=True):
     keep_types: Annotated[
         tuple[str, ...] | None, about("Span types that `chunk` keeps, such as NP; all unless set.")
     ] = None
+
+
+class TrainingSettings(CorpusSettings, frozen=True, kw_only=True):
     encoder: Annotated[
         str | None,
         about("A frozen encoder: small, base, multilingual, a name on the hub, or a folder."),

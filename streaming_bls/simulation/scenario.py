@@ -18,7 +18,7 @@ from streaming_bls.storage.model_file import read_model
 from streaming_bls.training import labels_in, new_spec, read_corpora, read_for, train
 
 _ONLY_FOR_TRAINING = (
-    *("labels", "encoder", "encoder_layers", "base", "rename"),
+    *("encoder", "encoder_layers", "base", "rename"),
     *("grammar", "language_model", "initial_weights"),
 )
 
@@ -60,7 +60,8 @@ def prepare_scenario(
     spec = new_spec(files, learning)
     feedback_kinds(spec, simulation)
     shadow = _read_shadow(files)
-    corpora = read_corpora([*files.reference, *files.stream, *filter(None, [files.dev])], spec)
+    names = [*files.reference, *files.stream, *filter(None, [files.dev])]
+    corpora = read_corpora(names, spec, files)
     dev = corpora.pop() if files.dev else []
     parts = [part[: files.stream_sentences] for part in corpora[len(files.reference) :]]
     reference = [*chain.from_iterable(corpora[: len(files.reference)])][: files.reference_sentences]
@@ -75,8 +76,8 @@ def scenario_for(spec: Spec, files: ScenarioSettings, simulation: SimulationSett
     """The data for a model that is trained already."""
     _check_agreement(spec, files)
     feedback_kinds(spec, simulation)
-    parts = [read_for(spec, file)[: files.stream_sentences] for file in files.stream]
-    dev = read_for(spec, files.dev) if files.dev else []
+    parts = [read_for(spec, file, files)[: files.stream_sentences] for file in files.stream]
+    dev = read_for(spec, files.dev, files) if files.dev else []
     return Scenario(spec, parts, dev=dev, shadow=_read_shadow(files))
 
 

@@ -144,8 +144,9 @@ def test_columns_between_token_and_label_are_inputs(saved):
 def test_a_model_fixes_the_columns_and_the_spelling_of_types(saved):
     model = replace(CHUNK, labels=("O", "B-person", "I-person"))
     assert read_examples(saved("Ann b-person\n"), model)[0].labels == ["B-person"]
-    with pytest.raises(FileError, match=r":1: this sentence has 1 input .* the model takes 0"):
-        read_examples(saved("Ann NNP B-person\n"), model)
+    assert read_examples(saved("Ann NNP B-person\n"), model)[0].input.columns == []
+    with pytest.raises(FileError, match=r":1: this sentence has 0 input .* the model takes 1"):
+        read_examples(saved("Ann B-person\n"), replace(model, columns=1))
 
 
 def test_types_to_keep(saved):
@@ -180,7 +181,7 @@ def test_spans_counted_before_the_text_was_decomposed(saved):
 def test_a_span_that_cuts_a_token_is_widened_aloud(saved, caplog):
     line = json.dumps({"text": "a Londoner", "spans": [[2, 8, "LOC"]]})
     assert read_examples(saved(line), CHUNK)[0].labels == ["O", "B-LOC"]
-    assert "corpus.txt:1: 1 span(s) cut a token" in caplog.text
+    assert "corpus.txt: 1 span(s) cut a token and were widened, first on line 1" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -206,7 +207,11 @@ def test_a_span_that_cuts_a_token_is_widened_aloud(saved, caplog):
             '{"tokens": ["a"], "labels": ["O"]}\n{"tokens": ["a"\n{}',
             ":2: .* not valid JSON",
         ),
-        ("a.jsonl", '{"tokens": ["a"], "ner_tags": [3]}', ":1: `ner_tags` holds numbers"),
+        (
+            "a.jsonl",
+            '{"tokens": ["a"], "ner_tags": [3]}',
+            ":1: the labels are numbers; give --labels",
+        ),
         ("a.jsonl", '{"tokens": ["a"]}', ":1: this sentence has no labels"),
         ("a.jsonl", '{"tokens": ["\\ud83d"], "labels": ["O"]}', ":1: .* surrogate"),
         ("a.jsonl", '{"text": "a b", "spans": [[0, 9, "X"]]}', ":1: .* not within 0-3"),
@@ -236,6 +241,7 @@ def test_a_token_that_would_break_its_row_is_not_written(tmp_path):
 
 
 def test_label_files(saved):
-    assert read_labels(saved("\ufeff# Penn tags\r\nNN \r\n\r\n#\r\nNN")) == ["NN", "#"]
+    assert read_labels(saved("\ufeff# Penn tags\r\nNN \r\n\r\n#")) == ["NN", "#"]
+    assert read_labels(saved('{"B-X": 1, "O": 0}')) == ["O", "B-X"]
     with pytest.raises(FileError, match=":2: expected one label"):
         read_labels(saved("NN\nVB\t12\n"))

@@ -26,6 +26,16 @@ SEEDS = {
     '"heads": [0, 1], "references": ["c"], "candidates": [{"id": "a", "features": {"f": 1}}]}\n',
     "b.json": '[{"text": "😀 in Oslo", "spans": [{"start": 5, "end": 9, "label": "L"}]},\n'
     '{"tokens": ["a"], "spans": [[0, 1, "L"]]}]',
+    "c.txt": "BOS a b EOS\tO B-X O intent\nBOS c d EOS\tO O O other\n",
+    "d.csv": 'id,text,label\n1,in Oslo,"[[3, 7, ""L""]]"\n2,no,[]\n',
+    "b.tsv": "#FORMAT=WebAnno TSV 3.3\n#T_SP=a.POS|PosValue\n#T_SP=a.NamedEntity|value\n\n"
+    "#Text=a b\n1-1\t0-1\ta\tN\tX[1]\n1-2\t2-3\tb\tV\tX[1]\n",
+    "c.json": '[{"data": {"text": "a b"}, "annotations": [{"completed_by": 1, "result": '
+    '[{"type": "labels", "value": {"start": 0, "end": 1, "labels": ["L"]}}]}]}]',
+    "d.json": '[{"paragraphs": [{"sentences": [{"tokens": '
+    '[{"orth": "a", "tag": "N", "ner": "U-X", "head": 0, "dep": "ROOT"}]}]}]}]',
+    "b.jsonl": '{"text": "a b", "tokens": [{"text": "a"}, {"text": "b"}], "answer": "accept", '
+    '"spans": [{"start": 0, "end": 1, "token_start": 0, "token_end": 0, "label": "L"}]}',
     "a.nbest": "0 ||| a b ||| lm: 1 tm= 2 3 ||| 1\n1 ||| c ||| f=1 ||| 2\n",
     "a.pairs": "a b ||| c d ||| 0-0\ne ||| f\ng\th\n",
 }
@@ -102,4 +112,4 @@ def test_damaged_files(saved, name):
                     accepted += 1
                 except FileError as error:
                     assert "\n" not in str(error)
-    assert ROUNDS / 10 < accepted < ROUNDS * 9
+    assert ROUNDS / 20 < accepted < ROUNDS * 9

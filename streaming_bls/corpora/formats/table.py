@@ -8,18 +8,38 @@ from itertools import groupby
 from unicodedata import normalize
 
 from streaming_bls.corpora import grid, header
-from streaming_bls.corpora.cells import Dialect, read_rows, titled, write_rows
-from streaming_bls.corpora.columns import layout_by_position
+from streaming_bls.corpora.cells import (
+    Dialect,
+    find_dialect,
+    read_rows,
+    require_dialect,
+    titled,
+    write_rows,
+)
 from streaming_bls.corpora.document import Document, Source, quoted
+from streaming_bls.corpora.formats.columns import parted_by_numbers
 from streaming_bls.corpora.grid import Layout, Row
+from streaming_bls.corpora.roles import (
+    Column,
+    asked_columns,
+    choose_inputs,
+    layout_by_content,
+    require_distinct,
+)
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
 
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
+_NO_NAME = ("", "nan", "NaN", "NA", "<NA>", "None", "null", "NULL")  # As data frames write it.
 
 
-def read_table(source: Source, dialect: Dialect) -> Document:
+def recognises(source: Source) -> bool:
+    return find_dialect(source) is not None
+
+
+def read(source: Source) -> Document:
+    dialect = require_dialect(source)
     rows = list(read_rows(source, dialect))
     titles = rows.pop(0).fields if dialect.header_line else []
     names = [header.plain(title) for title in titles]
@@ -27,15 +47,17 @@ def read_table(source: Source, dialect: Dialect) -> Document:
     if not any(row.fields for row in rows):
         raise source.error("the file holds no sentences")
     _even_out(source, rows, len(names))
-    if not names:
-        sentences = _sentences(rows)
-        layout = layout_by_position(source, sentences)
-        return _token_rows(source, dialect, titles, rows, sentences, layout)
-    layout, key = _layout_by_name(source, names, dialect.header_line)
     filled = [row for row in rows if row.fields]
-    if key is None and _holds_sentences(names, filled, layout):
+    if not names:
+        sentences = parted_by_numbers(_sentences(rows))
+        layout = layout_by_content(source, sentences)
+        if _holds_sentences(filled, layout):
+            return _sentence_rows(source, dialect, titles, filled, layout)
+        return _token_rows(source, dialect, titles, rows, sentences, layout)
+    layout, key = _layout_by_name(source, titles, filled, dialect.header_line)
+    if key is None and (names[layout.token] in header.SENTENCE or _holds_sentences(filled, layout)):
         if all(grid.is_number(row.fields[layout.token] or "0") for row in filled):
-            cause = "the header names no column of tokens; call it `token`"
+            cause = "the header names no column of tokens; call it `token`, or give --token-column"
             raise source.error(cause, dialect.header_line)
         return _sentence_rows(source, dialect, titles, filled, layout)
     if key is None and len(filled) == len(rows) and len(rows) > 200:
@@ -58,35 +80,47 @@ def _even_out(source: Source, rows: list[Row], named: int) -> None:
             fields += [""] * (width - len(fields))
 
 
-def _layout_by_name(source: Source, names: list[str], line: int) -> tuple[Layout, int | None]:
+def _layout_by_name(
+    source: Source, titles: list[str], rows: list[Row], line: int
+) -> tuple[Layout, int | None]:
     """The layout, and the column that says which sentence a row belongs to."""
-    token, key = header.find(names, header.TOKEN), header.find(names, header.SENTENCE)
-    if token is None:
-        token, key = header.find(names, ("sentence", *header.SENTENCE)) or 0, None
-    label, head = header.find(names, header.label_names(source.spec)), None
-    if source.spec.task == "parse":
-        head = header.find(names, header.HEAD)
-    if source.labelled and (head if source.spec.task == "parse" else label) is None:
-        wanted = "head" if source.spec.task == "parse" else "label"
-        raise source.error(f"the header names no column of {wanted}s; call it `{wanted}`", line)
-    for at in (token, key, label, head):
-        if at is not None and names.count(names[at]) > 1:
-            raise source.error(f"the header has two columns called {quoted(names[at])}", line)
-    inputs = [at for at, name in enumerate(names) if name in header.INPUT and at != label]
-    if label is not None and names[label] in header.TAG:  # Other annotation would give it away.
-        inputs = []
-    if source.spec.task == "parse" and (tags := header.find(names, header.INPUT)) is not None:
-        inputs = [tags]
+    names, parsing = [header.plain(title) for title in titles], source.spec.task == "parse"
+    token, answer, inputs = asked_columns(source, titles, len(titles))
+    key = header.find(names, header.SENTENCE)
+    if token is None and (token := header.find(names, header.TOKEN)) is None:
+        token = header.find(names, ("sentence", *header.SENTENCE)) or 0
+    key = None if key == token else key
+    label = header.find(names, header.label_names(source.spec))
+    head = header.find(names, header.HEAD) if parsing else None
+    if answer is not None:
+        label, head = (label, answer) if parsing else (answer, None)
+    if source.labelled and (head if parsing else label) is None:
+        wanted = "head" if parsing else "label"
+        cause = f"the header names no column of {wanted}s; call it `{wanted}`, or give "
+        raise source.error(f"{cause}--answer-column", line)
+    for at in (None if source.options.token_column else token, key, label, head):
+        if at not in (None, answer) and names.count(name := names[at or 0]) > 1:
+            cause = f"the header has two columns called {quoted(name)}; --token-column and "
+            raise source.error(f"{cause}--answer-column choose by number", line)
+    if inputs is None:
+        columns = [Column([rows], at) for at in _named_inputs(names, label, parsing) if at != token]
+        inputs = choose_inputs(source, columns)
     if not source.labelled:
-        if source.spec.task == "parse" and head is None:
+        if parsing and head is None:
             head = len(names)
         label = max(len(names), (head or 0) + 1) if label is None else label
-    return Layout(token, () if source.model_columns == 0 else tuple(inputs), label, head), key
+    return require_distinct(source, Layout(token, inputs, label, head)), key
 
 
-def _holds_sentences(names: list[str], rows: list[Row], layout: Layout) -> bool:
-    if names[layout.token] in header.SENTENCE:
-        return True
+def _named_inputs(names: list[str], label: int | None, parsing: bool) -> list[int]:
+    if parsing and (tags := header.find(names, header.INPUT)) is not None:
+        return [tags]
+    if label is not None and names[label] in header.TAG:  # Other annotation would give it away.
+        return []
+    return [at for at, name in enumerate(names) if name in header.INPUT and at != label]
+
+
+def _holds_sentences(rows: list[Row], layout: Layout) -> bool:
     several = sum(len(_items(row.fields[layout.token])) > 1 for row in rows)
     return 2 * several > len(rows)
 
@@ -100,7 +134,9 @@ def _sentences(rows: list[Row], keys: Sequence[int] = ()) -> list[list[Row]]:
     for row in rows:
         if not row.fields:
             continue
-        named = {at: normalize("NFKC", row.fields[at]) for at in keys if row.fields[at]}
+        named = {
+            at: normalize("NFKC", row.fields[at]) for at in keys if row.fields[at] not in _NO_NAME
+        }
         if not sentences or not named.items() <= current.items():
             sentences.append([])
             current |= named
@@ -123,7 +159,7 @@ def _token_rows(
         return write_rows(dialect, titles, layout, list(written.values()))
 
     examples = [grid.example_of(source, sentence, layout) for sentence in sentences]
-    return Document(examples, grid.lines_of(sentences), render)
+    return Document(examples, grid.lines_of(sentences), render, layout.taken(titles))
 
 
 def _sentence_rows(
@@ -138,11 +174,13 @@ def _sentence_rows(
                 fields[layout.label] = _cell(grid.labels_or_relations(output))
             if layout.head is not None:
                 fields[layout.head] = _cell([str(head) for head in output.heads or ()])
-            written.append(fields[: len(titled(titles, layout))])
+            written.append(
+                fields[: max(len(row.fields), len(titled(titles, layout)), (layout.label or 0) + 1)]
+            )
         return write_rows(dialect, titles, layout, written)
 
     examples = [_sentence_of(source, row, layout) for row in rows]
-    return Document(examples, [[row.line] for row in rows], render)
+    return Document(examples, [[row.line] for row in rows], render, layout.taken(titles))
 
 
 def _sentence_of(source: Source, row: Row, layout: Layout) -> Example:

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import dropwhile
+from itertools import dropwhile, groupby
 
 from streaming_bls.corpora import grid
 from streaming_bls.corpora.document import Document, Source, joined
-from streaming_bls.corpora.grid import Layout, Row
+from streaming_bls.corpora.grid import Row
+from streaming_bls.corpora.roles import layout_by_content
+from streaming_bls.corpora.schemes import typed_prefix
 from streaming_bls.events.decision import Output
 
 # Other white space, such as U+00A0 and U+2028, belongs to the token.
@@ -15,17 +17,27 @@ _BLANKS = " \t"
 _FIELD = re.compile(r"[^ \t]+")
 _BREAK = re.compile(r'\s*$|""(\t"")*$|\s*"?-DOCSTART-|</?(s|p|doc|text)( [^\t]*)?>\s*$')
 _METADATA = re.compile(r"#+ ?[\w.-]+(?: \w+)? ?[=:] |# new(?:doc|par)\b")
+_TABBED_METADATA = re.compile(r"# ?\w+[ =:] ?\S[^\t]*\t|#\t.*(?:://|\t\[)")
 _COMMENT = re.compile(r"#+(?:\s|$)|#\w+=")
 _IN_QUOTES = re.compile(r'"(?:[^"]|"")+"')
 _Block = list[tuple[int, str]]  # Lines with their numbers.
 
 
-def read_columns(source: Source) -> Document:
+def recognises(source: Source) -> bool:
+    """Any text that no other format claims. Reading it shows whether it has columns."""
+    return True
+
+
+def read(source: Source) -> Document:
     sentences, tabbed = _split(source)
-    layout = layout_by_position(source, sentences)
+    sentences = parted_by_numbers(sentences)
+    layout = layout_by_content(source, sentences)
+    if not source.labelled:  # An empty token gets no answer, and its line stays as it is.
+        sentences = [[row for row in rows if row.fields[layout.token]] for rows in sentences]
+        sentences = [rows for rows in sentences if rows]
 
     def render(outputs: Sequence[Output]) -> str:
-        lines = [line.strip(_BLANKS) for line in source.lines]
+        lines = [line.rstrip(_BLANKS) for line in source.lines]
         spaced = any(" " in label for output in outputs for label in output.labels or ())
         separator = "\t" if tabbed or spaced else " "
         for rows, output in zip(sentences, outputs, strict=True):
@@ -34,47 +46,24 @@ def read_columns(source: Source) -> Document:
         return joined(lines)
 
     examples = [grid.example_of(source, rows, layout) for rows in sentences]
-    return Document(examples, grid.lines_of(sentences), render)
+    return Document(examples, grid.lines_of(sentences), render, layout.taken())
 
 
-def layout_by_position(source: Source, sentences: list[list[Row]]) -> Layout:
-    """The token is first and the answer last: a label, or a head and perhaps its relation."""
-    line, fields = sentences[0][0]
-    width, parsing = len(fields), source.spec.task == "parse"
-    token = int(width > 1 + source.labelled and _is_numbered(sentences))
-    if source.labelled:
-        heads_last = all(grid.is_number(row.fields[-1]) for row in sentences[0])
-        answer = width - (2 if parsing and not heads_last else 1)
-        if answer <= token:
-            needed = "head" if parsing else "label"
-            raise source.error(f"expected a token and its {needed}, between tabs or spaces", line)
-    else:
-        answer = token + 1 + source.spec.columns
-        if not answer <= width <= answer + 1 + parsing:
-            cause = (
-                f"the model takes a token and {source.spec.columns} input column(s), perhaps with "
-                f"a label after them, and this line has {width} field(s)"
-            )
-            raise source.error(cause, line)
-    inputs = tuple(range(token + 1, answer))
-    if not parsing:
-        return Layout(token, inputs, answer)
-    return Layout(token, inputs, None if width == answer + 1 else answer + 1, answer)
-
-
-def _is_numbered(sentences: list[list[Row]]) -> bool:
-    """Whether the first field only counts the tokens of each sentence."""
-    first = sentences[0][0].fields[0]
-    return (
-        first in ("0", "1")
-        and max(map(len, sentences)) > 1
-        and sum(map(len, sentences)) > 2
-        and all(
-            row.fields[0] == str(position)
-            for rows in sentences
-            for position, row in enumerate(rows, int(first))
-        )
-    )
+def parted_by_numbers(sentences: list[list[Row]]) -> list[list[Row]]:
+    """With no blank lines, a first column may number the sentences, or the tokens of each."""
+    rows = sentences[0]
+    numbered = all(grid.is_number(row.fields[0]) for row in rows)
+    if len(sentences) > 1 or len(rows[0].fields) < 3 or not numbered:
+        return sentences
+    runs = [list(run) for _, run in groupby(rows, lambda row: row.fields[0])]
+    if 3 * len(runs) <= 2 * len(rows):
+        return runs
+    parted: list[list[Row]] = []
+    for row in rows:
+        if row.fields[0] == rows[0].fields[0]:
+            parted.append([])
+        parted[-1].append(row)
+    return parted
 
 
 def _split(source: Source) -> tuple[list[list[Row]], bool]:
@@ -93,7 +82,8 @@ def _split(source: Source) -> tuple[list[list[Row]], bool]:
             width = widths.most_common(1)[0][0]
     blocks = _without_comments(blocks, {line.split()[-1] for line in lines}, tabbed)
     sentences = [_rows(source, block, width, tabbed) for block in blocks]
-    sentences = [rows for rows in sentences if rows]
+    if not (sentences := [rows for rows in sentences if rows]):
+        raise source.error("the file holds no sentences")
     if tabbed and any('"' in line for line in lines):
         _unquote(sentences)
     return sentences, tabbed or width == 1
@@ -115,8 +105,10 @@ def _without_comments(blocks: list[_Block], labels: set[str], tabbed: bool) -> l
 
     def is_comment(numbered: tuple[int, str]) -> bool:
         line = numbered[1]
-        if not _COMMENT.match(line) or "\t" in line or (last := line.split()[-1]) in labels:
+        if not _COMMENT.match(line) or (last := line.split()[-1]) in labels:
             return False
+        if "\t" in line:
+            return bool(_TABBED_METADATA.match(line))
         return last != "#" and (tabbed or (in_capitals and last != last.upper()))
 
     return [list(dropwhile(is_comment, block)) for block in blocks]
@@ -132,6 +124,8 @@ def _rows(source: Source, block: _Block, width: int, tabbed: bool) -> list[Row]:
         fields = _FIELD.findall(line)
         if len(fields) != width:
             fields = _fields_with_spaces(line, width) or fields
+        if len(fields) == width - 1 and line[0] in _BLANKS and _is_label(fields[-1]):
+            fields = ["", *fields]
         if len(fields) == width:
             rows.append(Row(number, fields))
         elif rows or not _COMMENT.match(line) or _is_tabbed_row(line):
@@ -140,6 +134,11 @@ def _rows(source: Source, block: _Block, width: int, tabbed: bool) -> list[Row]:
                 cause += "; if a token holds a space, put tabs between the fields"
             raise source.error(cause, number)
     return rows
+
+
+def _is_label(field: str) -> bool:
+    """Whether an indented line that lacks a field lacks its token, and not its label."""
+    return field.isupper() or bool(typed_prefix(field))
 
 
 def _fields_with_spaces(line: str, width: int) -> list[str] | None:

@@ -1,14 +1,18 @@
 """CoNLL-U, and the CoNLL-X that it grew from."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from streaming_bls.corpora import grid
 from streaming_bls.corpora.document import Document, Source, joined, quoted
 from streaming_bls.corpora.grid import Layout, Row
+from streaming_bls.corpora.roles import asked_columns, require_distinct
+from streaming_bls.corpora.schemes import are_span_labels
 from streaming_bls.events.decision import Output
 
-_FORM, _UPOS, _XPOS, _HEAD, _RELATION, _ENHANCED = 1, 3, 4, 6, 7, 8
+_TITLES = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
+_FORM, _UPOS, _XPOS, _HEAD, _RELATION, _ENHANCED, _MISC = 1, 3, 4, 6, 7, 8, 9
 _WIDTH = 10
 _WIDTHS = (8, _WIDTH)  # CoNLL-X may lack its two projective fields.
 _RANGE = re.compile(r"\d+-\d+")
@@ -16,7 +20,12 @@ _EMPTY_NODE = re.compile(r"\d+\.\d+")
 _SEPARATOR = re.compile(r"[ \t]+")
 
 
-def looks_like_conllu(lines: list[str]) -> bool:
+def recognises(source: Source) -> bool:
+    lines = source.lines
+    if lines[0].startswith("# global.columns") and lines[0].split()[3:] != list(_TITLES):
+        return False  # CoNLL-U Plus has columns of its own.
+    if ".conllu" in source.path.suffixes:
+        return True
     first = next((line for line in map(str.strip, lines) if line and line[0] != "#"), "")
     fields = _fields_of(first)
     if len(fields) not in _WIDTHS or not re.fullmatch(r"1|1-\d+|0\.1", fields[0]):
@@ -24,11 +33,16 @@ def looks_like_conllu(lines: list[str]) -> bool:
     return fields[_HEAD] == "_" or grid.is_number(fields[_HEAD])
 
 
-def read_conllu(source: Source) -> Document:
-    layout = _layout(source)
+def read(source: Source) -> Document:
     sentences, empty_nodes = _sentences(source)
+    key = _span_key(source, sentences) if source.spec.task == "chunk" else None
+    layout = _layout(source, key)
+    if key is not None:  # The label gets a field of its own, after the others.
+        for _, fields in (row for rows in sentences for row in rows):
+            fields += ["_"] * (_WIDTH - len(fields))
+            fields.append(_miscellany(fields).get(key, "O"))
     examples = [grid.example_of(source, rows, layout) for rows in sentences]
-    if source.labelled and source.spec.task == "tag":
+    if source.labelled and source.spec.task == "tag" and layout.label in (_UPOS, _XPOS):
         _require_tags(source, sentences, _XPOS if layout.label == _XPOS else _UPOS)
 
     def render(outputs: Sequence[Output]) -> str:
@@ -38,21 +52,57 @@ def read_conllu(source: Source) -> Document:
                 fields += ["_"] * (_WIDTH - len(fields))
                 if layout.head is not None:
                     fields[_ENHANCED] = "_"
+                if key is not None:
+                    pairs = _miscellany(fields) | {key: fields.pop()}
+                    fields[_MISC] = "|".join(map("=".join, pairs.items()))
                 lines[line - 1] = "\t".join(fields)
         if layout.head is not None:  # The enhanced graph belonged to the tree that is replaced.
             for line in empty_nodes:
                 lines[line - 1] = ""
         return _with_breaks(lines)
 
-    return Document(examples, grid.lines_of(sentences), render)
+    taken = layout.taken((*_TITLES, f"{key} in MISC"))
+    return Document(examples, grid.lines_of(sentences), render, taken)
 
 
-def _layout(source: Source) -> Layout:
-    if source.spec.task == "tag":
-        return Layout(_FORM, (), _UPOS if source.spec.label_column == "upos" else _XPOS)
+def _layout(source: Source, key: str | None) -> Layout:
+    if key is not None:
+        source = source.with_options(answer_column=None)
+    token, answer, inputs = asked_columns(source, _TITLES[:_ENHANCED], _ENHANCED)
+    token = _FORM if token is None else token
     if source.spec.task == "parse":
-        return Layout(_FORM, () if source.model_columns == 0 else (_UPOS,), _RELATION, _HEAD)
-    raise source.error("CoNLL-U holds tags and trees, not spans; use the task tag or parse")
+        usual = () if source.model_columns == 0 else (_UPOS,)
+        layout = Layout(token, usual if inputs is None else inputs, _RELATION, answer or _HEAD)
+    else:
+        tags = _UPOS if source.spec.label_column == "upos" else _XPOS
+        layout = Layout(token, inputs or (), _WIDTH if key else answer or tags)
+    return require_distinct(source, layout)
+
+
+def _span_key(source: Source, sentences: list[list[Row]]) -> str | None:
+    """The key in MISC that holds span labels, as in `NER=B-PER`, unless a column is asked for."""
+    wanted = source.options.answer_column
+    if wanted is not None and (wanted.upper() in _TITLES[:_ENHANCED] or wanted.isdigit()):
+        return None
+    values: dict[str, Counter[str]] = {}
+    for row in (row for rows in sentences for row in rows):
+        for key, value in _miscellany(row.fields).items():
+            values.setdefault(key, Counter())[value] += 1
+    keys = [key for key, counts in values.items() if are_span_labels(counts) and len(counts) > 1]
+    if wanted in values or (wanted is None and len(keys) == 1):
+        return wanted or keys[0]
+    if keys:
+        readings = {f"--answer-column {key}": quoted(" ".join(values[key])) for key in keys}
+        raise source.ambiguity("choose the key of MISC that holds the spans", readings)
+    if not source.labelled:
+        return wanted or "NER"
+    cause = "CoNLL-U holds tags and trees, and this file has no spans in MISC"
+    raise source.error(f"{cause}; use the task tag or parse, or give --answer-column")
+
+
+def _miscellany(fields: list[str]) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in "".join(fields[_MISC:_WIDTH]).split("|"))
+    return {key: value for key, equals, value in pairs if equals}
 
 
 def _sentences(source: Source) -> tuple[list[list[Row]], list[int]]:
