@@ -5,7 +5,6 @@ The product has no such switch, so Python's start-up hook patches the actors' pr
 
 import os
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 SAFEGUARDS = ("de-duplication", "recovery")
@@ -29,11 +28,13 @@ def switch_off(safeguards: list[str]) -> None:
     from streaming_bls.loop.ingestor.inbox import Inbox
     from streaming_bls.loop.log.event_log import EventLog
     from streaming_bls.loop.log.journal import Cursor, JournalReader, journal_end
+    from streaming_bls.loop.log.records import Batch
     from streaming_bls.loop.parameter_server import parameter_server
 
     # Like a consumer that starts from the latest offset, these skip what they missed.
-    def inbox_at_end(log: EventLog, positions: Any) -> Inbox:
-        return Inbox(log, {p: (end, 0) for p, end in log.ends("feedback")[0].items()})
+    def inbox_at_end(log: EventLog, last: Batch, last_ms: int) -> Inbox:
+        ends = {p: (end, 0) for p, end in log.ends("feedback")[0].items()}
+        return Inbox(log, Batch(positions=ends), 0)
 
     def reader_at_end(log: EventLog, cursor: Cursor) -> JournalReader:
         return JournalReader(log, Cursor(journal_end(log), parent=None))

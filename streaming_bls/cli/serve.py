@@ -38,6 +38,9 @@ def command(
     model: Annotated[Path | None, about("The model to start from. A restart needs none.")] = None,
     state: Annotated[Path, about("The directory for the loop's snapshots and embedded log.")],
     detach: Annotated[bool, about("Leave the loop running on --ray-address, and exit.")] = False,
+    standby: Annotated[
+        bool, about("Serve beside a running deployment of this loop, and take over when it stops.")
+    ] = False,
 ) -> None:
     """Serve predictions over HTTP, and learn from the feedback on them.
 
@@ -51,10 +54,10 @@ def command(
         from streaming_bls.cluster.deployment import running_loop
 
         with running_loop(
-            model, state, serving, log, note, changes=learning, detach=detach
+            model, state, serving, log, note, changes=learning, detach=detach, standby=standby
         ) as loop:
             stop.interrupts = False
-            note(f"Serving the loop {log.name} at {loop.url}")
+            note(f"Serving the loop {log.name} at {loop.url}{' as a standby' * standby}")
             if detach:
                 return
             while not stop.asked and loop.pool.is_running():

@@ -19,6 +19,10 @@ def command(target: Target, *, json: AsJson = False) -> None:
         "policy version": f"{status['policy_version']:,}",
         "feedback": counts,
     }
+    if status.get("standby"):
+        rows["standby"] = "another deployment writes the journal"
+    if status.get("failed") or status.get("skipped"):
+        rows["of those learned"] = f"{status['failed']:,} failed, {status['skipped']:,} skipped"
     if guard := status["guard"]:
         alarms = f"ALARM: {', '.join(guard['alarms'])}" if guard["alarms"] else "no alarm"
         rows["guard"] = f"{alarms}; trusts version {guard['trusted_version']:,}"
@@ -27,4 +31,9 @@ def command(target: Target, *, json: AsJson = False) -> None:
             f"pid {actor['pid']} on {actor['address']} (node {actor['node'][:8]}), "
             f"{actor['memory_bytes'] / 1e6:.0f} MB, {actor['restarts']} restarts"
         )
-    print_rows(rows | dict.fromkeys(status["down"], "down or recovering"))
+    rows |= dict.fromkeys(status["down"], "down or recovering")
+    for fault in status.get("faults", ()):
+        rows[fault["actor"]] = (
+            f"{'STOPPED' if fault['permanent'] else 'RETRYING'}: {fault['message']}"
+        )
+    print_rows(rows | {f"warning ({kind})": it for kind, it in status.get("warnings", {}).items()})

@@ -19,14 +19,14 @@ from streaming_bls.cluster.actors import (
 from streaming_bls.cluster.peers import find_actors, namespace_of
 from streaming_bls.errors import SettingsError, StreamingBlsError
 from streaming_bls.loop.prediction_server.ports import reserve_port
-from streaming_bls.loop.protocol import INGESTOR, PARAMETER_SERVER, Reports
+from streaming_bls.loop.protocol import INGESTOR, PARAMETER_SERVER, SERVER_PREFIX, Reports
 
-_SERVER = "prediction_server-"
 _REPORT_WAIT_S = 5.0
 _DRAIN_WAIT_S = 30.0
 _GONE_WAIT_S = 10.0
 _POLL_S = 0.1
 _FAILED_STARTS = 3
+_NODE_LABEL = "ray.io/node-id"
 
 
 class ActorPool:
@@ -48,16 +48,16 @@ class ActorPool:
 
     def start(self) -> None:
         nodes = nodes_for(self.plan)
-        # The snapshots may lie on the driver's disk alone.
-        learner_node = self.plan.home_node if self.plan.log.snapshots is None else nodes[-1]
-        self._start(ParameterServerActor, PARAMETER_SERVER, learner_node)
-        self._start(IngestorActor, INGESTOR, nodes[len(nodes) // 2])
+        # Both read the snapshots, which by default lie on the driver's disk alone.
+        at_home = self.plan.log.snapshots is None
+        self._start(ParameterServerActor, PARAMETER_SERVER, None if at_home else nodes[-1])
+        self._start(IngestorActor, INGESTOR, None if at_home else nodes[len(nodes) // 2])
         self.scale(self.plan.serving.replicas)
 
     def scale(self, replicas: int) -> None:
         """Start servers on the nodes that have fewest, or drain and end the newest."""
-        running = [name for name in find_actors(self._name) if name.startswith(_SERVER)]
-        wanted = [f"{_SERVER}{number}" for number in range(replicas)]
+        running = [name for name in find_actors(self._name) if name.startswith(SERVER_PREFIX)]
+        wanted = [f"{SERVER_PREFIX}{number}" for number in range(replicas)]
         reports = self.reports(name for name in running if name in wanted)
         load = Counter(report.actor.node for report in reports.values() if report is not None)
         nodes = nodes_for(self.plan)
@@ -79,14 +79,16 @@ class ActorPool:
         expected = set(find_actors(self._name)) | {PARAMETER_SERVER, INGESTOR}
         while True:
             reports = self.reports()
-            failed = expected - reports.keys()
+            failed = dict.fromkeys(expected - reports.keys(), "its log says why")
             for name, report in reports.items():
                 if report is not None:
                     restarts = report.actor.restarts
-                    if restarts - restarts_before.setdefault(name, restarts) >= _FAILED_STARTS:
-                        failed.add(name)
+                    failures = restarts - restarts_before.setdefault(name, restarts)
+                    if failures >= _FAILED_STARTS or report.health.permanent:
+                        failed[name] = report.health.fault or "its log says why"
             if failed:
-                raise StreamingBlsError(f"the actor {min(failed)} cannot start; its log says why")
+                name = min(failed)
+                raise StreamingBlsError(f"the actor {name} cannot start: {failed[name]}")
             if all(report is not None and report.status is not None for report in reports.values()):
                 return
             time.sleep(_POLL_S)
@@ -99,13 +101,18 @@ class ActorPool:
 
     def stop(self) -> bool:
         """Drain in the order that feedback flows. False if the last snapshot was not confirmed."""
-        self._end([name for name in find_actors(self._name) if name.startswith(_SERVER)])
+        self._end([name for name in find_actors(self._name) if name.startswith(SERVER_PREFIX)])
         self._end([INGESTOR])
         return self._end([PARAMETER_SERVER])
 
-    def _start(self, shell: type, name: str, node: str) -> None:
-        # Only one machine can use an SQLite log. With Kafka, an actor outlives its node.
-        place = NodeAffinitySchedulingStrategy(node, soft=self.plan.log.kafka is not None)
+    def _start(self, shell: type, name: str, node: str | None) -> None:
+        """An actor outlives its `node`. Without one, or on SQLite, it stays beside the state."""
+        place: dict[str, Any] = {"label_selector": {_NODE_LABEL: node or self.plan.home_node}}
+        if node is not None and self.plan.log.kafka is not None:
+            # Never to a node that takes no work, such as a head that no Service routes to.
+            idle = {each["NodeID"] for each in ray.nodes()} - set(nodes_for(self.plan))
+            others = {_NODE_LABEL: f"!in({','.join(sorted(idle))})"} if idle else {}
+            place["fallback_strategy"] = [{"label_selector": others}]
         actor: Any = ray.remote(shell).options(
             name=name,
             namespace=namespace_of(self._name),
@@ -114,7 +121,7 @@ class ActorPool:
             memory=2**20,  # Ray puts an actor that asks for nothing on a node drawn at random.
             max_restarts=-1,
             max_concurrency=10_000,
-            scheduling_strategy=place,
+            **place,
         )
         self._owned.append(actor.remote(self.plan))
 

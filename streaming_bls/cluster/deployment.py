@@ -16,6 +16,7 @@ from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.warm_up import compilation_progress, warm_learning
 from streaming_bls.loop.control import Control
+from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.prediction_server.ports import reserve_port
 from streaming_bls.loop.startup import prepare_loop
 from streaming_bls.settings.learning import LearningSettings
@@ -76,6 +77,7 @@ def running_loop(
     *,
     changes: LearningSettings = LearningSettings(),  # noqa: B008
     detach: bool = False,
+    standby: bool = False,
 ) -> Iterator[Loop]:
     """Start or resume a loop, and give it once it is ready.
 
@@ -89,17 +91,17 @@ def running_loop(
         if serving.ray_address is None:
             holder = starting.enter_context(reserve_port(serving.host, serving.port))
             serving = replace(serving, port=holder.getsockname()[1])
-            _prepare(model, state, log, changes, report)
+            owner = _prepare(model, state, log, changes, standby, report)
         stack.enter_context(ray_session(serving.ray_address))
         from streaming_bls.cluster.actor_pool import ActorPool, free_port, own_node, refuse_running
         from streaming_bls.cluster.actors import Plan
 
         refuse_running(log.name)
-        plan = Plan(serving, log, state, detach, own_node())
+        plan = Plan(serving, log, state, detach, own_node(), Owner())
         if serving.ray_address is not None:
             plan = plan._replace(serving=replace(serving, port=free_port(plan)))
-            _prepare(model, state, log, changes, report)
-        loop = Loop(ActorPool(plan))
+            owner = _prepare(model, state, log, changes, standby, report)
+        loop = Loop(ActorPool(plan._replace(owner=owner)))
         with ExitStack() as running:
             running.callback(loop.stop, report)
             loop.pool.start()
@@ -133,14 +135,16 @@ def _prepare(
     state: Path,
     log: LogSettings,
     changes: LearningSettings,
+    standby: bool,
     report: Note,
-) -> None:
+) -> Owner:
     """Check the state, and compile here, once, what every actor would otherwise compile."""
-    prepared = prepare_loop(log, state, model, changes)
+    prepared = prepare_loop(log, state, model, changes, standby=standby)
     if prepared.resumed_from is not None:
         report(f"Resuming from snapshot {prepared.resumed_from}")
     with compilation_progress(report):
         warm_learning(prepared.learner)
+    return prepared.owner
 
 
 @contextmanager

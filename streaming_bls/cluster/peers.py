@@ -9,7 +9,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from streaming_bls.errors import StreamingBlsError
-from streaming_bls.loop.protocol import PARAMETER_SERVER, Held, Report, Reports, Update
+from streaming_bls.loop.protocol import INGESTOR, PARAMETER_SERVER, Held, Report, Reports, Update
 
 _REFRESH_S = 1.0
 _REPORT_WAIT_S = 2.0
@@ -47,7 +47,8 @@ class RayPeers:
         actors = self._actors
         calls = [_answer(actor.report.remote(), _REPORT_WAIT_S) for actor in actors.values()]
         reports: list[Report | None] = await asyncio.gather(*calls)
-        return dict(zip(actors, reports, strict=True))
+        expected: Reports = dict.fromkeys((INGESTOR, PARAMETER_SERVER))
+        return expected | dict(zip(actors, reports, strict=True))
 
     async def update_for(self, held: Held) -> Update | None:
         update = await self._ask("update_for", held, _UPDATE_WAIT_S)

@@ -26,9 +26,14 @@ def own_process_groups() -> Iterator[None]:
         vars(services)["ConsolePopen"] = start
 
 
-def count_start() -> int:
-    """How many times this actor has started before. Ray's own store outlives its process."""
-    key = f"streaming-bls/starts/{ray.get_runtime_context().get_actor_id()}"
-    starts = int(internal_kv._internal_kv_get(key) or 0)
-    internal_kv._internal_kv_put(key, str(starts + 1))
-    return starts
+def recall() -> bytes | None:
+    """What this actor last told `remember`. Ray's own store outlives the actor's process."""
+    return internal_kv._internal_kv_get(_own_key())
+
+
+def remember(data: bytes) -> None:
+    internal_kv._internal_kv_put(_own_key(), data)
+
+
+def _own_key() -> str:
+    return f"streaming-bls/{ray.get_runtime_context().get_actor_id()}"

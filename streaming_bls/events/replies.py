@@ -59,8 +59,19 @@ class GuardStatus(Struct):
     rollbacks: int
 
 
+class Fault(Struct):
+    """What keeps an actor from its work. It goes on trying, unless the fault is `permanent`."""
+
+    actor: str
+    permanent: bool
+    message: str
+
+
 class Status(Struct):
-    """`actors` are those that answered just now, and `down` names the others."""
+    """`actors` are those that answered just now. `down` are the others, and any that cannot work.
+
+    `failed` and `skipped` are the parts of `feedback.learned` that taught the model nothing.
+    """
 
     name: str
     policy_version: int
@@ -69,6 +80,11 @@ class Status(Struct):
     actors: list[ActorStatus]
     down: list[str]
     guard: GuardStatus | None = None
+    failed: int = 0
+    skipped: int = 0
+    standby: bool = False
+    faults: list[Fault] = []
+    warnings: dict[str, str] = {}
 
 
 class Snapshot(Struct):

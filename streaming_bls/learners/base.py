@@ -26,6 +26,7 @@ class Progress(NamedTuple):
     estimates: int = 0  # Cost estimates, from the learners that make them.
     estimate_sum: float = 0.0
     estimate_squares: float = 0.0
+    skipped: tuple[int, ...] = ()  # The places of the events that it could not use.
 
 
 class Learner(ABC):

@@ -142,13 +142,17 @@ class LogLinearLearner(Learner):
 
     def learn(self, events: Sequence[Judged]) -> Progress:
         structures = self.policy.structures([decision.input for decision, _ in events])
-        tokens, updates, squared_norm = 0, 0, 0.0
-        for structure, (decision, feedback) in zip(structures, events, strict=True):
+        tokens, updates, squared_norm, skipped = 0, 0, 0.0, []
+        for at, (structure, (decision, feedback)) in enumerate(
+            zip(structures, events, strict=True)
+        ):
             tokens += len(decision.input.tokens)
             if (trial := self._trial(structure, decision, feedback)) is not None:
                 squared_norm += learn_trial(structure, trial, self.estimator, self.descent)
                 updates += 1
-        return Progress(tokens, updates, squared_norm)
+            elif not decision.control:  # The guard has a use for the control group's.
+                skipped.append(at)
+        return Progress(tokens, updates, squared_norm, skipped=tuple(skipped))
 
     def _draw(self, structure: Structure, given: Input, sign: float, random: Random) -> Output:
         weights, scale = self.descent.table.values, self.descent.scale[0]

@@ -10,7 +10,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metr
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from streaming_bls.events.replies import ActorStatus, GuardStatus
+from streaming_bls.loop.log.event_log import WARNINGS
 from streaming_bls.loop.protocol import (
+    Health,
     IngestorStatus,
     ParameterServerStatus,
     Report,
@@ -96,11 +98,12 @@ class Exposition:
 
 
 def _metrics(report: Report | None) -> Iterator[Metric]:
-    up = report is not None and report.status is not None
-    yield _gauge("actor_up", "Whether the actor answers and has recovered.", up)
+    up = report is not None and report.is_up
+    yield _gauge("actor_up", "Whether the actor answers, has recovered and can work.", up)
     if report is None:
         return
     yield from _process_metrics(report.actor)
+    yield from _health_metrics(report.health)
     match report.status:
         case ServerStatus(metrics=metrics):
             yield from metrics
@@ -121,6 +124,13 @@ def _process_metrics(actor: ActorStatus) -> Iterator[Metric]:
         yield _gauge("policy_version", "The policy that the actor holds.", actor.policy_version)
 
 
+def _health_metrics(health: Health) -> Iterator[Metric]:
+    faults = {"passing": bool(health.fault) and not health.permanent, "permanent": health.permanent}
+    yield _gauge("actor_fault", "Whether a fault stands; /v1/status names it.", faults, "kind")
+    warnings = {kind: kind in health.warnings for kind in WARNINGS}
+    yield _gauge("log_warning", "Whether the log puts the loop at risk.", warnings, "kind")
+
+
 def _ingestor_metrics(status: IngestorStatus) -> Iterator[Metric]:
     lags = {"feedback": status.feedback_lag, "decisions": status.decision_lag}
     yield _gauge("consumer_lag_records", "Log records not yet read.", lags, "topic")
@@ -130,10 +140,15 @@ def _ingestor_metrics(status: IngestorStatus) -> Iterator[Metric]:
 def _parameter_server_metrics(status: ParameterServerStatus) -> Iterator[Metric]:
     outcomes = {outcome: getattr(status.counts, outcome) for outcome in _OUTCOMES}
     yield _counter("feedback", "Feedback events, by what became of them.", outcomes, "outcome")
+    unlearned = {"failed": status.statistics.failed, "skipped": status.statistics.skipped}
+    yield _counter("unlearned_feedback", "Of `learned`, what taught nothing.", unlearned, "reason")
+    yield _gauge("standby", "Whether another deployment writes the journal.", status.standby)
     yield _gauge("feedback_pending", "Events read but not yet settled.", status.counts.pending)
     yield _gauge("learner_lag_seconds", "Age of the last journal record applied.", status.lag_s)
     yield _gauge("learning_paused", "Whether learning is paused.", status.paused)
     yield _counter("lost_records", "Records deleted before they were read.", status.lost_records)
+    if status.standby:
+        return  # The snapshots are the active deployment's business.
     yield _gauge(
         "snapshot_age_seconds", "Age of the newest snapshot.", time() - status.snapshot_time_s
     )

@@ -1,6 +1,7 @@
 """The messages between a loop's three processes: policies, and what each says of itself."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 from prometheus_client import Metric
@@ -14,6 +15,11 @@ from streaming_bls.weights.state import Tensors
 
 PARAMETER_SERVER = "parameter_server"
 INGESTOR = "ingestor"
+SERVER_PREFIX = "prediction_server-"
+FIRST_SERVER = f"{SERVER_PREFIX}0"
+
+# Whose the journal is: this deployment's, another's, or that of one that runs the first release.
+Duty = Literal["active", "standby", "standby_to_first_release"]
 
 
 class Held(NamedTuple):
@@ -22,6 +28,7 @@ class Held(NamedTuple):
     version: int = -1
     counts: Counts | None = None
     trusted_version: int = -1
+    duty: Duty = "active"
 
 
 class Policy(NamedTuple):
@@ -42,6 +49,7 @@ class Update(NamedTuple):
     counts: Counts  # The feedback that `version` reflects.
     feedback_times_ms: list[int]  # Log times of a sample of the feedback in the deltas.
     trusted: Policy | None  # Only when it is new to that server.
+    duty: Duty = "active"
 
 
 class ParameterServerStatus(Struct, kw_only=True):
@@ -53,6 +61,7 @@ class ParameterServerStatus(Struct, kw_only=True):
     curve: Curve
     guard: GuardStatus
     paused: bool
+    standby: bool = False
     pinned: list[str]
     lost_records: int  # Deleted from the log before the loop read them.
     damaged_snapshots: int  # Passed over when this process started.
@@ -79,11 +88,27 @@ class ServerStatus(NamedTuple):
     metrics: list[Metric]
 
 
+class Health(NamedTuple):
+    """What keeps a part from its work, if anything does, and what puts the loop at risk."""
+
+    fault: str | None = None  # The cause and the cure.
+    permanent: bool = False  # The part has stopped, since no retry would help.
+    warnings: Mapping[str, str] = {}  # By kind.
+
+
 class Report(NamedTuple):
     """`status` is None while the actor recovers."""
 
     actor: ActorStatus
     status: ParameterServerStatus | IngestorStatus | ServerStatus | None
+    health: Health = Health()
+
+    @property
+    def is_up(self) -> bool:
+        """A prediction server answers even while it cannot reach the log."""
+        if isinstance(self.status, ServerStatus):
+            return not self.health.permanent
+        return self.status is not None and self.health.fault is None
 
 
 Reports = dict[str, Report | None]  # By actor name; None for an actor that did not answer.

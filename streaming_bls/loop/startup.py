@@ -1,6 +1,7 @@
 """Making a loop's log and first snapshot, or checking that the ones found belong together."""
 
 import time
+import uuid
 from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
@@ -10,8 +11,16 @@ from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log import open_log
-from streaming_bls.loop.log.event_log import EventLog
-from streaming_bls.loop.log.journal import HEARTBEAT_S, cursor_at, journal_end, read_journal
+from streaming_bls.loop.log.event_log import EventLog, is_replaced
+from streaming_bls.loop.log.journal import (
+    HEARTBEAT_S,
+    START_AFRESH,
+    Owner,
+    cursor_at,
+    journal_end,
+    last_record,
+    read_journal,
+)
 from streaming_bls.loop.log.records import Batch, Claim, decode_record
 from streaming_bls.loop.state.loop_state import LoopState, Snapshot, load_newest
 from streaming_bls.settings.learning import LearningSettings
@@ -27,14 +36,12 @@ from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 
 _SILENCE_S = 2.5 * HEARTBEAT_S  # After this long without a record, a loop is taken for dead.
 _DYING_S = 3.0  # The actors of a killed `serve` outlive it for a moment.
-_START_AFRESH = (
-    "To go on from its weights, give the newest snapshot as --model, with a new --state and --name"
-)
 
 
 class Prepared(NamedTuple):
     learner: Learner
     resumed_from: str | None
+    owner: Owner
 
 
 def prepare_loop(
@@ -42,6 +49,8 @@ def prepare_loop(
     state: Path,
     model: Path | Learner | None,
     changes: LearningSettings = LearningSettings(),  # noqa: B008
+    *,
+    standby: bool = False,
 ) -> Prepared:
     """Call this once, before the ingestor and the parameter server start."""
     given, origin = (None, "") if model is None else _with_fingerprint(model)
@@ -49,6 +58,11 @@ def prepare_loop(
     if given is not None:
         store.keep_encoder(given, afresh=True)
     snapshot = load_newest(store)
+    if standby and (snapshot is None or settings.kafka is None):
+        raise SettingsError(
+            "a standby needs the active loop's --kafka, --name and --snapshots"
+            + ("" if snapshot else f", and {store.location} holds no snapshot")
+        )
     if snapshot is None and given is None:
         raise SettingsError(f"{store.location} has no snapshot to resume from, so give a --model")
     if snapshot and given and origin != snapshot.loop_state.origin:
@@ -59,20 +73,27 @@ def prepare_loop(
     base = snapshot.learner if snapshot else given
     assert base is not None
     learner = base if changes == LearningSettings() else with_settings(base, changes)
+    if standby and learner.spec != base.spec:
+        raise SettingsError("a standby cannot change how the loop learns; leave those settings out")
 
     with open_log(settings, state) as log:
-        log.create()
-        _refuse_if_live(log, settings.name)
+        if standby:
+            log.check()
+            last = last_record(log)
+            decode_record(last and last.value)  # The active one may run a later release.
+        else:
+            log.create()
+        owner = Owner(uuid.uuid4().hex, -1 if standby else _end_of_dead_loop(log, settings.name))
         if snapshot is None:
             loop_state = LoopState(log=log.identity(), origin=origin)
             _check_replayable(log, loop_state, store, settings.name)
             first = encode_model(learner.spec, without_encoder(learner), loop_state.as_extra())
             store.write(FIRST_SNAPSHOT, first)
-            return Prepared(learner, None)
+            return Prepared(learner, None, owner)
         _check_continues(log, snapshot, store)
     if learner.spec != base.spec:
         Control(settings, state).retune(changes)
-    return Prepared(learner, snapshot.info.name)
+    return Prepared(learner, snapshot.info.name, owner)
 
 
 def _with_fingerprint(model: Path | Learner) -> tuple[Learner, str]:
@@ -82,38 +103,37 @@ def _with_fingerprint(model: Path | Learner) -> tuple[Learner, str]:
     return model, fingerprint(encode_model(model.spec, model.state.views()), "the model")
 
 
-def _refuse_if_live(log: EventLog, name: str) -> None:
-    """Fencing keeps two loops on one journal safe, but each would keep stopping the other."""
-    if (end := journal_end(log)) == 0:
-        return
-    with closing(log.reader("journal", {0: end - 1})) as reader:
-        records = [record for page in reader.read_to({0: end}) for record in page]
-        last = decode_record(records[-1].value) if records else None
-        if not records or (isinstance(last, Batch) and last.last):
-            return
-        deadline = time.monotonic() + _DYING_S
-        age_s = max(0.0, time.time() - records[-1].time_ms / 1000)
-        wait_s = max(0.0, _SILENCE_S - age_s)
+def _end_of_dead_loop(log: EventLog, name: str) -> int:
+    """An offset after the last record of whichever loop had the journal. Raises if it lives."""
+    end, last = journal_end(log), last_record(log)
+    body = decode_record(last and last.value)
+    if end == cursor_at(log, 0).offset or (isinstance(body, Batch) and body.last):
+        return end
+    deadline = time.monotonic() + _DYING_S
+    age_s = max(0.0, time.time() - last.time_ms / 1000) if last else 0.0
+    wait_s = max(0.0, _SILENCE_S - age_s)
+    with closing(log.reader("journal", {0: end})) as reader:
         while reader.poll(wait_s):
             if time.monotonic() > deadline:
                 raise SettingsError(
-                    f"the loop {name} is already running on this log; stop it, or choose another "
-                    "--name"
+                    f"the loop {name} is already running on this log; stop it, choose another "
+                    "--name, or join it with --standby"
                 )
             wait_s = _SILENCE_S
+        return reader.offsets[0]
 
 
 def _check_continues(log: EventLog, snapshot: Snapshot, store: SnapshotStore) -> None:
     place, offset = store.describe(snapshot.info.name), snapshot.loop_state.cursor.offset
-    if snapshot.loop_state.log != log.identity():
+    if is_replaced(snapshot.loop_state.log, log.identity()):
         raise FileError(
             place,
             "this snapshot belongs to another event log: --kafka or --name has changed, or the "
-            f"log was deleted. {_START_AFRESH}",
+            f"log was deleted. {START_AFRESH}",
         )
     if not cursor_at(log, 0).offset <= offset <= journal_end(log):
         raise FileError(
-            place, f"the journal no longer holds what follows this snapshot. {_START_AFRESH}"
+            place, f"the journal no longer holds what follows this snapshot. {START_AFRESH}"
         )
 
 

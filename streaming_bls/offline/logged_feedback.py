@@ -13,6 +13,7 @@ from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.decision import Judged
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log.event_log import is_replaced
 from streaming_bls.loop.log.journal import Cursor, cursor_at, read_journal
 from streaming_bls.loop.log.records import Batch, Joined, Restore, Retune
 from streaming_bls.settings.log import LogSettings
@@ -42,7 +43,7 @@ class LoggedFeedback:
         self.spec = self._first.learner.spec
         self._log = open_log(settings, selection.state)
         self._identity = self._log.identity()
-        if self._identity != self._first.extra["ledger"]["log"]:
+        if is_replaced(self._first.extra["ledger"]["log"], self._identity):
             self._log.close()
             raise FileError(store.location, "these snapshots are of another --kafka or --name")
         self._spans, self._subjects = selection.spans_left_out(), set(selection.without_subject)
@@ -95,7 +96,9 @@ class LoggedFeedback:
                 elif isinstance(entry.body, Batch):
                     chosen = (self._choose(each, with_silence) for each in entry.body.joined)
                     if events := [event for event in chosen if event is not None]:
-                        self._reached = Cursor(entry.offset + 1, parent=entry.offset)
+                        self._reached = Cursor(
+                            entry.offset + 1, entry.offset, owner=entry.body.owner
+                        )
                         yield events
         for remark in self._remarks():
             self._report(remark)

@@ -10,7 +10,9 @@ from streaming_bls.settings.fields import NonNegative, Positive, PositiveCount, 
 from streaming_bls.settings.guard import GuardSettings
 
 LoopName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,99}\Z")]
-SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]
+SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+# An idle loop still needs a snapshot now and then, or its log could never be pruned.
+IDLE_INTERVALS = 60
 
 
 class LogSettings(GuardSettings, frozen=True, kw_only=True):
@@ -32,10 +34,17 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
     ] = None
     kafka_key_file: Annotated[str | None, about("The key of that certificate (PEM).")] = None
     kafka_sasl: Annotated[SaslMechanism | None, about("The SASL mechanism.")] = None
-    kafka_username: Annotated[str | None, about("The SASL user.")] = None
+    kafka_username: Annotated[str | None, about("The SASL user, or OAuth's client id.")] = None
     kafka_password: Annotated[
-        str | None, about("The SASL password. Prefer the variable to the flag.")
+        str | None, about("The SASL password, or OAuth's client secret. Prefer the variable.")
     ] = None
+    kafka_token_url: Annotated[
+        str | None, about("For OAUTHBEARER: the endpoint that gives tokens for client credentials.")
+    ] = None
+    kafka_scope: Annotated[str | None, about("For OAUTHBEARER: the scope to ask for.")] = None
+    kafka_extensions: Annotated[
+        tuple[str, ...], about("For OAUTHBEARER: SASL extensions, each as KEY=VALUE.")
+    ] = ()
 
     window: Annotated[Positive, about("Seconds for which a decision takes feedback.")] = 86_400.0
     grace: Annotated[NonNegative, about("Seconds that feedback waits for its decision.")] = 10.0
@@ -68,8 +77,18 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         sasl = (self.kafka_sasl, self.kafka_username, self.kafka_password)
-        if any(sasl) and not all(sasl):
+        if self.kafka_sasl == "AWS_MSK_IAM":
+            if self.kafka_username or self.kafka_password:
+                raise SettingsError("AWS_MSK_IAM takes AWS's credentials, not a user or password")
+        elif any(sasl) and not all(sasl):
             raise SettingsError("SASL needs all of kafka_sasl, kafka_username and kafka_password")
+        if self.kafka_sasl == "OAUTHBEARER":
+            if not (self.kafka_token_url or "").startswith(("https://", "http://")):
+                raise SettingsError("OAUTHBEARER needs kafka_token_url, as https://HOST/PATH")
+        elif self.kafka_token_url or self.kafka_scope or self.kafka_extensions:
+            raise SettingsError("a token URL, a scope and extensions need kafka_sasl OAUTHBEARER")
+        if not all("=" in extension for extension in self.kafka_extensions):
+            raise SettingsError("each of kafka_extensions must be KEY=VALUE")
         if self.kafka_key_file and not self.kafka_cert_file:
             raise SettingsError("kafka_key_file needs kafka_cert_file")
 
@@ -77,6 +96,11 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
     def reach(self) -> float:
         """How far behind the feedback being read the join may still look."""
         return self.window + self.grace + self.settle
+
+    @property
+    def recovery(self) -> float:
+        """How old a record may be that recovery needs, from the older of two idle snapshots."""
+        return self.reach + 2 * IDLE_INTERVALS * self.snapshot_interval
 
     def __repr__(self) -> str:
         shown = asdict(self) | {"kafka_password": self.kafka_password and "..."}

@@ -39,6 +39,9 @@ class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     log_timeout: Annotated[
         Positive, about("Seconds that an answer waits for the log before it goes out unlogged.")
     ] = 2.0
+    keep_alive: Annotated[
+        PositiveCount, about("Seconds to keep an idle connection. Exceed the load balancer's.")
+    ] = 620
 
     def __post_init__(self) -> None:
         for name in _KEYS:

@@ -155,7 +155,8 @@ class LocalLoop:
     def _report(self, role):
         status = self._parts[role].status()
         version = getattr(status, "policy_version", None)
-        return Report(ActorStatus(role, role, os.getpid(), "", "", 0, 0, 0, version), status)
+        actor = ActorStatus(role, role, os.getpid(), "", "", 0, 0, 0, version)
+        return Report(actor, status, self._parts[role].health())
 
 
 def command_line(*arguments, python=(sys.executable,)):

@@ -8,8 +8,10 @@ from operator import attrgetter
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decoding import MAX_FEEDBACK_BYTES, split_items
-from streaming_bls.loop.log.event_log import EventLog, Offsets, Record
-from streaming_bls.loop.log.records import Event, Positions
+from streaming_bls.loop.ingestor.topic_position import TopicPosition
+from streaming_bls.loop.log.envelopes import unwrap
+from streaming_bls.loop.log.event_log import EventLog, Offsets, Reader, Record
+from streaming_bls.loop.log.records import Batch, Event, Positions
 
 _READ_AHEAD_RECORDS = 5_000
 _READ_AHEAD_BYTES = 2 * 2**20
@@ -18,11 +20,23 @@ _READ_AHEAD_BYTES = 2 * 2**20
 class Inbox:
     """Reads a little ahead. What it has read but not handed out is in no position."""
 
-    def __init__(self, log: EventLog, positions: Positions) -> None:
-        self.reader = log.reader("feedback", {p: offset for p, (offset, _) in positions.items()})
+    def __init__(self, log: EventLog, last: Batch, last_ms: int) -> None:
+        """Go on after the batch `last`, which the journal took at `last_ms`."""
+        positions = last.positions
+        offsets = {partition: offset for partition, (offset, _) in positions.items()}
+        self.topic = TopicPosition(log, "feedback", last.feedback_topic, offsets, last_ms)
         self._queue: deque[Record] = deque()
         self._partly_taken = {p: place for p, place in positions.items() if place[1]}
         self._latest_ms: dict[int, int] = {}
+
+    @property
+    def reader(self) -> Reader:
+        return self.topic.reader
+
+    def follow_replacement(self, identity: str, unread: int, *, search: bool) -> None:
+        """Call this between `wait` and `take`, or events of a new topic may be taken twice."""
+        if self.topic.follow_replacement(identity, unread, search=search):
+            self._queue, self._partly_taken, self._latest_ms = deque(), {}, {}
 
     def wait(self, wait_s: float) -> None:
         """Return as soon as there is something to take."""
@@ -40,7 +54,7 @@ class Inbox:
     def take(self) -> Iterator[Event]:
         """The events read so far. The caller may stop after any of them."""
         while self._queue:
-            partition, offset, time_ms, value = self._queue[0]
+            partition, offset, time_ms, value, _ = self._queue[0]
             items = _items(value)
             begun, first = self._partly_taken.pop(partition, (offset, 0))
             for item in range(first if begun == offset else 0, len(items) - 1):
@@ -66,9 +80,10 @@ class Inbox:
         return min([surveyed_ms, *behind.values()])
 
     def close(self) -> None:
-        self.reader.close()
+        self.topic.close()
 
     def _add(self, records: list[Record]) -> None:
+        self.topic.note(records)
         # Merging, unlike sorting, keeps each partition's order even if its clock stepped back.
         by_partition = attrgetter("partition")
         everything = sorted([*self._queue, *records], key=by_partition)
@@ -88,8 +103,18 @@ def _items(value: bytes | None) -> list[bytes | None]:
     """What cannot be split is one event, for the join to refuse. An outsize one is cut short."""
     if value is None:
         return [None]
+    events = [event for item in _split(unwrap(value)) for event in _unwrapped(item)]
+    return [event[: MAX_FEEDBACK_BYTES + 1] for event in events]
+
+
+def _unwrapped(item: bytes) -> list[bytes]:
+    """A batch of CloudEvents is an array of envelopes."""
+    return [item] if (inner := unwrap(item)) is item else _split(inner)
+
+
+def _split(value: bytes) -> list[bytes]:
     try:
         items = None if value.startswith(b"{") else split_items(value)
     except EventError:
         items = None
-    return [event[: MAX_FEEDBACK_BYTES + 1] for event in (map(bytes, items) if items else [value])]
+    return [*map(bytes, items)] if items else [value]

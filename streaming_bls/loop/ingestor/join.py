@@ -1,7 +1,9 @@
 """The rules of the join: what becomes of each feedback event. All times are the log's."""
 
+import hashlib
 import logging
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -11,15 +13,17 @@ from streaming_bls.events.decision import Decision
 from streaming_bls.events.decoding import decode_feedback, id_in
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners.base import Learner
-from streaming_bls.loop.ingestor.join_cache import HEARD, JUDGED, MOST_USES, OPEN, JoinCache
+from streaming_bls.loop.ingestor.join_cache import HEARD, JUDGED, MOST_USES, OPEN, JoinCache, Use
 from streaming_bls.loop.log.decisions import decode_decision
-from streaming_bls.loop.log.records import Batch, Event, Joined, Pending, Reason, Rejected
+from streaming_bls.loop.log.event_log import CLOCK_MARGIN_MS
+from streaming_bls.loop.log.records import Batch, Event, Joined, Pending, Reason, Rejected, Source
 from streaming_bls.loop.state.loop_state import Gate
 from streaming_bls.settings.log import LogSettings
 
 _BATCH_BYTES = 2 * 2**20
 _BYTES_AN_EVENT = 100  # Beside its data.
 _SWEEP_DECISIONS = 20_000
+_END_OF_TIME_MS = 2**62
 _encode_json = msgspec.json.Encoder().encode
 logger = logging.getLogger(__name__)
 
@@ -51,6 +55,17 @@ class Join:
         self._settle_ms = int(settings.settle * 1000)
         self._size = 0
         self._matched = 0  # No parked event waits for a decision up to this number.
+        self._now_ms, self._filed_by_now = _END_OF_TIME_MS, 0
+        # A large decision takes long to decode, and any number of events may name it.
+        self._load_large = lru_cache(4)(self._load_large_anew)
+        self._shown_by = lru_cache(4096)(self._shown_by_anew)
+
+    def note_time(self, now_ms: int, filed: int) -> None:
+        """The log's clock read `now_ms` after the decisions up to the number `filed` were read.
+
+        Whatever of those is dated later shows that the clock has since gone back.
+        """
+        self._now_ms, self._filed_by_now = now_ms + CLOCK_MARGIN_MS, filed
 
     @property
     def is_full(self) -> bool:
@@ -64,6 +79,7 @@ class Join:
             watermark_ms=last.watermark_ms,
             counts=replace(last.counts),
             lost_records=last.lost_records,
+            feedback_topic=last.feedback_topic,
         )
         return self.batch
 
@@ -86,6 +102,11 @@ class Join:
 
     def retry_parked(self) -> None:
         """Offer again the events whose decisions have come since."""
+        latest_ms = self._now_ms + self._grace_ms + self._settle_ms
+        while self.batch.counts.pending and (pending := self._cache.last_due(latest_ms)):
+            self._conclude(pending)  # It came while the clock was ahead, and might wait for years.
+            if self.is_full:
+                return
         if self.batch.counts.pending:
             for source in self._cache.answered(self._matched, _BATCH_BYTES // _BYTES_AN_EVENT + 1):
                 pending = self._cache.pending_at(source)
@@ -98,7 +119,9 @@ class Join:
 
     def advance(self, watermark_ms: int) -> None:
         """Settle what was waiting for a time before `watermark_ms`."""
-        self.batch.watermark_ms = watermark_ms = max(watermark_ms, self.batch.watermark_ms)
+        if self.batch.watermark_ms <= self._now_ms:  # Or else it follows the clock back.
+            watermark_ms = max(watermark_ms, self.batch.watermark_ms)
+        self.batch.watermark_ms = watermark_ms
         while self.batch.counts.pending and (pending := self._cache.first_due(watermark_ms)):
             if self.is_full:
                 # Time must not leave it behind, or its decision could be forgotten first.
@@ -124,7 +147,7 @@ class Join:
                 self._settle(event, feedback, match)
             else:
                 self.batch.counts.learned += 1
-                self._accept(match, feedback, event.time_ms)
+                self._accept(match, feedback, event.time_ms, event.source)
         except _RefusedError as refusal:
             self._reject(event, refusal.reason, refusal.message)
 
@@ -144,20 +167,36 @@ class Join:
         if not uses or uses[0][0] < time_ms - self._window_ms:
             uses = self._cache.uses(decision_id, time_ms + self._grace_ms)
         if not uses:
+            everything = self._cache.uses(decision_id, _END_OF_TIME_MS)
+            uses = [use for use in everything if self._is_dated_ahead(use[2], use[0])]
+        if not uses:
             return None
-        decided_ms, state, data = uses[0]
+        decided_ms, state, _, _ = uses[0]
         if decided_ms < time_ms - self._window_ms:
             age_s = (time_ms - decided_ms) / 1000
             raise _RefusedError("late", f"it came {age_s:g} s after its decision, past the window")
-        decision = _decoded(data)
         if len(uses) > 1:
             # A caller that retries with its own id logs the same decision twice.
             rivals = [use for use in uses if use[0] >= decided_ms - self._window_ms]
-            shown = _shown(decision)
-            if len(rivals) == MOST_USES or any(_shown(_decoded(use[2])) != shown for use in rivals):
+            if len(rivals) == MOST_USES or len({self._shown_by(use[2]) for use in rivals}) > 1:
                 raise _RefusedError("invalid", "this id was used for differing decisions")
             state = max(use[1] for use in rivals)
-        return _Match(decided_ms, state, data, decision)
+        return _Match(decided_ms, state, *self._load(uses[0]))
+
+    def _is_dated_ahead(self, number: int, time_ms: int) -> bool:
+        return number <= self._filed_by_now and time_ms > self._now_ms
+
+    def _load(self, use: Use) -> tuple[bytes, Decision]:
+        _, _, number, data = use
+        return self._load_large(number) if data is None else (data, _decoded(data))
+
+    def _load_large_anew(self, number: int) -> tuple[bytes, Decision]:
+        data = self._cache.data(number)
+        self._size += len(data)  # The work ends a batch, as data would.
+        return data, _decoded(data)
+
+    def _shown_by_anew(self, number: int) -> bytes:
+        return _shown(_decoded(self._cache.data(number)))
 
     def _check(self, match: _Match, feedback: Feedback) -> None:
         try:
@@ -190,10 +229,11 @@ class Join:
         while limit < _SWEEP_DECISIONS:
             for filed in self._cache.filed_after(self.swept, limit):
                 closed_ms = filed.time_ms + self._window_ms
-                if closed_ms >= watermark_ms or self.is_full:
+                ahead = self._is_dated_ahead(filed.number, filed.time_ms - self._window_ms)
+                if (closed_ms >= watermark_ms and not ahead) or self.is_full:
                     return
                 self.swept = filed.number
-                if filed.state == OPEN and not self._cache.is_awaited(filed.id):
+                if filed.state == OPEN and not ahead and not self._cache.is_awaited(filed.id):
                     self._accept_unjudged(filed.id, closed_ms)
             limit *= 8
 
@@ -207,16 +247,18 @@ class Join:
                 self._check(match, feedback)
             except _RefusedError:
                 continue
-            self._accept(match, feedback, closed_ms, silent=True)
+            self._accept(match, feedback, closed_ms, None)
             return
 
     def _accept(
-        self, match: _Match, feedback: Feedback, time_ms: int, silent: bool = False
+        self, match: _Match, feedback: Feedback, time_ms: int, source: Source | None
     ) -> None:
+        """Silence has no `source`."""
         self._mark(feedback.id, match.time_ms, JUDGED)
         self._size += len(match.data)
+        encoded, silent = _encode_json(feedback), source is None
         self.batch.joined.append(
-            Joined(feedback.id, match.time_ms, time_ms, match.data, _encode_json(feedback), silent)
+            Joined(feedback.id, match.time_ms, time_ms, match.data, encoded, silent, source)
         )
 
     def _reject(self, event: Event, reason: Reason, message: str) -> None:
@@ -232,7 +274,13 @@ class Join:
     def _mark(self, decision_id: str, time_ms: int, state: int) -> None:
         self._cache.mark(decision_id, time_ms - self._window_ms, time_ms, state)
 
+    def _conclude(self, pending: Pending) -> None:
+        self._release(pending)
+        self._offer(pending.event, may_park=False, may_settle=False)
+
     def _hold(self, pending: Pending) -> None:
+        if self.batch.counts.pending and (other := self._cache.pending_at(pending.event.source)):
+            self._conclude(other)  # It had the same place in a topic that has been replaced.
         self._cache.hold(pending)
         self.batch.pending.append((pending.event.source, pending))
         self.batch.counts.pending += 1
@@ -250,7 +298,8 @@ def _decoded(data: bytes) -> Decision:
         raise _RefusedError("invalid", "the decision with this id cannot be read") from None
 
 
-def _shown(decision: Decision) -> list[Any]:
-    """What the user saw, without the confidences, which differ from version to version."""
+def _shown(decision: Decision) -> bytes:
+    """A digest of what the user saw, without the confidences, which differ between versions."""
     outputs = filter(None, (decision.output, decision.second))
-    return [decision.input, *((o.labels, o.heads, o.ranking, o.translation) for o in outputs)]
+    shown = [decision.input, *((o.labels, o.heads, o.ranking, o.translation) for o in outputs)]
+    return hashlib.sha256(msgspec.msgpack.encode(shown, order="deterministic")).digest()

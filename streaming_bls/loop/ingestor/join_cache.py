@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from streaming_bls.loop.log.event_log import Offsets
+from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets
 from streaming_bls.loop.log.journal import Cursor
 from streaming_bls.loop.log.records import Batch, Pending, Source
 
@@ -22,6 +22,7 @@ OPEN, HEARD, JUDGED = range(3)  # HEARD: feedback came, though none could be lea
 MOST_USES = 32  # Of one id, that a look-up considers.
 
 _FORMAT_VERSION = 1
+_LARGE_BYTES = 64 * 1024
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -44,7 +45,8 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode_pending = msgspec.msgpack.Decoder(Pending).decode
 logger = logging.getLogger(__name__)
 
-Use = tuple[int, int, bytes]  # A decision's time, state and encoding.
+# A decision's time, state and number, and its encoding unless that is large.
+Use = tuple[int, int, int, bytes | None]
 
 
 class Checkpoint(Struct):
@@ -54,6 +56,10 @@ class Checkpoint(Struct):
     decisions: Offsets
     swept: int = 0  # The number of the last decision that was checked for silence.
     last_number: int = 0
+    time_ms: int = 0  # When the journal took `batch`.
+    decisions_topic: str = NO_IDENTITY
+    filed_ms: int = 0  # The time of the newest decision.
+    forgotten_ms: int = 0  # Decisions from before this time may have been dropped.
 
 
 class Filed(NamedTuple):
@@ -102,6 +108,10 @@ class JoinCache:
         """The decisions with an id, up to a time, newest first."""
         return self._db.execute(_USES, (decision_id, until_ms)).fetchall()
 
+    def data(self, number: int) -> bytes:
+        query = "SELECT data FROM decisions WHERE number = ?"
+        return self._db.execute(query, (number,)).fetchone()[0]
+
     def mark(self, decision_id: str, start_ms: int, end_ms: int, state: int) -> None:
         self._db.execute(
             "UPDATE decisions SET state = ?4"
@@ -117,13 +127,22 @@ class JoinCache:
         (first,) = self._db.execute("SELECT min(number) FROM decisions").fetchone()
         return 0 if first is None else self.last_number - first + 1
 
-    def forget(self, before_ms: int, up_to_number: int) -> None:
-        """Drop the oldest decisions, as far as the first that is too young."""
-        self._db.execute(
-            "DELETE FROM decisions WHERE number < coalesce((SELECT number FROM decisions"
-            " WHERE time_ms >= ?1 OR number > ?2 ORDER BY number LIMIT 1), ?2 + 1)",
-            (before_ms, up_to_number),
+    def forget(self, before_ms: int, now_ms: int, up_to_number: int) -> bool:
+        """Drop the oldest decisions, as far as the first that is too young. False if none went.
+
+        Those that a jump of the clock has dated after `now_ms` go with the old ones behind them.
+        """
+        (end,) = self._db.execute(
+            "SELECT number FROM decisions WHERE time_ms BETWEEN ? AND ? OR number > ?"
+            " ORDER BY number LIMIT 1",
+            (before_ms, now_ms, up_to_number),
+        ).fetchone() or (up_to_number + 1,)
+        dropped = self._db.execute(
+            "DELETE FROM decisions WHERE number <= (SELECT number FROM decisions"
+            " WHERE number < ? AND time_ms < ? ORDER BY number DESC LIMIT 1)",
+            (end, before_ms),
         )
+        return dropped.rowcount > 0
 
     def hold(self, pending: Pending) -> None:
         row = (*pending.event.source, pending.id, pending.due_ms, pending.decided_ms)
@@ -136,6 +155,9 @@ class JoinCache:
 
     def first_due(self, before_ms: int) -> Pending | None:
         return self._pending("due_ms < ? ORDER BY due_ms", before_ms)
+
+    def last_due(self, after_ms: int) -> Pending | None:
+        return self._pending("due_ms > ? ORDER BY due_ms DESC", after_ms)
 
     def settling(self, decision_id: str, decided_from_ms: int) -> Pending | None:
         return self._pending("id = ? AND decided_ms >= ?", decision_id, decided_from_ms)
@@ -169,8 +191,8 @@ class JoinCache:
 
 
 _USES = (
-    "SELECT time_ms, state, data FROM decisions WHERE id = ? AND time_ms <= ?"
-    f" ORDER BY time_ms DESC LIMIT {MOST_USES}"
+    f"SELECT time_ms, state, number, CASE WHEN length(data) < {_LARGE_BYTES} THEN data END"
+    f" FROM decisions WHERE id = ? AND time_ms <= ? ORDER BY time_ms DESC LIMIT {MOST_USES}"
 )
 
 

@@ -10,7 +10,7 @@ import msgspec
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
-from streaming_bls.loop.log.event_log import MAX_RECORD_BYTES
+from streaming_bls.loop.log.event_log import MAX_RECORD_BYTES, PORTABLE_RECORD_BYTES
 
 _VERSION = b"\x01"
 # A journal record must have room for a decision, its feedback and the batch before them.
@@ -24,7 +24,7 @@ decode_decision = msgspec.msgpack.Decoder(Decision).decode
 def encode_decisions(decisions: Sequence[Decision]) -> list[bytes]:
     """The records for `decisions`: one, unless they are very large."""
     record = _VERSION + _encode(([decision.id for decision in decisions], decisions))
-    if len(record) <= _MAX_BYTES:
+    if len(record) <= (PORTABLE_RECORD_BYTES if len(decisions) > 1 else _MAX_BYTES):
         return [record]
     if len(decisions) == 1:
         raise EventError("too_large", f"a decision is larger than {_MAX_BYTES} bytes")

@@ -1,5 +1,6 @@
 """The interface of the event log, which SQLite and Kafka both implement."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, Self, get_args
@@ -11,7 +12,14 @@ TOPICS: tuple[Topic, ...] = get_args(Topic)
 Offsets = dict[int, int]  # For each partition, the offset of the next record.
 
 MAX_RECORD_BYTES = 64 * 2**20
+# What every broker takes: Kafka's default limit is 1 MiB, and that of Event Hubs a little less.
+PORTABLE_RECORD_BYTES = 960 * 1024
 TIMEOUT_S = 5.0
+# A record gets its time a moment before it can be read, and brokers' clocks differ.
+CLOCK_MARGIN_MS = 250
+NO_IDENTITY = "None"  # Of a topic on a broker that has no topic ids, as snapshots store it.
+WARNINGS = ("replication", "retention", "deletion", "timestamps", "unchecked", "topic_replaced")
+logger = logging.getLogger(__name__)
 
 
 class LogUnavailableError(StreamingBlsError):
@@ -25,10 +33,14 @@ class Record(NamedTuple):
     offset: int
     time_ms: int
     value: bytes | None
+    pieces: int = 1  # The offsets that it took. `offset` is the last of them.
 
 
 class Gap(NamedTuple):
-    """Records that were deleted before they were read."""
+    """A reader that was at `start` had to go on from `end`.
+
+    Forwards, records were deleted before they were read. Backwards, the log has lost its tail.
+    """
 
     partition: int
     start: int
@@ -70,24 +82,51 @@ class Reader(ABC):
 class EventLog(ABC):
     """The four topics of one loop. Threads may share it. Any call may raise LogUnavailableError."""
 
+    def __init__(self) -> None:
+        self.warnings: dict[str, str] = {}  # What puts the loop at risk, by kind.
+
+    def warn(self, kind: str, message: str) -> None:
+        if self.warnings.get(kind) != message:
+            logger.warning("%s", message)
+            self.warnings = self.warnings | {kind: message}  # Other threads read it.
+
     @abstractmethod
     def create(self) -> None:
-        """Make the topics that are missing."""
+        """Make the topics that are missing, and `check` them all."""
 
     @abstractmethod
+    def check(self) -> None:
+        """Mend the topics' settings where that is allowed, and `warn` of the rest."""
+
+    @abstractmethod
+    def identities(self) -> dict[Topic, str]:
+        """For each topic, a name that no other has, not even one made in its place."""
+
     def identity(self) -> str:
-        """A name for this journal that no other has, not even one made in its place."""
+        return self.identities()["journal"]
 
     @abstractmethod
-    def append(self, topic: Topic, values: Sequence[bytes], timeout_s: float = TIMEOUT_S) -> Record:
+    def append(
+        self,
+        topic: Topic,
+        values: Sequence[bytes],
+        timeout_s: float = TIMEOUT_S,
+        *,
+        whole: bool = False,
+    ) -> Record:
         """Store one or more records durably in partition 0, and return the last.
 
         A call costs far more than a byte does, so batch. A retry inside it may repeat a record.
+        A large record may be stored in pieces, unless it has to stay `whole`.
         """
 
     @abstractmethod
     def ends(self, *topics: Topic) -> list[Offsets]:
         """For each topic, the offsets that follow everything acknowledged before this call."""
+
+    def written_ends(self, topic: Topic) -> Offsets:
+        """Like `ends`, with the records that an open transaction still hides from readers."""
+        return self.ends(topic)[0]
 
     @abstractmethod
     def reader(self, topic: Topic, offsets: Mapping[int, int] | None = None) -> Reader:
@@ -113,3 +152,8 @@ class EventLog(ABC):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def is_replaced(stored: str, found: str) -> bool:
+    """Whether two identities are known to be those of different topics."""
+    return stored != found and NO_IDENTITY not in (stored, found)

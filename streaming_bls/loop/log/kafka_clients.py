@@ -2,18 +2,32 @@
 
 import logging
 import ssl
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from typing import Any
 
-from kafka.errors import KafkaError
+from kafka import KafkaConsumer, KafkaProducer
+from kafka.errors import AuthorizationError, KafkaError, MessageSizeTooLargeError
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.loop.log.event_log import TIMEOUT_S, LogUnavailableError
 from streaming_bls.loop.log.kafka_internals import Client, start_client
+from streaming_bls.loop.log.kafka_oauth import ClientCredentials
 from streaming_bls.settings.log import LogSettings
 
 TIMEOUT_MS = int(TIMEOUT_S * 1000)
+CONSUMER_CONFIG = {
+    "enable_auto_commit": False,
+    "auto_offset_reset": "none",
+    "isolation_level": "read_committed",
+    "metadata_max_age_ms": 2_000,  # How soon an added partition is noticed.
+    "fetch_max_bytes": 4 * 2**20,
+    "max_poll_records": 5_000,
+    "metrics_enabled": False,
+}
+_closing_lock = threading.Lock()
 
 
 class Connector:
@@ -21,6 +35,8 @@ class Connector:
         self._address, self._config = settings.kafka, _client_config(settings)
 
     def connect(self, kind: Callable[..., Client], **config: Any) -> Client:
+        if tokens := self._config.get("sasl_oauth_token_provider"):
+            tokens.token()  # The client would hide why it has none.
         refusal, source = _LastRefusal(), logging.getLogger("kafka.net.manager")
         source.addHandler(refusal)
         try:
@@ -40,8 +56,34 @@ class Connector:
             yield
         except KeyError as error:  # The client's way to say that it has not yet heard of one.
             raise LogUnavailableError(f"Kafka at {self._address}: no partition {error}") from error
+        except AuthorizationError as error:
+            raise LogUnavailableError(
+                f"Kafka at {self._address} refuses the loop's user: {error}. Grant it Describe, "
+                "Read and Write on the loop's topics"
+            ) from error
+        except MessageSizeTooLargeError as error:
+            raise LogUnavailableError(
+                f"Kafka at {self._address} refuses a record for its size. Set max.message.bytes "
+                "to 1 MiB or more on the loop's topics"
+            ) from error
         except (KafkaError, OSError) as error:
             raise LogUnavailableError(f"Kafka at {self._address}: {error}") from error
+
+
+def close_client(client: Any) -> None:
+    """A client logs the requests that closing cuts off as errors, some with a traceback."""
+    client_log = logging.getLogger("kafka")
+    with _closing_lock:  # Or a second thread would save the silenced level, and restore that.
+        level = client_log.level
+        client_log.setLevel(logging.CRITICAL)
+        try:
+            if isinstance(client, KafkaConsumer):
+                client.close(autocommit=False, timeout_ms=1_000)
+            else:
+                with suppress(KafkaError):
+                    client.close(**{"timeout": 1} if isinstance(client, KafkaProducer) else {})
+        finally:
+            client_log.setLevel(level)
 
 
 class _LastRefusal(logging.Handler):
@@ -63,7 +105,10 @@ def _client_config(settings: LogSettings) -> dict[str, Any]:
         "request_timeout_ms": TIMEOUT_MS,
         "reconnect_backoff_max_ms": 500,
     }
-    tls = bool(settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file)
+    iam = settings.kafka_sasl == "AWS_MSK_IAM"
+    if iam and find_spec("botocore") is None:
+        raise SettingsError("AWS_MSK_IAM needs the extra `aws`: pip install 'streaming-bls[aws]'")
+    tls = bool(iam or settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file)
     if tls:
         config |= {"security_protocol": "SSL", "ssl_context": _tls_context(settings)}
     if settings.kafka_sasl:
@@ -76,6 +121,8 @@ def _client_config(settings: LogSettings) -> dict[str, Any]:
             "sasl_plain_username": settings.kafka_username,
             "sasl_plain_password": settings.kafka_password,
         }
+    if settings.kafka_sasl == "OAUTHBEARER":
+        config["sasl_oauth_token_provider"] = ClientCredentials(settings)
     return config
 
 

@@ -1,6 +1,7 @@
 """The records of the journal: a mark, a version byte, then MessagePack.
 
-They are stored as arrays, so a new field goes last and has a default.
+They are stored as arrays, so a new field goes last and has a default. Version 2 added the owner,
+and its version byte is what makes the first release refuse a journal that has moved on.
 """
 
 from typing import Literal
@@ -12,9 +13,10 @@ from streaming_bls.errors import StreamingBlsError
 from streaming_bls.events.decision import Judged
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.loop.log.decisions import decode_decision
+from streaming_bls.loop.log.event_log import NO_IDENTITY
 from streaming_bls.settings.learning import LearningSettings
 
-_MARK, _VERSION = b"bls", 1
+_MARK, _VERSION = b"bls", 2
 
 Reason = Literal["duplicate", "late", "unknown", "invalid"]
 # A record of the feedback topic may be an array, so an event is at (partition, offset, item).
@@ -55,6 +57,7 @@ class Joined(Struct, array_like=True, gc=False):
     decision: bytes
     feedback: bytes
     silent: bool = False  # No event came: the window closed, and that counts as acceptance.
+    source: Source | None = None
 
     def decode(self) -> Judged:
         return decode_decision(self.decision), _decode_feedback(self.feedback)
@@ -81,6 +84,7 @@ class Claim(Struct, array_like=True, tag="claim"):
     """A new ingestor takes over: no batch of an earlier one counts from here on."""
 
     origin: str  # The fingerprint of the model that the loop began with.
+    owner: str | None = None  # The deployment that wrote it. The first release names none.
 
 
 class Batch(Struct, array_like=True, tag="batch"):
@@ -95,6 +99,8 @@ class Batch(Struct, array_like=True, tag="batch"):
     pending: list[tuple[Source, Pending | None]] = []  # Changes, in order; None ends the wait.
     rejected: list[Rejected] = []
     last: bool = False  # The ingestor stopped in good order.
+    owner: str | None = None
+    feedback_topic: str = NO_IDENTITY  # The one that `positions` are in.
 
 
 class Command(Struct, array_like=True):
@@ -151,7 +157,7 @@ def decode_record(value: bytes | None) -> Body | None:
     """None for what no loop wrote. To pass over one of its own would change the model."""
     if value is None or len(value) <= len(_MARK) or not value.startswith(_MARK):
         return None
-    if (version := value[len(_MARK)]) != _VERSION:
+    if (version := value[len(_MARK)]) not in range(1, _VERSION + 1):
         raise JournalError(f"the journal has format version {version}; upgrade streaming-bls")
     try:
         return _decode(memoryview(value)[len(_MARK) + 1 :])

@@ -33,8 +33,11 @@ class GuardActions:
         self._reported: list[Alarm] = []
         self._next_try_s = 0.0
 
-    def attend(self, loop_state: LoopState, newest: Saved) -> None:
-        """Call this whenever the loop state has moved. It may read and write whole models."""
+    def attend(self, loop_state: LoopState, newest: Saved | None) -> None:
+        """Call this whenever the loop state has moved. It may read and write whole models.
+
+        A standby has no `newest` snapshot of its own, and gives no orders.
+        """
         settings, guard = self._settings, loop_state.guard
         if not settings.share or loop_state.counts.learned < settings.control_after:
             return
@@ -44,7 +47,8 @@ class GuardActions:
         self._reported = list(guard.alarms)
         order = guard.order(settings, loop_state.gate.paused_ms is not None)
         try:
-            if order not in (None, self._given) and (record := self._record(order, guard, newest)):
+            is_new = order not in (None, self._given)
+            if is_new and newest and (record := self._record(order, guard, newest)):
                 self._log.append("journal", [encode_record(record)])
                 self._given = order
             if guard.trusted != self._loaded and time.monotonic() >= self._next_try_s:

@@ -5,19 +5,30 @@ restarted parameter server, a stale one and an offline replay therefore all agre
 """
 
 import logging
+from typing import Literal, NamedTuple
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Judged
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import retuned
 from streaming_bls.loop.log.journal import Entry
-from streaming_bls.loop.log.records import Batch, Pin, Restore, Retune
+from streaming_bls.loop.log.records import Batch, Joined, Pin, Restore, Retune
 from streaming_bls.loop.state.loop_state import LoopState, load_model
 from streaming_bls.loop.state.statistics import count_events, count_progress
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import SnapshotStore
 
+# Every restart would meet these again, and the loop would never learn more.
+_BATCH_ERRORS = (EventError, ArithmeticError, AssertionError, LookupError, TypeError, ValueError)
 logger = logging.getLogger(__name__)
+
+
+class Unlearned(NamedTuple):
+    """An event that the journal counts as learned, and that taught the model nothing."""
+
+    joined: Joined
+    reason: Literal["skipped", "failed"]
+    message: str
 
 
 class JournalApplier:
@@ -34,14 +45,14 @@ class JournalApplier:
         self.learner, self.loop_state = learner, loop_state
         self._store, self._reference, self._guarding = store, reference, guarding
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: Entry) -> list[Unlearned]:
         """The caller moves `loop_state.cursor`, which also passes records that do not count."""
-        loop_state = self.loop_state
+        loop_state, unlearned = self.loop_state, []
         loop_state.gate = loop_state.gate.after(entry)
         match entry.body:
             case Batch() as batch:
                 if batch.joined:
-                    self._learn(batch, entry.time_ms)
+                    unlearned = self._learn(batch, entry.time_ms)
                     loop_state.policy_version += 1
                 loop_state.counts, loop_state.watermark_ms = batch.counts, batch.watermark_ms
                 loop_state.lost_records = batch.lost_records
@@ -57,40 +68,57 @@ class JournalApplier:
         loop_state.guard.follow(
             entry, loop_state.policy_version, loop_state.gate.paused_ms is not None
         )
+        return unlearned
 
     def _replace(self, learner: Learner) -> None:
         self.learner = learner
         self.loop_state.policy_version += 1
         self.loop_state.restored_version = self.loop_state.policy_version
 
-    def _learn(self, batch: Batch, time_ms: int) -> None:
-        loop_state, sums = self.loop_state, self.loop_state.statistics
-        events = [joined.decode() for joined in batch.joined]
-        if loop_state.restored_version:
-            events = [event for event in events if self._still_fits(event)]
+    def _learn(self, batch: Batch, time_ms: int) -> list[Unlearned]:
+        sums, usable, events = self.loop_state.statistics, [], []
+        unlearned: list[Unlearned] = []
+        for joined in batch.joined:
+            try:
+                events.append(self._checked(joined.decode()))
+                usable.append(joined)
+            except _BATCH_ERRORS as error:
+                message = f"the model that is now being served cannot use it: {error}"
+                unlearned.append(Unlearned(joined, "skipped", message))
         sums.silent += sum(joined.silent for joined in batch.joined)
-        sums.skipped += len(batch.joined) - len(events)
         try:
-            count_events(sums, self.learner, events)
-            loop_state.guard.observe(
-                events, self.learner.task, loop_state.policy_version, self._guarding
-            )
-            count_progress(sums, self.learner.learn(events))
-            if self._reference is not None:
+            message = "the model can no longer produce the output that was shown"
+            skipped = self._learn_events(events, time_ms)
+            unlearned += [Unlearned(usable[at], "skipped", message) for at in skipped]
+        except _BATCH_ERRORS as error:
+            logger.exception("the learner failed on a batch of %d events", len(events))
+            message = f"the learner failed on its batch: {error!r}"
+            unlearned += [Unlearned(joined, "failed", message) for joined in usable]
+        unlearned = [each for each in unlearned if not each.joined.silent]  # Those are no events.
+        sums.skipped += sum(each.reason == "skipped" for each in unlearned)
+        sums.failed += sum(each.reason == "failed" for each in unlearned)
+        return unlearned
+
+    def _learn_events(self, events: list[Judged], time_ms: int) -> tuple[int, ...]:
+        """Gives the places of those that the learner skipped."""
+        loop_state, sums = self.loop_state, self.loop_state.statistics
+        count_events(sums, self.learner, events)
+        loop_state.guard.observe(
+            events, self.learner.task, loop_state.policy_version, self._guarding
+        )
+        progress = self.learner.learn(events)
+        count_progress(sums, progress)
+        if self._reference is not None:
+            try:
                 loop_state.curve = loop_state.curve.after(
                     events, sums, self._reference, time_ms / 1000
                 )
-        except (EventError, ArithmeticError, LookupError, TypeError, ValueError):
-            # Every restart would meet this batch again, and the loop would never learn more.
-            logger.exception("the learner failed on a batch of %d events", len(events))
-            sums.skipped += len(events)
+            except _BATCH_ERRORS:
+                logger.exception("a batch was learned, but is left out of the learning curve")
+        return progress.skipped
 
-    def _still_fits(self, event: Judged) -> bool:
+    def _checked(self, event: Judged) -> Judged:
         """The ingestor may have checked an older decision against the model that was replaced."""
-        if event[0].policy_version >= self.loop_state.restored_version:
-            return True
-        try:
+        if event[0].policy_version < self.loop_state.restored_version:
             self.learner.check_feedback(*event)
-        except EventError:
-            return False
-        return True
+        return event

@@ -17,20 +17,28 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import LogUnavailableError
-from streaming_bls.loop.log.journal import Entry, JournalReader, journal_end
+from streaming_bls.loop.log.journal import (
+    Entry,
+    JournalReader,
+    Owner,
+    journal_end,
+    require_same_journal,
+)
 from streaming_bls.loop.log.records import Batch, Restore, encode_record
-from streaming_bls.loop.log.retry import retry
+from streaming_bls.loop.log.rejections import encode_rejection
+from streaming_bls.loop.log.retry import Retry
 from streaming_bls.loop.parameter_server.delta_history import History
 from streaming_bls.loop.parameter_server.guard_actions import GuardActions
 from streaming_bls.loop.parameter_server.journal_applier import JournalApplier
 from streaming_bls.loop.parameter_server.snapshot_writer import SnapshotWriter
-from streaming_bls.loop.protocol import Held, ParameterServerStatus, Policy, Update
+from streaming_bls.loop.protocol import Duty, Health, Held, ParameterServerStatus, Policy, Update
 from streaming_bls.loop.state.loop_state import load_policy, require_newest
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 from streaming_bls.weights.state import all_finite
 
-_POLL_S = 0.25
+_POLL_S = 0.5
+_SILENCE_S = 3.0  # After this long without a heartbeat, ask whether the journal is still there.
 _DRAIN_S = 10.0
 _SAMPLED_TIMES = 8  # Of each batch.
 logger = logging.getLogger(__name__)
@@ -40,10 +48,14 @@ class ParameterServer:
     """`run` it in a thread; or `recover`, `step` at will, and `close`.
 
     Other threads may call `status`, `update_for`, `wait_applied` and `snapshot` at any time.
+    While another deployment owns the journal, it learns and publishes but writes nothing.
     """
 
-    def __init__(self, settings: LogSettings, state: Path) -> None:
-        self._settings = settings
+    def __init__(self, settings: LogSettings, state: Path, owner: Owner = Owner()) -> None:  # noqa: B008
+        self._settings, self._owner, self._retry = settings, owner, Retry()
+        self._duty: Duty = "active"
+        self._unreported: list[bytes] = []  # For the rejected topic.
+        self._heard_s = time.monotonic()
         self._log, self._store = open_log(settings, state), SnapshotStore(settings, state)
         self._opened = ExitStack()
         self._changed = threading.Condition()  # Held while the learner changes.
@@ -58,9 +70,9 @@ class ParameterServer:
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, then learn what the journal holds and take a snapshot."""
         with closing(self):
-            if not retry(self.recover, stop):
+            if not self._retry.until_done(self.recover, stop):
                 return
-            while retry(lambda: self.step(_POLL_S), stop):
+            while self._retry.until_done(lambda: self.step(_POLL_S), stop):
                 pass
             self.drain()
 
@@ -69,7 +81,9 @@ class ParameterServer:
         self._opened.close()
         reference = self._reference()  # First, so that its loading is no peak of memory.
         snapshot = require_newest(self._store)
+        require_same_journal(snapshot.loop_state.log, self._log.identity())
         warm_learning(snapshot.learner)
+        self._unreported = []
         self._damaged = snapshot.passed_over
         self.applier = JournalApplier(
             snapshot.learner, snapshot.loop_state, self._store, reference, self._settings
@@ -88,14 +102,21 @@ class ParameterServer:
 
     def step(self, wait_s: float = 0.0) -> None:
         """Learn what the journal has gained, and publish it."""
-        if self._diverged_at is not None and not self._restore_asked:
+        loop_state, writer = self.applier.loop_state, self._snapshot_writer
+        if self._diverged_at is not None and not self._restore_asked and self._duty == "active":
             self._ask_restore()
         entries = self._reader.poll(wait_s)
         with self._changed:
             self._publish(self._apply(entries))
-            if self._diverged_at is None and self._snapshot_writer.is_due(self.applier.loop_state):
+        self._report_unlearned()  # Before a snapshot, after which no replay would find them again.
+        with self._changed:
+            if self._duty != "active":
+                writer.is_outdated = True
+            elif self._diverged_at is None and writer.is_due(loop_state):
                 self._save()
-        self.guard_actions.attend(self.applier.loop_state, self._snapshot_writer.newest)
+        self.guard_actions.attend(loop_state, None if writer.is_outdated else writer.newest)
+        if time.monotonic() - self._heard_s > _SILENCE_S:
+            require_same_journal(loop_state.log, self._log.identity())
 
     def drain(self) -> None:
         deadline = time.monotonic() + _DRAIN_S
@@ -103,6 +124,7 @@ class ParameterServer:
             end = journal_end(self._log)
             while self._reader.cursor.offset < end and time.monotonic() < deadline:
                 self.step(_POLL_S)
+            self._report_unlearned()
         with suppress(StreamingBlsError):  # It has been logged, and the status has it.
             self.snapshot()
 
@@ -125,6 +147,9 @@ class ParameterServer:
             snapshot_failures=self._snapshot_writer.failures,
         )
 
+    def health(self) -> Health:
+        return Health(self._retry.fault, warnings=self._log.warnings)
+
     def update_for(self, held: Held, wait_s: float) -> Update | None:
         """What a prediction server lacks, as soon as it lacks anything."""
         with self._changed:
@@ -143,6 +168,7 @@ class ParameterServer:
                 counts=loop_state.counts,
                 feedback_times_ms=[at for delta in deltas or () for at in delta.feedback_times_ms],
                 trusted=self._trusted_for(held),
+                duty=self._duty,
             )
 
     def wait_applied(self, offset: int, wait_s: float) -> bool:
@@ -153,6 +179,8 @@ class ParameterServer:
     def snapshot(self) -> str:
         """Write a snapshot now, and give its name."""
         with self._changed:
+            if self._duty != "active":
+                raise StreamingBlsError("a standby takes no snapshot; ask the active deployment")
             writing = None if self._status is None else self._save()
         if writing is None:
             raise StreamingBlsError("no snapshot can be taken while the learner is recovering")
@@ -162,8 +190,11 @@ class ParameterServer:
         """Gives the log times of a sample of the feedback."""
         times_ms: list[int] = []
         for entry in entries:
-            self.applier.apply(entry)
-            self._applied_s = entry.time_ms / 1000
+            self._unreported += [
+                encode_rejection(reason, message, joined.id, joined.source, joined.feedback)
+                for joined, reason, message in self.applier.apply(entry)
+            ]
+            self._applied_s, self._heard_s = entry.time_ms / 1000, time.monotonic()
             if self._status is not None and isinstance(entry.body, Batch):
                 sample = entry.body.joined[:: len(entry.body.joined) // _SAMPLED_TIMES + 1]
                 times_ms += [joined.judged_ms for joined in sample if not joined.silent]
@@ -173,8 +204,19 @@ class ParameterServer:
         )
         return times_ms
 
+    def _report_unlearned(self) -> None:
+        if self._unreported and self._duty == "active":
+            self._log.append("rejected", self._unreported)
+        self._unreported = []
+
     def _publish(self, feedback_times_ms: list[int]) -> None:
         learner, loop_state = self.applier.learner, self.applier.loop_state
+        if self._owner.holds(loop_state.cursor):
+            self._duty = "active"
+        else:
+            self._duty = (
+                "standby_to_first_release" if loop_state.cursor.owner is None else "standby"
+            )
         if self._diverged_at == loop_state.restored_version:
             return
         self._diverged_at, self._restore_asked = None, False
@@ -196,6 +238,7 @@ class ParameterServer:
             curve=loop_state.curve,
             guard=loop_state.guard.status(self._settings),
             paused=loop_state.gate.paused_ms is not None,
+            standby=self._duty != "active",
             pinned=loop_state.pinned,
             lost_records=loop_state.lost_records,
             damaged_snapshots=self._damaged,
@@ -209,7 +252,7 @@ class ParameterServer:
         if held.version != version or held.counts is None:
             return held.version <= version
         counted = counts != held.counts and counts.received >= held.counts.received
-        return counted or self._trusted_for(held) is not None
+        return counted or held.duty != self._duty or self._trusted_for(held) is not None
 
     def _trusted_for(self, held: Held) -> Policy | None:
         trusted = self.guard_actions.trusted
@@ -226,8 +269,9 @@ class ParameterServer:
 
     def _ask_restore(self) -> None:
         """Roll back through the journal, so that every replay does so at the same place."""
-        name = self._snapshot_writer.newest.name
+        writer = self._snapshot_writer
         try:
+            name = (self._store.entries()[-1] if writer.is_outdated else writer.newest).name
             model = self._store.keep_for_restore(self._store.read(name))
         except FileError as error:
             logger.error("weights are not finite, and the rollback must wait: %s", error)

@@ -11,13 +11,11 @@ from streaming_bls.errors import FileError
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.event_log import TOPICS, EventLog, LogUnavailableError
 from streaming_bls.loop.state.loop_state import LoopState, Snapshot
-from streaming_bls.settings.log import LogSettings
+from streaming_bls.settings.log import IDLE_INTERVALS, LogSettings
 from streaming_bls.storage.model_file import dump_model, without_encoder
 from streaming_bls.storage.snapshots import SnapshotStore, snapshot_name
 
 _RETRY_S = 5.0
-# An idle loop still needs a snapshot now and then, or its log could never be pruned.
-_IDLE_INTERVALS = 60
 logger = logging.getLogger(__name__)
 
 
@@ -41,6 +39,7 @@ class SnapshotWriter:
         self.newest = self._describe(loaded.loop_state)._replace(time_s=loaded.info.time_s)
         self.error: str | None = None
         self.failures = 0
+        self.is_outdated = False  # Another deployment has been writing and pruning since `newest`.
         self.pinned: list[str] = loaded.loop_state.pinned  # Kept current by its owner.
         self._writing: Future[str] | None = None
         self._next_try_s = 0.0
@@ -51,12 +50,12 @@ class SnapshotWriter:
             return False
         newest, interval_s = self.newest, self._settings.snapshot_interval
         events = loop_state.counts.received - newest.received
-        if events >= self._settings.snapshot_events or (
-            loop_state.restored_version > newest.policy_version
-        ):
+        restored = loop_state.restored_version > newest.policy_version
+        if self.is_outdated or restored or events >= self._settings.snapshot_events:
             return True
         idle = not events and loop_state.policy_version == newest.policy_version
-        return time.time() - newest.time_s >= interval_s * (_IDLE_INTERVALS if idle else 1)
+        age_s = abs(time.time() - newest.time_s)  # The clock may have been ahead.
+        return age_s >= interval_s * (IDLE_INTERVALS if idle else 1)
 
     def save(self, learner: Learner, loop_state: LoopState) -> Future[str] | None:
         """The future has the name, or a FileError. None if a weight is not finite.
@@ -112,7 +111,7 @@ class SnapshotWriter:
                 self._store.write(saved.name, file)
             except FileError as error:
                 self._fail(error)
-        self.newest, self.error = saved, None
+        self.newest, self.error, self.is_outdated = saved, None, False
         try:
             self._prune(older, saved)
         except (FileError, LogUnavailableError) as error:

@@ -34,7 +34,9 @@ class Access:
             self._check_host(host.decode("latin-1"))
             self._last_good_host = host
         if (origin := headers.get(b"origin")) is not None:
-            self._check_origin(origin.lower(), host.lower())
+            # Another site's page cannot set the proxy's header, as no preflight allows it.
+            forwarded = headers.get(b"x-forwarded-host", host).partition(b",")[0].strip()
+            self._check_origin(origin.lower(), {host.lower(), forwarded.lower()})
         if clearance == "admin":
             self._check_admin(_key_in(headers))
         elif clearance == "api" and self._api_key:
@@ -60,8 +62,9 @@ class Access:
                 f"the loop does not answer to the name {name[:255]}; see --allowed-hosts",
             )
 
-    def _check_origin(self, origin: bytes, host: bytes) -> None:
-        if origin not in (b"http://" + host, b"https://" + host) and not self._allows(origin):
+    def _check_origin(self, origin: bytes, hosts: set[bytes]) -> None:
+        own = {scheme + host for scheme in (b"http://", b"https://") for host in hosts}
+        if origin not in own and not self._allows(origin):
             raise EventError(
                 "forbidden", "another web site may not call the loop; see --allowed-origins"
             )

@@ -10,6 +10,7 @@ from streaming_bls.events.replies import Changed, Resumption, Snapshot, Snapshot
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.loop.prediction_server.http import Call, Response, Route, json_response
+from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.protocol import PARAMETER_SERVER, ParameterServerStatus, Peers
 
 MAX_MODEL_BYTES = 2**30
@@ -22,8 +23,8 @@ Result = TypeVar("Result")
 class AdminRoutes:
     """Each change is a journal record, so it survives a restart and needs no learner to be up."""
 
-    def __init__(self, control: Control, peers: Peers) -> None:
-        self._control, self._peers = control, peers
+    def __init__(self, control: Control, peers: Peers, predictor: Predictor) -> None:
+        self._control, self._peers, self._predictor = control, peers, predictor
         self._importing = asyncio.Lock()
 
     def routes(self) -> list[Route]:
@@ -87,10 +88,16 @@ class AdminRoutes:
         )
 
     async def _change(self, append: Callable[..., int], *arguments: Any) -> Response:
+        self._require_active()
         offset = await _in_thread(append, *arguments)
         return json_response(Changed(await self._peers.applied(offset)))
 
+    def _require_active(self) -> None:
+        if self._predictor.replica.held.duty != "active":
+            raise EventError("standby", "a standby changes nothing; ask the active deployment")
+
     async def _new_snapshot(self) -> str:
+        self._require_active()
         try:
             name = await self._peers.snapshot()
         except StreamingBlsError as error:

@@ -7,8 +7,8 @@ from time import perf_counter
 from streaming_bls.errors import EventError
 from streaming_bls.loop.metrics import ServerMetrics
 from streaming_bls.loop.prediction_server.access import PREFLIGHT_HEADERS, Access
+from streaming_bls.loop.prediction_server.budgets import BodyBudget
 from streaming_bls.loop.prediction_server.http import (
-    Budget,
     Call,
     Message,
     Receive,
@@ -31,15 +31,16 @@ class App:
         for route in routes:
             self._routes.setdefault(route.path, {})[route.method] = route
         self._access, self._metrics = Access(settings), metrics
-        self._buffers = Budget(_BUFFERED_BODIES * settings.max_body_bytes, "bytes of requests")
+        self._buffers = BodyBudget(_BUFFERED_BODIES * settings.max_body_bytes)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         began, call = perf_counter(), Call(scope, receive, self._buffers)
         try:
             response = await self._respond(call)
         except EventError as error:
+            response = error_response(error.with_traceback(None))  # That holds the body.
+            call.finish()
             await call.discard_body()
-            response = error_response(error)
         except Exception:
             logger.exception("%s %s failed", scope["method"], scope["path"])
             response = error_response(EventError("internal", "the server failed; see its log"))

@@ -1,28 +1,33 @@
 """The route `POST /v1/feedback`."""
 
+import asyncio
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-
-from msgspec import Raw
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decoding import MAX_FEEDBACK_BYTES, decode_feedback
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.replies import Accepted, Refusal
+from streaming_bls.loop.log.envelopes import unwrap
 from streaming_bls.loop.log.event_log import EventLog
+from streaming_bls.loop.prediction_server.first_release import require_learnable
 from streaming_bls.loop.prediction_server.group_commit import GroupCommit
 from streaming_bls.loop.prediction_server.http import Call, Response, Route, json_response, refusal
 from streaming_bls.loop.prediction_server.intake import Intake
+from streaming_bls.loop.prediction_server.predictor import Predictor
 
 _ACCEPTED = 202
+_SLICE_BYTES = 256 * 1024  # Of an array, between which other callers get their turn.
 
 
 class FeedbackRoute:
-    """Puts well-formed events on the feedback topic, as arrays, exactly as they were sent."""
+    """Puts well-formed events on the feedback topic, as arrays, without their envelopes."""
 
-    def __init__(self, log: EventLog, log_timeout_s: float, intake: Intake) -> None:
-        self._intake = intake
-        self._log: GroupCommit[bytes | Raw] = GroupCommit(
+    def __init__(
+        self, log: EventLog, log_timeout_s: float, intake: Intake, predictor: Predictor
+    ) -> None:
+        self._intake, self._predictor = intake, predictor
+        self._log: GroupCommit[bytes] = GroupCommit(
             lambda events: log.append("feedback", list(_records(events)), log_timeout_s),
             log_timeout_s,
             probes=False,
@@ -34,18 +39,32 @@ class FeedbackRoute:
 
     async def feedback(self, call: Call) -> Response:
         """Judge one prediction, or each of an array."""
-        body, items = await self._intake.read(call)
+        body, items = await self._intake.read(call, enveloped=True)
         if items is None:
-            accepted = Accepted(decode_feedback(body).id, accepted=True)
+            accepted = self._accept(body)
             await self._write([body.removeprefix(BOM_UTF8)])
             return json_response(accepted, _ACCEPTED)
-        answers = [_answer(item) for item in items]
-        pairs = zip(items, answers, strict=True)
-        if valid := [item for item, answer in pairs if isinstance(answer, Accepted)]:
-            await self._write(list(valid))
+        answers: list[Accepted | Refusal] = []
+        valid, size = [], 0
+        for event in (unwrap(bytes(item)) for item in items):
+            try:
+                answers.append(self._accept(event))
+                valid.append(event)
+            except EventError as error:
+                answers.append(refusal(error))
+            if (size := size + len(event)) >= _SLICE_BYTES:
+                size = 0
+                await asyncio.sleep(0)
+        if valid:
+            await self._write(valid)
         return json_response(answers, _ACCEPTED)
 
-    async def _write(self, events: list[bytes | Raw]) -> None:
+    def _accept(self, event: bytes) -> Accepted:
+        feedback = decode_feedback(event)
+        require_learnable(feedback, self._predictor.replica.held.duty)
+        return Accepted(feedback.id, accepted=True)
+
+    async def _write(self, events: list[bytes]) -> None:
         self._intake.queue.take(len(events))
         try:
             written = await self._log.write(events)
@@ -57,14 +76,7 @@ class FeedbackRoute:
             )
 
 
-def _answer(item: Raw) -> Accepted | Refusal:
-    try:
-        return Accepted(decode_feedback(item).id, accepted=True)
-    except EventError as error:
-        return refusal(error)
-
-
-def _records(events: list[bytes | Raw]) -> Iterator[bytes]:
+def _records(events: list[bytes]) -> Iterator[bytes]:
     """Arrays that a topic with Kafka's default limit of a megabyte takes."""
     start = size = 0
     for index, event in enumerate(events):

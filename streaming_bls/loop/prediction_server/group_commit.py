@@ -37,11 +37,15 @@ class GroupCommit(Generic[Item]):
     def __init__(
         self, append: Callable[[list[Item]], object], timeout_s: float, *, probes: bool
     ) -> None:
-        self.up = True
+        self.fault: str | None = None  # Why the last append failed.
         self._append, self._timeout_s, self._probes = append, timeout_s, probes
         self._thread = ThreadPoolExecutor(1, "log-writer")
         self._gathering: _Group[Item] | None = None
         self._writer: asyncio.Task[None] | None = None
+
+    @property
+    def up(self) -> bool:
+        return self.fault is None
 
     async def write(self, items: Sequence[Item]) -> bool:
         """Whether the log confirmed the items in time. If not, it may still have them."""
@@ -67,7 +71,7 @@ class GroupCommit(Generic[Item]):
 
     async def _appended(self, items: list[Item]) -> bool:
         loop = asyncio.get_running_loop()
-        overdue = loop.call_later(self._timeout_s, self._went_down, "it is slow")
+        overdue = loop.call_later(self._timeout_s, self._went_down, "the log is slow")
         try:
             await loop.run_in_executor(self._thread, self._append, items)
         except StreamingBlsError as error:
@@ -81,12 +85,12 @@ class GroupCommit(Generic[Item]):
             overdue.cancel()
         if not self.up:
             logger.warning("the log is back")
-        self.up = True
+        self.fault = None
         return True
 
     def _went_down(self, cause: str) -> None:
         if self.up:
             logger.warning("the log is unavailable: %s", cause)
-        self.up = False
+        self.fault = cause
         if self._probes and self._gathering is not None:
             self._gathering.settle(False)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, MutableMapping
 from contextlib import suppress
+from time import monotonic
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -10,6 +11,7 @@ import msgspec
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.replies import Problem, Refusal
+from streaming_bls.loop.prediction_server.budgets import BodyBudget
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -31,14 +33,16 @@ STATUS_OF_CODE = {
     "internal": 500,
     "log_unavailable": 503,
     "learner_unavailable": 503,
+    "standby": 503,
 }
 _INVALID = 422
 _HEADERS_OF_STATUS: dict[int, Headers] = {
     401: ((b"www-authenticate", b"Bearer"),),
+    408: ((b"connection", b"close"),),
     429: ((b"retry-after", b"1"),),
     503: ((b"retry-after", b"1"),),
 }
-_STALLED_BODY_S = 30
+STALLED_S = 30  # For a client to send more of its request, or to read more of its answer.
 _DISCARD_S = 2
 
 encode_json = msgspec.json.Encoder().encode
@@ -51,29 +55,12 @@ class Response(NamedTuple):
     headers: Headers = ()
 
 
-class Budget:
-    """A bound on something that all of a server's calls hold together."""
-
-    def __init__(self, limit: int, what: str) -> None:
-        self.limit, self.held, self._what = limit, 0, what
-
-    def take(self, amount: int) -> None:
-        if self.held + amount > self.limit:
-            raise EventError(
-                "overloaded", f"the server holds its limit of {self.limit} {self._what}; retry"
-            )
-        self.held += amount
-
-    def give_back(self, amount: int) -> None:
-        self.held -= amount
-
-
 class Call:
     """One HTTP request. Its body counts against `buffers` until `finish`."""
 
-    __slots__ = ("_buffers", "_held", "_receive", "_unread", "headers", "scope")
+    __slots__ = ("_buffers", "_held", "_receive", "_unread", "_wait", "headers", "scope")
 
-    def __init__(self, scope: Message, receive: Receive, buffers: Budget) -> None:
+    def __init__(self, scope: Message, receive: Receive, buffers: BodyBudget) -> None:
         self.scope = scope
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         self._receive, self._buffers = receive, buffers
@@ -89,12 +76,28 @@ class Call:
             raise EventError("unsupported_encoding", "the body must not be compressed")
         chunks: list[bytes] = []
         size, declared = 0, int(self.headers.get(b"content-length", 0))
-        while self._unread and max(size, declared) <= limit:
-            chunks.append(await (self._later_chunk() if chunks else self._chunk()))
-            size += len(chunks[-1])
-            if budgeted:
-                self._buffers.take(len(chunks[-1]))
-                self._held = size
+        uploads, end = self._buffers.uploads, self._end_upload
+        try:
+            while self._unread and max(size, declared) <= limit:
+                async with asyncio.timeout(STALLED_S) as self._wait:
+                    chunks.append(await self._chunk())
+                if budgeted:
+                    if size != self._held:  # It was ended just as this chunk came.
+                        raise TimeoutError
+                    size += len(chunks[-1])
+                    self._buffers.make_room(len(chunks[-1]), max(size, declared), end)
+                    self._held = size
+                    if self._unread:
+                        uploads.setdefault(end, monotonic())
+                else:
+                    size += len(chunks[-1])
+        except TimeoutError:
+            self._unread = False  # There is no point in waiting for the rest.
+            stalled = size == self._held or not budgeted
+            cause = f"stalled for {STALLED_S} s" if stalled else "came too slowly for a busy server"
+            raise EventError("timeout", f"the body {cause}") from None
+        finally:
+            uploads.pop(end, None)
         if max(size, declared) > limit:
             raise EventError("too_large", f"the body is larger than {limit} bytes")
         return b"".join(chunks)
@@ -109,6 +112,13 @@ class Call:
 
     def finish(self) -> None:
         self._buffers.give_back(self._held)
+        self._held = 0
+
+    def _end_upload(self) -> None:
+        del self._buffers.uploads[self._end_upload]
+        self.finish()
+        if not self._wait.expired():
+            self._wait.reschedule(0)
 
     async def _chunk(self) -> bytes:
         message = await self._receive()
@@ -116,13 +126,6 @@ class Call:
         if message["type"] == "http.disconnect":
             raise EventError("timeout", "the caller left before its body was complete")
         return message["body"]
-
-    async def _later_chunk(self) -> bytes:
-        try:
-            async with asyncio.timeout(_STALLED_BODY_S):
-                return await self._chunk()
-        except TimeoutError:
-            raise EventError("timeout", f"the body stalled for {_STALLED_BODY_S} s") from None
 
 
 class Route(NamedTuple):

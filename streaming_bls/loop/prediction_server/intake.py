@@ -4,7 +4,9 @@ from msgspec import Raw
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decoding import split_items
-from streaming_bls.loop.prediction_server.http import Budget, Call
+from streaming_bls.loop.log.envelopes import unwrap
+from streaming_bls.loop.prediction_server.budgets import Budget
+from streaming_bls.loop.prediction_server.http import Call
 from streaming_bls.settings.serving import ServingSettings
 
 
@@ -13,9 +15,10 @@ class Intake:
         self._settings = settings
         self.queue = Budget(settings.max_queue, "unanswered items")
 
-    async def read(self, call: Call) -> tuple[bytes, list[Raw] | None]:
+    async def read(self, call: Call, *, enveloped: bool = False) -> tuple[bytes, list[Raw] | None]:
         """The body, and its items if it is an array."""
         body = await call.body(self._settings.max_body_bytes)
+        body = unwrap(body) if enveloped else body
         items = split_items(body)
         if items is not None and len(items) > self._settings.max_batch:
             raise EventError(

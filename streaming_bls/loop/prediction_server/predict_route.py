@@ -59,12 +59,13 @@ class PredictRoute:
         metrics: ServerMetrics,
     ) -> None:
         self._predictor, self._intake, self._metrics = predictor, intake, metrics
-        self._log: GroupCommit[Decision] = GroupCommit(
-            lambda decisions: log.append("decisions", encode_decisions(decisions), log_timeout_s),
-            log_timeout_s,
-            probes=True,
-        )
-        metrics.log_up.set_function(lambda: self._log.up)
+
+        def append(decisions: list[Decision]) -> None:
+            whole = predictor.replica.held.duty == "standby_to_first_release"
+            log.append("decisions", encode_decisions(decisions), log_timeout_s, whole=whole)
+
+        self.log = GroupCommit(append, log_timeout_s, probes=True)
+        metrics.log_up.set_function(lambda: self.log.up)
         self._turns: dict[bool, _Turn] = {}
         self._slice_bytes = _FIRST_SLICE_BYTES
 
@@ -81,18 +82,25 @@ class PredictRoute:
             if items is not None:
                 return Response(await self._answer_array(items))
             request = decode_request(body)
-            # Requests that log nothing take a turn of their own, which never waits for the log.
-            learn = request.learn is not False
-            if (turn := self._turns.get(learn)) is None:
-                turn = self._turns[learn] = _Turn([], asyncio.create_task(self._answer_turn(learn)))
-            index = len(turn.requests)
-            turn.requests.append(request)
-            answer = (await turn.answers)[index]
+            if self._predictor.is_slow(len(body)):
+                decided = await self._predictor.decide_in_thread([request])
+                (answer,) = await self._publish([request], decided)
+            else:
+                answers, index = self._join_turn(request)
+                answer = (await answers)[index]
         finally:
             queue.give_back(size)
         if isinstance(answer, EventError):
             raise answer
         return json_response(answer)
+
+    def _join_turn(self, request: Request) -> tuple[asyncio.Task[Answers], int]:
+        # Requests that log nothing take a turn of their own, which never waits for the log.
+        learn = request.learn is not False
+        if (turn := self._turns.get(learn)) is None:
+            turn = self._turns[learn] = _Turn([], asyncio.create_task(self._answer_turn(learn)))
+        turn.requests.append(request)
+        return turn.answers, len(turn.requests) - 1
 
     async def _answer_array(self, items: list[Raw]) -> bytes:
         parts: list[asyncio.Task[bytes]] = []
@@ -101,7 +109,10 @@ class PredictRoute:
             began, (end, size) = time.perf_counter(), _slice_end(items, start, self._slice_bytes)
             decoded = [_decoded(item) for item in items[start:end]]
             requests = [each for each in decoded if isinstance(each, Request)]
-            decided = await self._predictor.decide_aside(requests)
+            if self._predictor.is_slow(max(map(len, items[start:end]))):
+                decided = await self._predictor.decide_in_thread(requests)
+            else:
+                decided = await self._predictor.decide_aside(requests)
             tokens += sum(len(each.input.tokens) for each in decided if isinstance(each, Decision))
             parts.append(asyncio.create_task(self._encoded_answers(decoded, requests, decided)))
             start = end
@@ -135,7 +146,7 @@ class PredictRoute:
             for request, each in zip(requests, decided, strict=True)
             if request.learn is not False and isinstance(each, Decision)
         ]
-        logged = bool(to_log) and await self._log.write(to_log)
+        logged = bool(to_log) and await self.log.write(to_log)
         self._count(to_log, sum(isinstance(each, Decision) for each in decided), logged)
         respond = self._predictor.respond
         return [

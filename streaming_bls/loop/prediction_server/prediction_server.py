@@ -24,13 +24,13 @@ from streaming_bls.loop.prediction_server.predict_route import PredictRoute
 from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.prediction_server.replica import Replica
 from streaming_bls.loop.prediction_server.status_routes import StatusRoutes
-from streaming_bls.loop.protocol import Peers, ServerStatus
+from streaming_bls.loop.protocol import Health, Peers, ServerStatus
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
 
 _DRAIN_S = 10
-_KEEP_ALIVE_S = 75  # Above the idle limit of the usual load balancers, so that they close first.
-_STOP_CHECK_S = 0.05
+_STOP_WAIT_S = 2.0  # A server that fails cannot end until the thread that waits has.
+_POLICY_CHECK_S = 0.05
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # More than the requests in hand hold, so few survive one.
 
 
@@ -46,20 +46,24 @@ class PredictionServer:
         self._subscription = PolicySubscription(self._predictor, peers, metrics)
         intake, control = Intake(serving), Control(log, state)
         metrics.queued.set_function(lambda: intake.queue.held)
+        self._predict = PredictRoute(
+            self._predictor, self._log, serving.log_timeout, intake, metrics
+        )
         routes = [
-            *PredictRoute(
-                self._predictor, self._log, serving.log_timeout, intake, metrics
-            ).routes(),
-            *FeedbackRoute(self._log, serving.log_timeout, intake).routes(),
+            *self._predict.routes(),
+            *FeedbackRoute(self._log, serving.log_timeout, intake, self._predictor).routes(),
             *StatusRoutes(log.name, self._predictor, self._subscription, peers, control).routes(),
-            *AdminRoutes(control, peers).routes(),
+            *AdminRoutes(control, peers, self._predictor).routes(),
         ]
         app = App([*routes, *schema_routes(routes), *page_routes()], serving, metrics)
-        self._uvicorn = uvicorn.Server(_uvicorn_config(app))
+        self._uvicorn = uvicorn.Server(_uvicorn_config(app, serving))
 
     def status(self) -> ServerStatus | None:
         version = self._predictor.replica.held.version
         return self._metrics.status(version) if self._uvicorn.started else None
+
+    def health(self) -> Health:
+        return Health(self._predict.log.fault)
 
     def run(self, stop: threading.Event) -> None:
         """Serve until `stop` is set, then answer the requests in hand."""
@@ -69,21 +73,21 @@ class PredictionServer:
         async with asyncio.TaskGroup() as tasks:
             following = tasks.create_task(self._subscription.run())
             while self._predictor.replica.learner is None and not stop.is_set():
-                await asyncio.sleep(_STOP_CHECK_S)
+                await asyncio.sleep(_POLICY_CHECK_S)
             if not stop.is_set():
                 # What numba and Ray have loaded is for good; collecting it would stall requests.
                 gc.freeze()
                 gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
                 listener = shared_socket(self._serving.host, self._serving.port)
                 serving = tasks.create_task(self._uvicorn.serve([listener]))
-                while not stop.is_set():
-                    await asyncio.sleep(_STOP_CHECK_S)
+                while not await asyncio.to_thread(stop.wait, _STOP_WAIT_S):
+                    pass
                 self._uvicorn.should_exit = True
                 await serving
             following.cancel()
 
 
-def _uvicorn_config(app: App) -> uvicorn.Config:
+def _uvicorn_config(app: App, serving: ServingSettings) -> uvicorn.Config:
     return uvicorn.Config(
         app,
         http=HttpProtocol,
@@ -94,6 +98,6 @@ def _uvicorn_config(app: App) -> uvicorn.Config:
         access_log=False,
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_S,
+        timeout_keep_alive=serving.keep_alive,
         timeout_graceful_shutdown=_DRAIN_S,
     )

@@ -5,16 +5,20 @@ import os
 import random
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.prediction import Prediction, Request
 from streaming_bls.learners.base import Learner
+from streaming_bls.loop.prediction_server.first_release import require_learnable
 from streaming_bls.loop.prediction_server.replica import Replica
 from streaming_bls.weights.random import Random, new_random
 
 _ID_RANDOM_BYTES = 8
+_QUICK_BYTES = 16 * 1024
+_threads = ThreadPoolExecutor(8, "predictor")
 
 Decided = list[Decision | EventError]
 _Group = tuple[Learner, list[Decision], Random | None]  # Who decides what, and whether it explores.
@@ -37,6 +41,15 @@ class Predictor:
     def learner(self) -> Learner:
         assert self.replica.learner is not None, "a server listens only once it has a policy"
         return self.replica.learner
+
+    def is_slow(self, request_bytes: int) -> bool:
+        """Whether one request of this size could hold up the event loop."""
+        return request_bytes > _QUICK_BYTES or self.learner.spec.task == "translate"
+
+    async def decide_in_thread(self, requests: Sequence[Request]) -> Decided:
+        """Deltas go on arriving meanwhile, so it may read some weights of a later version."""
+        own = Predictor(self.replica, self._control_share)  # Threads share no random generator.
+        return await asyncio.get_running_loop().run_in_executor(_threads, own.decide, requests)
 
     def decide(self, requests: Sequence[Request]) -> Decided:
         """A decision for each request, or the reason why there is none."""
@@ -61,6 +74,7 @@ class Predictor:
         share = 0.0 if trusted is None else self._control_share
         for request, new_id in zip(requests, new_ids(len(requests)), strict=True):
             try:
+                require_learnable(request, self.replica.held.duty)
                 decision = learner.read(request, request.id or new_id, version)
             except EventError as error:
                 results.append(error.with_traceback(None))

@@ -29,4 +29,4 @@ class Replica:
         if update.trusted is not None:
             self.trusted = build_learner(update.trusted.spec, update.trusted.tensors)
             trusted_version = update.trusted.version
-        self.held = Held(update.version, update.counts, trusted_version)
+        self.held = Held(update.version, update.counts, trusted_version, update.duty)

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.replies import ServedPolicy, Snapshot, Status
+from streaming_bls.events.replies import Fault, ServedPolicy, Snapshot, Status
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log.records import Counts
 from streaming_bls.loop.metrics import Exposition
@@ -24,6 +24,7 @@ from streaming_bls.loop.protocol import (
     Reports,
     ServerStatus,
 )
+from streaming_bls.loop.state.statistics import Statistics
 
 _POLICY_WAIT_S = 1.0
 _LISTING_WAIT_S = 1.0
@@ -135,12 +136,21 @@ class StatusRoutes:
         version, counts = held.version, held.counts or Counts()
         if self._parameter_server is not None and self._parameter_server.policy_version >= version:
             version, counts = self._parameter_server.policy_version, self._parameter_server.counts
+        sums = self._parameter_server.statistics if self._parameter_server else Statistics()
+        healths = {name: each.health for name, each in reports.items() if each is not None}
         return Status(
             self._name,
             version,
             paused=self._parameter_server is not None and self._parameter_server.paused,
             feedback=asdict(counts),
             actors=[report.actor for report in reports.values() if report is not None],
-            down=[name for name, each in reports.items() if each is None or each.status is None],
+            down=[name for name, each in reports.items() if each is None or not each.is_up],
             guard=None if self._parameter_server is None else self._parameter_server.guard,
+            failed=sums.failed,
+            skipped=sums.skipped,
+            standby=held.duty != "active",
+            faults=[
+                Fault(name, it.permanent, it.fault) for name, it in healths.items() if it.fault
+            ],
+            warnings={kind: text for it in healths.values() for kind, text in it.warnings.items()},
         )

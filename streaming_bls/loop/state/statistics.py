@@ -22,7 +22,8 @@ class Statistics(Struct):
     recent_control_loss: float | None = None
     explored: int = 0  # Events whose decision explored.
     silent: int = 0  # Decisions learned as right because no feedback came.
-    skipped: int = 0  # Events that an imported model could not use.
+    skipped: int = 0  # Events counted as learned that the model could not use.
+    failed: int = 0  # Events counted as learned, in a batch on which the learner raised an error.
     label_judged: dict[str, int] = {}  # Tokens, by the label shown; only the model's own labels.
     label_wrong: dict[str, int] = {}
     # The sums of `Progress`.
@@ -68,6 +69,8 @@ def count_events(sums: Statistics, learner: Learner, events: Sequence[Judged]) -
 
 def count_progress(sums: Statistics, progress: Progress) -> None:
     for name, value in progress._asdict().items():
+        if name == "skipped":
+            continue
         # Kernels return numpy's numbers, and JSON has none that is not finite.
         total = getattr(sums, name)
         if abs(value) < float("inf"):

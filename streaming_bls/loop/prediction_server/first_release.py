@@ -1,0 +1,34 @@
+"""What a standby must refuse while the first release is the one that learns.
+
+That release rejects feedback with fields that it does not know, and would learn from a decision
+as if its newer fields were not there.
+"""
+
+from msgspec import Struct
+from msgspec.structs import fields
+
+from streaming_bls.errors import EventError
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.prediction import Request
+from streaming_bls.loop.protocol import Duty
+
+_KNOWN: dict[type[Struct], str] = {
+    Request: "id tokens columns text offset_unit candidates learn shown subject",
+    Feedback: "id loss wrong right corrections remove add complete preferred losses revision meta",
+}
+_NEWER: dict[type, dict[str, object]] = {
+    kind: {field.name: field.default for field in fields(kind) if field.name not in known.split()}
+    for kind, known in _KNOWN.items()
+}
+
+
+def require_learnable(event: Struct, duty: Duty) -> None:
+    if duty != "standby_to_first_release" or getattr(event, "learn", None) is False:
+        return
+    for name, default in _NEWER[type(event)].items():
+        if getattr(event, name) != default:
+            raise EventError(
+                "standby",
+                f"`{name}` needs this release to have taken over from the one that is still "
+                "running; send it again then",
+            )
