@@ -77,7 +77,8 @@ class Model:
         learner, extra = read_model(path)
         if settings:
             learner = with_settings(learner, _settings(settings, LearningSettings))
-        version = extra.get("policy_version")
+        of_loop = extra.get("ledger")
+        version = (of_loop if isinstance(of_loop, dict) else extra).get("policy_version")
         return cls(learner, version if isinstance(version, int) and version > 0 else 0)
 
     def save(self, path: str | Path) -> None:

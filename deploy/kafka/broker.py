@@ -18,6 +18,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 _POM = Path(__file__).with_name("pom.xml")
@@ -62,6 +63,7 @@ class Broker:
     """One KRaft node. It can be stopped and started again over the same data.
 
     `listeners` maps further protocols, such as SASL_SSL, to ports; `config` adds properties.
+    Classes in `data/plugins` are on its class path.
     """
 
     def __init__(
@@ -73,14 +75,16 @@ class Broker:
     ) -> None:
         self.data, self.port = data.absolute(), port or free_port()
         self.address = f"127.0.0.1:{self.port}"
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self.process: subprocess.Popen[bytes] | None = None
         controller = free_port()
+        self.controller = f"127.0.0.1:{controller}"
         ports = {"PLAINTEXT": self.port, "CONTROLLER": controller, **(listeners or {})}
         protocols = {name: name for name in ports} | {"CONTROLLER": "PLAINTEXT"}
-        self._properties = {
+        self.properties = {
             "process.roles": "broker,controller",
             "node.id": "1",
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "controller.quorum.voters": f"1@{self.controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": ",".join(f"{name}://127.0.0.1:{at}" for name, at in ports.items()),
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
@@ -103,12 +107,12 @@ class Broker:
         """Return once the broker answers."""
         self.data.mkdir(parents=True, exist_ok=True)
         properties, output = self.data / "server.properties", self.data / "broker.log"
-        properties.write_text("".join(f"{key}={to}\n" for key, to in self._properties.items()))
-        java = ["java", *_JAVA_OPTIONS, "-cp", str(fetch_jars() / "*")]
+        properties.write_text("".join(f"{key}={to}\n" for key, to in self.properties.items()))
+        classes = os.pathsep.join(map(str, (fetch_jars() / "*", self.data / "plugins")))
+        java = ["java", *_JAVA_OPTIONS, "-cp", classes]
         with output.open("ab") as log:
             if not (self.data / "topics" / "meta.properties").exists():
-                cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-                formatting = ["format", f"--cluster-id={cluster}", f"--config={properties}"]
+                formatting = ["format", f"--cluster-id={self.cluster_id}", f"--config={properties}"]
                 tool = [*java, "kafka.tools.StorageTool", *formatting]
                 subprocess.run(tool, stdout=log, stderr=log, check=False)  # Starting will tell.
             self.process = subprocess.Popen(
@@ -135,6 +139,17 @@ class Broker:
                 return bool(connection.recv(4))
         except OSError:
             return False
+
+
+def start_cluster(brokers: list[Broker]) -> None:
+    """Start new brokers as one cluster, in which each has a vote."""
+    voters = ",".join(f"{node}@{each.controller}" for node, each in enumerate(brokers, 1))
+    for node, broker in enumerate(brokers, 1):
+        broker.cluster_id = brokers[0].cluster_id
+        broker.properties |= {"node.id": str(node), "controller.quorum.voters": voters}
+    fetch_jars()
+    with ThreadPoolExecutor(len(brokers)) as pool:  # None answers until most have started.
+        list(pool.map(Broker.start, brokers))
 
 
 def main() -> None:

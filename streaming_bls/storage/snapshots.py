@@ -66,6 +66,16 @@ class SnapshotStore:
             if (match := _SNAPSHOT.fullmatch(name))
         )
 
+    def other_models(self) -> list[str]:
+        """The names of the encoders, and of the models that rollbacks and imports restore."""
+        return [
+            f"{folder}/{name.removesuffix('.model')}"
+            for folder, info in self._listing(self._root).items()
+            if info["type"] == "directory" and not folder.startswith(".")
+            for name in self._listing(f"{self._root}/{folder}")
+            if name.endswith(".model")
+        ]
+
     def resolve(self, wanted: str) -> str:
         """The snapshot with that name, or the newest with that policy version."""
         entries = self.entries()
@@ -90,8 +100,8 @@ class SnapshotStore:
             with open_atomically(Path(path)) as file:
                 shutil.copyfileobj(source, file)
         else:
-            with _reaching(self.describe(name)), self._files.open(path, "wb", _PIECE_BYTES) as file:
-                shutil.copyfileobj(source, file)
+            with _reaching(self.describe(name)):
+                self._upload(source, path)
         source.seek(0)
         with _reaching(self.describe(name)), self._files.open(path, "rb", _PIECE_BYTES) as file:
             while (piece := file.read(_PIECE_BYTES)) == source.read(_PIECE_BYTES):
@@ -143,6 +153,18 @@ class SnapshotStore:
                     self._files.rm(path, recursive=True)
                 else:
                     self._files.rm_file(path)
+
+    def _upload(self, source: IO[bytes], path: str) -> None:
+        """Closing a file after an error would otherwise publish the pieces sent so far."""
+        file = self._files.open(path, "wb", _PIECE_BYTES, autocommit=False)
+        try:
+            with file:
+                shutil.copyfileobj(source, file)
+        except BaseException:
+            with suppress(Exception):  # The store may be what failed.
+                file.discard()
+            raise
+        file.commit()
 
     def _path(self, name: str) -> str:
         return f"{self._root}/{name}.model"

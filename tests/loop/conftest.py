@@ -1,4 +1,4 @@
 from tests.support.data_plane import clock, start
-from tests.support.kafka import kafka, log_settings
+from tests.support.kafka import admin, kafka, log_settings, settings
 
-__all__ = ["clock", "kafka", "log_settings", "start"]
+__all__ = ["admin", "clock", "kafka", "log_settings", "settings", "start"]

@@ -4,7 +4,7 @@ import functools
 import json
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -18,6 +18,7 @@ from streaming_bls.loop.control import Control
 from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log import open_log, sqlite
 from streaming_bls.loop.log.decisions import encode_decisions
+from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.loop.log.journal import journal_end, read_journal
 from streaming_bls.loop.log.records import Batch
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
@@ -110,7 +111,8 @@ class Plane:
         wanted = {"received": sum(counts.values()), **counts}
         deadline = time.monotonic() + 30
         while True:
-            self.step()
+            with suppress(LogUnavailableError):  # As `run` retries.
+                self.step()
             found = self.parameter_server.status().counts
             nonzero = {name: n for name in found.__struct_fields__ if (n := getattr(found, name))}
             if nonzero == {name: n for name, n in wanted.items() if n}:

@@ -2,12 +2,16 @@
 
 import atexit
 import functools
+import json
 import shutil
 import tempfile
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import pytest
+from confluent_kafka import Producer
+from kafka import KafkaAdminClient
 
 from deploy.kafka.broker import Broker, missing_programs
 from streaming_bls.settings.log import LogSettings
@@ -33,6 +37,28 @@ def _shared_broker():
 def kafka():
     require_java()
     return _shared_broker()
+
+
+@pytest.fixture
+def settings(kafka):
+    return LogSettings(name=f"test-{uuid.uuid4().hex[:8]}", kafka=kafka.address, grace=600)
+
+
+@pytest.fixture
+def admin(kafka):
+    with closing(KafkaAdminClient(bootstrap_servers=kafka.address)) as admin:
+        yield admin
+
+
+def producer_for(settings, **config):
+    return Producer({"bootstrap.servers": settings.kafka, **config})
+
+
+def produce(producer, settings, *events, **options):
+    for event in events:
+        value = event if event is None or isinstance(event, bytes) else json.dumps(event)
+        producer.produce(f"{settings.name}.feedback", value, **options)
+    assert producer.flush(60) == 0
 
 
 @pytest.fixture(params=["sqlite", "kafka"])

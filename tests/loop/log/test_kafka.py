@@ -15,29 +15,8 @@ from deploy.kafka.broker import free_port
 from streaming_bls.loop.log import kafka_clients, open_log
 from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.settings.log import LogSettings
+from tests.support.kafka import produce, producer_for
 from tests.support.serving import wait_for
-
-
-@pytest.fixture
-def settings(kafka):
-    return LogSettings(name=f"test-{uuid.uuid4().hex[:8]}", kafka=kafka.address, grace=600)
-
-
-@pytest.fixture
-def admin(kafka):
-    with closing(KafkaAdminClient(bootstrap_servers=kafka.address)) as admin:
-        yield admin
-
-
-def producer_for(settings, **config):
-    return Producer({"bootstrap.servers": settings.kafka, **config})
-
-
-def produce(producer, settings, *events, **options):
-    for event in events:
-        value = None if event is None else json.dumps(event)
-        producer.produce(f"{settings.name}.feedback", value, **options)
-    assert producer.flush(60) == 0
 
 
 def test_another_client_may_use_any_codec_key_partition_or_transaction(start, settings):
