@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import ray
-from ray._private import ray_constants, services
+from ray._private import ray_constants, services, utils
 from ray.experimental import internal_kv
 
 
@@ -24,6 +24,17 @@ def own_process_groups() -> Iterator[None]:
         yield
     finally:
         vars(services)["ConsolePopen"] = start
+
+
+@contextmanager
+def no_sigterm_handler() -> Iterator[None]:
+    """`ray.init` would replace the program's handler with one that exits with status 15."""
+    install = utils.set_sigterm_handler
+    vars(utils)["set_sigterm_handler"] = lambda handler: None
+    try:
+        yield
+    finally:
+        vars(utils)["set_sigterm_handler"] = install
 
 
 def recall() -> bytes | None:

@@ -44,11 +44,10 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         return
     with ExitStack() as stack:
         stack.enter_context(_environment(_ALWAYS))
-        with _own_sigterm_handler():
-            if address is None:
-                _start_embedded(stack)
-            else:
-                _join(stack, address)
+        if address is None:
+            _start_embedded(stack)
+        else:
+            _join(stack, address)
         yield
 
 
@@ -85,6 +84,7 @@ def _start_embedded(stack: ExitStack) -> None:
 
         stay_on_loopback()
         starting.enter_context(own_process_groups())
+        starting.enter_context(_own_sigterm_handler())
         others = set(psutil.Process().children(recursive=True))
         stack.callback(ray.shutdown)
         try:
@@ -107,9 +107,9 @@ def _start_embedded(stack: ExitStack) -> None:
             raise StreamingBlsError(
                 f"the embedded Ray did not start; is the machine overloaded? Ray says: {error}"
             ) from error
-    started = set(psutil.Process().children(recursive=True)) - others
-    stack.enter_context(orphan_cleanup(directory, started))
-    stack.callback(ray.shutdown)  # In good order, before the orphans are ended.
+        started = set(psutil.Process().children(recursive=True)) - others
+        stack.enter_context(orphan_cleanup(directory, started))
+        stack.callback(ray.shutdown)  # In good order, before the orphans are ended.
 
 
 def _join(stack: ExitStack, address: str) -> None:
@@ -123,7 +123,8 @@ def _join(stack: ExitStack, address: str) -> None:
             # Ray itself would go on trying for minutes.
             head = urlsplit(f"//{address}")
             socket.create_connection((head.hostname, head.port or 0), _CONNECT_S).close()
-        ray.init(address, logging_level=logging.ERROR)
+        with _own_sigterm_handler():
+            ray.init(address, logging_level=logging.ERROR)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise SettingsError(f"cannot join the Ray cluster at {address}: {error}") from error
 
@@ -144,10 +145,18 @@ def _environment(changes: Mapping[str, str]) -> Iterator[None]:
 
 @contextmanager
 def _own_sigterm_handler() -> Iterator[None]:
-    """`ray.init` replaces the program's handler; put it back."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
+    """A program that handles SIGTERM gets it once Ray has started, and can be ended in order."""
+    from streaming_bls.cluster.ray_internals import no_sigterm_handler
+
+    handler, held = signal.getsignal(signal.SIGTERM), []
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
         yield
+        return
+    signal.signal(signal.SIGTERM, lambda *arguments: held.append(arguments))
+    try:
+        with no_sigterm_handler():
+            yield
     finally:
-        if callable(handler) and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
+        signal.signal(signal.SIGTERM, handler)
+    if held:
+        handler(*held[0])

@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 
 import ray
@@ -21,7 +22,7 @@ def watch(loop: str, is_watched: Callable[[str], bool], stop: threading.Event) -
 
     A start may be slow, so an actor is judged only once it has answered since its last death.
     """
-    calls: dict[str, ray.ObjectRef] = {}
+    calls: dict[str, Future[None]] = {}
     silences: dict[str, int] = {}  # Of the actors that have answered.
     pause_s = 0.0
     while not stop.wait(pause_s):
@@ -30,21 +31,14 @@ def watch(loop: str, is_watched: Callable[[str], bool], stop: threading.Event) -
             actors = {name: it for name, it in find_actors(loop).items() if is_watched(name)}
             calls = {name: call for name, call in calls.items() if name in actors}
             for name, actor in actors.items():
-                if name not in calls or ray.wait([calls[name]], timeout=0)[0]:
-                    if name in calls and _has_succeeded(calls[name]):
+                if name not in calls or calls[name].done():
+                    if name in calls and calls[name].exception() is None:
                         silences[name] = 0
                     else:
                         silences.pop(name, None)
-                    calls[name] = actor.ping.remote()
+                    calls[name] = actor.ping.remote().future()
                 elif name in silences:
                     silences[name] += 1
                     if silences[name] % _SILENT_ROUNDS == 0:
                         logger.error("the actor %s has stopped answering; replacing it", name)
                         ray.kill(actor, no_restart=False)
-
-
-def _has_succeeded(call: ray.ObjectRef) -> bool:
-    with suppress(RayError):
-        ray.get(call)
-        return True
-    return False

@@ -41,6 +41,7 @@ class Learner(ABC):
     feedback_kinds: ClassVar[tuple[FeedbackKind, ...]]  # The first is the simulator's default.
     takes_shown: ClassVar[bool] = False  # Whether it can learn from another system's output.
     takes_pretrained: ClassVar[bool] = False  # Whether it can have an encoder or a base.
+    takes_pairs: ClassVar[bool] = False  # Whether it can use a verdict on a pair of outputs.
     family: ClassVar[str]  # Learners of one family can take over each other's weights.
 
     def __init__(self, spec: Spec, state: State) -> None:
@@ -76,8 +77,11 @@ class Learner(ABC):
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         """Raise `EventError` if feedback cannot be learned. This reads no weights."""
-        if decision.second is None and (feedback.preferred or feedback.losses):
-            raise EventError("invalid_feedback", "the prediction had no `pair` to compare")
+        if feedback.preferred or feedback.losses:
+            if decision.second is None:
+                raise EventError("invalid_feedback", "the prediction had no `pair` to compare")
+            if not self.takes_pairs:  # The model that showed the pair has been replaced.
+                raise EventError("invalid_feedback", "the present learner cannot use a `pair`")
         self.task.check_feedback(decision, feedback)
 
     def begin_stream(self) -> None:  # noqa: B027

@@ -28,6 +28,8 @@ _AT_REST = 1e-9
 # A feature's unit settles over its first sightings; after them an outlier barely moves it.
 _SETTLING_SIGHTINGS = 20
 _OUTLIER = 10.0
+# A young unit that dwarfs so many spreads in a row came from an outlier, and settles anew.
+_DWARFING, _DWARFED_SIGHTINGS = 100.0, 10
 
 
 class Schedule(NamedTuple):
@@ -48,6 +50,7 @@ class Descent(NamedTuple):
     scale: NDArray[np.float64]
     steps: NDArray[np.int64]
     units: Table  # A row's mean spread and its sightings, where a structure reports spreads.
+    dwarfed: Table  # How many of a row's latest spreads were far below its unit.
     velocity: Table  # A row's velocity, with a mark in `squares` while it is listed in `moving`.
     moving: NDArray[np.int32]  # A count, then that many rows.
     schedule: Schedule
@@ -132,6 +135,13 @@ def _update_unit(descent: Descent, row: int, spread: float) -> float:
     """A feature's unit is its mean spread. Steps measured in it do not depend on its scale."""
     units = descent.units
     old, sightings = units.values[row, 0], units.values[row, 1] + 1
+    is_dwarfed = sightings <= 3 * _SETTLING_SIGHTINGS and _DWARFING * spread < old
+    dwarfed = descent.dwarfed.values[row, 0] + 1 if is_dwarfed else 0
+    if dwarfed >= _DWARFED_SIGHTINGS:
+        old, sightings, dwarfed = 0, 1, 0
+    if dwarfed != descent.dwarfed.values[row, 0]:
+        touch(descent.dwarfed, row)
+        descent.dwarfed.values[row, 0] = dwarfed
     if sightings > _SETTLING_SIGHTINGS:
         spread = min(spread, _OUTLIER * old)
     unit = old + (spread - old) / sightings

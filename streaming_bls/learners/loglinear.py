@@ -31,6 +31,7 @@ class LogLinearLearner(Learner):
 
     tasks = ("tag", "chunk", "rerank", "translate")
     feedback_kinds: ClassVar[tuple[FeedbackKind, ...]] = ("loss", "marks", "corrections")
+    takes_pairs = True
     family = "loglinear"
     plain_rate: ClassVar[float]  # The default learning rates, without AdaGrad and with it.
     adagrad_rate: ClassVar[float]
@@ -190,6 +191,7 @@ def _declare_descent(state: State, rows: int, width: int, settings: Any) -> Desc
         state.array("scale", np.ones(1), served=True),
         state.array("steps", np.zeros(1, np.int64), served=False),
         state.table("units", rows, 2, served=False),
+        state.table("dwarfed", rows if width == 1 else 1, 1, served=False),
         velocity,
         moving,
         Schedule(

@@ -56,7 +56,9 @@ class Control:
         return self._append(Retune(_new_id(), changes))
 
     def rollback(self, snapshot: str) -> int:
-        return self._append(Restore(_new_id(), self._keep(self._load(snapshot).learner), "rollback"))
+        return self._append(
+            Restore(_new_id(), self._keep(self._load(snapshot).learner), "rollback")
+        )
 
     def import_model(self, data: bytes) -> int:
         learner = decode_model(data, "the imported model", self._store.read).learner

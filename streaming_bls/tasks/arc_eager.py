@@ -50,6 +50,9 @@ _LEGAL = {
     _ATTACHED_TOP: [SHIFT, REDUCE, RIGHT_ARC],
 }
 _ROOT = 0
+# The oracle looks at no more of the stack, or of a token's dependents. No real sentence comes near,
+# and without a bound a step on the longest input would cost as much as that input.
+_FARTHEST = 128
 
 States = NDArray[np.int32]
 State = NDArray[np.int32]
@@ -195,7 +198,9 @@ def _charge_pops(now: State, evidence: Evidence, multiple_roots: bool, out: Row)
     """A pop loses the top's dependents in the buffer; LEFT_ARC also loses its other heads."""
     top, front = now[TOP], now[POSITION]
     child = evidence.last_child[top]
-    while child >= front:
+    for _ in range(_FARTHEST):
+        if child < front:
+            break
         out[REDUCE] += evidence.weights[child]
         child = evidence.sibling[child]
     out[LEFT_ARC] = out[REDUCE]
@@ -213,7 +218,9 @@ def _charge_pushes(
     head, weight = evidence.named[now[POSITION]], max(evidence.weights[now[POSITION]], 0)
     lost, head_is_stacked = 0.0, False
     level = now
-    while level[TOP] != NO_TOKEN:
+    for _ in range(_FARTHEST):
+        if level[TOP] == NO_TOKEN:
+            break
         if level[HEAD] == NO_TOKEN and evidence.named[level[TOP]] == front:
             lost += max(evidence.weights[level[TOP]], 0)
         head_is_stacked |= head == _number(now, level[TOP])

@@ -14,7 +14,10 @@ ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 REQUIRED = {each.name: each for each in map(Requirement, PROJECT["dependencies"])}
 PRIVATE_IMPORTS = {
-    "kafka-python": (r"kafka\.(net\.compat|record|protocol)", "loop/log/kafka_internals.py"),
+    "kafka-python": (
+        r"kafka\.(net\.compat|consumer\.fetcher|record|protocol)",
+        "loop/log/kafka_internals.py",
+    ),
     "ray": (r"ray\.(_private|experimental)", "cluster/ray_internals.py"),
     "numba": (r"numba\.core\.\w", "compiled.py"),
     "uvicorn": (r"uvicorn\.\w", "loop/prediction_server/http_protocol.py"),
@@ -39,6 +42,9 @@ def test_private_parts_are_imported_in_one_file_and_the_package_is_capped(packag
     [
         ("ray._private.services:start_ray_process", "ConsolePopen("),
         ("ray._private.services", "ray_constants.ENABLE_RAY_CLUSTER"),
+        ("ray._private.worker:init", "ray._private.utils.set_sigterm_handler("),
+        ("kafka.cluster:ClusterMetadata.metadata_request", "config['allow_auto_create_topics']"),
+        ("kafka.consumer.fetcher:Fetcher._parse_fetched_data", "self.PartitionRecords("),
         ("ray.experimental.internal_kv", "def _internal_kv_put("),
         ("numba.core.typing.collections:NamedTupleAttribute", "def generic_resolve("),
         ("kafka:KafkaConsumer.__init__", "self.config['kafka_client']("),

@@ -13,7 +13,7 @@ from streaming_bls.loop import startup
 from streaming_bls.loop.backup import create_backup, restore_backup
 from streaming_bls.settings.log import LogSettings
 from tests.support.data_plane import Plane
-from tests.support.serving import LocalLoop, reference_file, wait_for, wait_until_served
+from tests.support.serving import LocalLoop, reference_file, wait_for
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +45,9 @@ def test_backups_under_load_hold_all_that_was_acknowledged(tmp_path):
         streaming.join()
     for number, ids in enumerate(promised):
         restored = tmp_path / f"restored-{number}"
-        assert main(["backup", "restore", f"{tmp_path}/{number}.backup", f"--state={restored}"]) == 0
+        assert (
+            main(["backup", "restore", f"{tmp_path}/{number}.backup", f"--state={restored}"]) == 0
+        )
         with closing(Plane(log, restored, model)) as plane:
             plane.send({"id": still_open.id, "wrong": []})
             wait_for(lambda: plane.step() or not plane.ingestor.status().feedback_lag)

@@ -54,7 +54,9 @@ def test_a_standby_follows_writes_nothing_and_takes_over_from_a_silent_loop(star
     plane.send(judged)
     with ExitStack() as stack:
         stack.enter_context(running(Ingestor(plane.settings, plane.state, STANDBY)))
-        standby = stack.enter_context(running(ParameterServer(plane.settings, plane.state, STANDBY)))
+        standby = stack.enter_context(
+            running(ParameterServer(plane.settings, plane.state, STANDBY))
+        )
         plane.parameter_server.close()
         plane.send(plane.predict())
         deadline = time.monotonic() + 2.5

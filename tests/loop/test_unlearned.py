@@ -22,7 +22,9 @@ def test_a_batch_that_fails_is_counted_and_kept(start, monkeypatch):
     plane.expect(learned=5)
     sums = plane.parameter_server.status().statistics
     assert (sums.failed, sums.skipped) == (2, 0)
-    kept = [(each["reason"], each["offset"], each["item"], each["event"]) for each in plane.rejected()]
+    kept = [
+        (each["reason"], each["offset"], each["item"], each["event"]) for each in plane.rejected()
+    ]
     assert kept == [("failed", 1, at, event) for at, event in enumerate(events)]
     assert "ZeroDivisionError" in plane.rejected()[0]["message"]
 

@@ -95,6 +95,14 @@ def test_references_give_a_warm_start():
     assert share_best(learner) > 0.9
 
 
+@pytest.mark.parametrize("at", [0, 3, 19])
+def test_one_early_outlier_does_not_cripple_its_feature(at):
+    learner, stream = new_learner("rerank"), list(lists(3000, 0))
+    stream[at][0][0].features["good"] = 1e15
+    teach(learner, stream)
+    assert share_best(learner) > 0.8
+
+
 def test_a_lone_candidate_without_features_is_served_and_learned():
     learner = new_learner("rerank")
     before = learner.weights

@@ -1,15 +1,13 @@
 """What only Kafka has: other clients, codecs, partitions, transactions and retention."""
 
-import json
 import threading
 import time
-import uuid
 from contextlib import closing, suppress
 
 import pytest
-from confluent_kafka import Consumer, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaException
 from confluent_kafka import TopicPartition as ConfluentPartition
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import TopicPartition
 
 from deploy.kafka.broker import free_port
 from streaming_bls.loop.log import kafka_clients, open_log

@@ -2,10 +2,9 @@
 
 import base64
 import json
-import socket
 import struct
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 from kafka import KafkaProducer, errors
@@ -13,7 +12,7 @@ from kafka.record.default_records import DefaultRecordBatch
 from kafka.structs import OffsetAndMetadata, TopicPartition
 
 from streaming_bls.loop.log import kafka_clients, open_log
-from streaming_bls.loop.log.event_log import NO_IDENTITY, Gap, LogUnavailableError
+from streaming_bls.loop.log.event_log import NO_IDENTITY, Gap
 from streaming_bls.loop.log.records import JournalError
 from tests.support.kafka import produce, producer_for
 from tests.support.serving import LocalLoop, metric, reference_file, wait_for
@@ -64,7 +63,9 @@ def test_a_deleted_journal_stays_deleted_and_is_named(settings, admin, tmp_path)
         delete(admin, settings, "journal")
         wait_for(lambda: len(loop.client.status()["down"]) == 2, 60)
         wait_for(
-            lambda: all("journal does not" in it["message"] for it in loop.client.status()["faults"])
+            lambda: all(
+                "journal does not" in it["message"] for it in loop.client.status()["faults"]
+            )
         )
         assert metric(loop.client, "actor_fault", kind="passing") == 2
         assert loop.client.predict("Predictions go on").logged

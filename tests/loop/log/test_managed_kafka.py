@@ -40,7 +40,8 @@ import org.apache.kafka.server.policy.CreateTopicPolicy;
 
 public class Policy implements CreateTopicPolicy {
     public void validate(RequestMetadata topic) {
-        if (topic.configs().containsKey("max.message.bytes")) throw new PolicyViolationException("no");
+        if (topic.configs().containsKey("max.message.bytes"))
+            throw new PolicyViolationException("no");
     }
     public void configure(java.util.Map<String, ?> config) {}
     public void close() {}

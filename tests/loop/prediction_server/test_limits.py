@@ -67,7 +67,7 @@ def test_unfinished_bodies_are_bounded_and_let_go(loop):
     head = b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
 
     def status():
-        return loop.request("POST", "/v1/predict", json={"text": "a few words"}).status
+        return loop.request("POST", "/v1/predict", body=b'{"text": "a"}'.ljust(20_000)).status
 
     with ExitStack() as callers:
         # Four fill the room, but one that arrives beside our request may be the one refused.
