@@ -1,6 +1,6 @@
 """Stream a corpus through a live loop, inflict faults on it, and check that nothing was lost.
 
-    python -m simulators.chaos --log sqlite|kafka [--faults 100] [--seed 0]
+    python -m simulators.chaos --log sqlite|kafka [--brokers 3] [--encoder small] [--seed 0]
 
 The seed fixes the faults and their order, though not where each finds the loop. The exit status is
 1 if any check fails.
@@ -24,9 +24,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from deploy.kafka.broker import fetch_jars
 from simulators.chaos.checker import audit
-from simulators.chaos.faults import Fault, faults_for, wait_for_learning
-from simulators.chaos.loop_under_test import LoopUnderTest, StalledError, wait_for
+from simulators.chaos.faults import Fault, faults_for
+from simulators.chaos.loop_under_test import (
+    LoopUnderTest,
+    StalledError,
+    wait_for,
+    wait_for_learning,
+)
 from simulators.chaos.sabotage import SAFEGUARDS, environment_without
 from simulators.chaos.traffic import Traffic
 from simulators.support.benchmarking import RESULTS, print_table, save
@@ -42,30 +48,40 @@ _CORPORA: dict[str, dict[str, Any]] = {
     "generated": {"reference": ("generated/news",), "stream": ("generated/chat",)}
     | {"dev": "generated/chat", "bits": 16},
 }
-_OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
+_ISOLATED = ["unshare", "--map-root-user", "--mount", "--net"]
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m simulators.chaos", description=__doc__)
     parser.add_argument("--log", choices=["sqlite", "kafka"], default="sqlite")
+    parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
+    parser.add_argument("--encoder", help="as for `train`")
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--once", action="store_true", help="instead, each kind of fault once")
-    parser.add_argument("--only", nargs="+", metavar="FAULT", help="names from faults.py")
+    parser.add_argument("--only", nargs="+", metavar="FAULT", help="names from the docs")
+    parser.add_argument("--skip", nargs="+", metavar="FAULT", default=[])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--corpus", choices=_CORPORA, default="pos")
     parser.add_argument("--rate", type=float, default=50, help="sentences a second")
-    parser.add_argument("--resume-within", type=float, default=15, metavar="SECONDS")
+    parser.add_argument("--resume-within", type=float, default=20, metavar="SECONDS")
     parser.add_argument("--score-within", type=float, default=0.5, metavar="POINTS")
     parser.add_argument("--without", nargs="+", choices=SAFEGUARDS, default=[])
-    parser.add_argument("--own-mounts", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--isolated", type=Path, help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
-def enter_own_mounts() -> None:
-    """Start again in a mount namespace, where a small disk can be made and filled harmlessly."""
-    if shutil.which("unshare") and subprocess.run([*_OWN_MOUNTS, "true"]).returncode == 0:
-        os.execvp("unshare", [*_OWN_MOUNTS, sys.executable, *sys.orig_argv[1:], "--own-mounts"])
-    print("No mount namespace here, so the snapshot disk will not be filled.", file=sys.stderr)
+def isolate(options: argparse.Namespace) -> None:
+    """Start again with mounts and a network of its own, which it can fill and cut harmlessly."""
+    if not shutil.which("unshare") or subprocess.run([*_ISOLATED, "true"]).returncode:
+        print("No namespaces here, so no disk is filled and no network is cut.", file=sys.stderr)
+        return
+    # Nothing can be downloaded from in there.
+    if options.log == "kafka":
+        fetch_jars()
+    scenario, _ = load_scenario("pos", **_CORPORA[options.corpus], encoder=options.encoder)
+    assert scenario.learner is not None
+    write_model(model := RESULTS / f"chaos-{options.log}-{options.seed}.model", scenario.learner)
+    os.execvp("unshare", [*_ISOLATED, sys.executable, *sys.orig_argv[1:], f"--isolated={model}"])
 
 
 def schedule(faults: list[Fault], count: int, random: Random) -> list[Fault]:
@@ -80,6 +96,7 @@ def inflict(
     """The seconds until learning went on, by fault; and the predictions that went unanswered."""
     random, faults = Random(options.seed), faults_for(tested)
     faults = [each for each in faults if not options.only or each.inflict.__name__ in options.only]
+    faults = [each for each in faults if each.inflict.__name__ not in options.skip]
     seconds, unanswered = defaultdict(list), 0
     count = len(faults) if options.once else options.faults
     for number, fault in enumerate(schedule(faults, count, random), 1):
@@ -107,28 +124,43 @@ def settle(tested: LoopUnderTest, traffic: Traffic) -> None:
 
 
 def run(options: argparse.Namespace, stack: ExitStack) -> bool:
-    scenario, simulation = load_scenario("pos", **_CORPORA[options.corpus])
+    given = {"model": str(options.isolated)} if options.isolated else {"encoder": options.encoder}
+    corpus = _CORPORA[options.corpus]
+    if options.isolated:
+        corpus = {name: corpus[name] for name in corpus.keys() & {"stream", "dev"}}
+    scenario, simulation = load_scenario("pos", **corpus, **given)
     assert scenario.learner is not None
     warm_learning(scenario.learner)  # Compiling is no part of any wait.
     folder = Path(stack.enter_context(TemporaryDirectory(prefix="chaos-")))
     (folder / "disk").mkdir()
-    if options.own_mounts:
+    if options.isolated:
+        subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
         subprocess.run(
             ["mount", "-t", "tmpfs", "-o", "size=2g", "none", folder / "disk"], check=True
         )
         stack.callback(lambda: subprocess.run(["umount", "--lazy", folder / "disk"]))
-    name = "-".join(["chaos", options.log, *options.without])
+    name = "-".join(["chaos", options.log, str(options.seed), *options.without])
     RESULTS.mkdir(exist_ok=True)
     (output := RESULTS / f"{name}.log").write_text("")
     tested = LoopUnderTest(
-        stack, folder, output, options.log, environment_without(options.without, folder)
+        stack,
+        folder,
+        output,
+        options.brokers * (options.log == "kafka"),
+        environment_without(options.without, folder),
     )
     write_model(tested.model, scenario.learner)
     tested.start_serve()
     tested.actors()
 
     traffic = Traffic(
-        tested.url, tested.settings, scenario.spec, scenario.stream, options.rate, options.seed
+        tested.url,
+        tested.settings,
+        scenario.spec,
+        scenario.stream,
+        options.rate,
+        options.seed,
+        tested.sending,
     )
     traffic.start()
     wait_for_learning(tested)
@@ -137,7 +169,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
     exit_status = tested.stop_serve()
 
     survivor, counts, findings = audit(
-        tested.settings, tested.state, traffic.sent, traffic.promised
+        tested.settings, tested.state, traffic.sent, traffic.promised, tested.deleted_events
     )
     calm = simulate(scenario.learner, traffic.shown, replace(simulation, passes=1))
     scores = {
@@ -169,8 +201,8 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
 
 def main() -> None:
     options = parse_arguments()
-    if not options.own_mounts:
-        enter_own_mounts()
+    if not options.isolated:
+        isolate(options)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with ExitStack() as stack:

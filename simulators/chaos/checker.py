@@ -28,14 +28,21 @@ class Audit(NamedTuple):
 
 
 def audit(
-    settings: LogSettings, state: Path, sent: Mapping[str, Feedback], promised: Collection[str]
+    settings: LogSettings,
+    state: Path,
+    sent: Mapping[str, Feedback],
+    promised: Collection[str],
+    deleted: int,
 ) -> Audit:
+    """`deleted` events were in feedback topics that have been replaced."""
     store = SnapshotStore(settings, state)
     snapshot = require_newest(store)
     with open_log(settings, state) as log:
         bodies = [entry.body for entry in read_journal(log)]
-        logged = sum(len(v) if isinstance(v, list) else 1 for v in _values(log, "feedback"))
-        rejected = {(v["partition"], v["offset"], v["item"]) for v in _values(log, "rejected")}
+        logged = deleted + count_feedback(log)
+        rejected = {
+            (v["partition"], v["offset"], v["item"], v["id"]) for v in _values(log, "rejected")
+        }
     events = [each.decode() for body in bodies if isinstance(body, Batch) for each in body.joined]
     learned = Counter(feedback.id for _, feedback in events)
 
@@ -54,6 +61,10 @@ def audit(
         "neither learned nor on the rejected topic": abs(logged - len(events) - len(rejected)),
     }
     return Audit(snapshot.learner, counts, findings)
+
+
+def count_feedback(log: EventLog) -> int:
+    return sum(len(each) if isinstance(each, list) else 1 for each in _values(log, "feedback"))
 
 
 def _values(log: EventLog, topic: Topic) -> Iterator[dict]:

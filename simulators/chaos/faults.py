@@ -15,10 +15,19 @@ from typing import NamedTuple
 
 import psutil
 
-from simulators.chaos.loop_under_test import LoopUnderTest, StalledError, kill, running, wait_for
+from simulators.chaos import kafka_faults
+from simulators.chaos.loop_under_test import (
+    LoopUnderTest,
+    StalledError,
+    kill,
+    running,
+    wait_for,
+    wait_for_learning,
+)
 from streaming_bls.errors import StreamingBlsError
 from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.journal import SupersededError
+from streaming_bls.loop.log.retry import Retry
 
 _PAUSE_S = (1.0, 8.0)  # Both sides of the timeout of an append.
 
@@ -111,22 +120,46 @@ def second_serve(tested: LoopUnderTest, random: Random) -> float:
 
 
 def stale_ingestor(tested: LoopUnderTest, random: Random) -> float:
-    """A rival takes over, and works on while the actor that it displaced restarts."""
-    with closing(Ingestor(tested.settings, tested.state)) as rival, suppress(SupersededError):
-        (displaced,) = _processes(tested, "ingestor")
-        rival.recover()
-        wait_for("the displaced ingestor to retire", lambda: not running([displaced]))
-        died_s = time.monotonic()
-        wait_for("the rival to be displaced", lambda: rival.step(heartbeat=True))
-    return died_s
+    """A rival takes over. The actor must stand by until the rival stops, in order or not."""
+    with closing(Ingestor(tested.settings, tested.state)) as rival:
+        retry, never = Retry(), threading.Event()
+        retry.until_done(rival.recover, never)
+        until_s = time.monotonic() + random.uniform(2, 4)
+        try:
+            while time.monotonic() < until_s:
+                retry.until_done(lambda: rival.step(0.2, heartbeat=True), never)
+            if random.random() < 0.7:
+                rival.drain()
+        except SupersededError:
+            raise StalledError("the displaced ingestor claimed the journal back") from None
+    return time.monotonic()
+
+
+def freeze_actor(tested: LoopUnderTest, random: Random) -> float:
+    """SIGSTOP, until the watchdog has it killed."""
+    time.sleep(5)  # An actor that has only just started is not yet watched.
+    frozen = random.choice(_processes(tested))
+    frozen.suspend()
+    wait_for("a frozen actor to be killed", lambda: not running([frozen]), 90)
+    return time.monotonic()
+
+
+def jump_clock(tested: LoopUnderTest, random: Random) -> float:
+    """The embedded log's clock runs ahead, by less than the window, and comes back."""
+    tested.clock.symlink_to(str(random.choice([5, 20, 7200])))
+    time.sleep(random.uniform(0.5, 3))
+    tested.clock.unlink()
+    return time.monotonic()
 
 
 def pause_log(tested: LoopUnderTest, random: Random) -> float:
-    """Freeze the broker, or hold the lock of one of SQLite's files."""
-    if tested.broker is not None and tested.broker.process is not None:
-        tested.broker.process.send_signal(signal.SIGSTOP)
+    """Freeze a broker, or hold the lock of one of SQLite's files."""
+    if tested.brokers:
+        process = random.choice(tested.brokers).process
+        assert process is not None
+        process.send_signal(signal.SIGSTOP)
         time.sleep(random.uniform(*_PAUSE_S))
-        tested.broker.process.send_signal(signal.SIGCONT)
+        process.send_signal(signal.SIGCONT)
     else:
         file = random.choice(sorted(Path(tested.state, "log").glob("*.db")))
         with closing(sqlite3.connect(file, timeout=60)) as connection:
@@ -135,17 +168,12 @@ def pause_log(tested: LoopUnderTest, random: Random) -> float:
     return time.monotonic()
 
 
-def restart_broker(tested: LoopUnderTest, random: Random) -> float:
-    assert tested.broker is not None
-    tested.broker.stop(random.choice([signal.SIGKILL, signal.SIGTERM]))
-    tested.broker.start()
-    return time.monotonic()
-
-
 def remove_node(tested: LoopUnderTest, random: Random) -> float:
-    """A node that has an actor, unless Ray has moved them all to the head."""
+    """A node that has an actor."""
     actors, workers = tested.actors(), {each.node_id: each for each in tested.cluster.worker_nodes}
-    doomed = random.choice([it["node"] for it in actors if it["node"] in workers] or [*workers])
+    doomed = random.choice([it["node"] for it in actors])
+    if doomed not in workers:
+        raise StalledError("an actor has moved to the head")
     node = workers[doomed]
     tested.cluster.add_node(num_cpus=1, object_store_memory=2**28)
     orphans = [psutil.Process(actor["pid"]) for actor in actors if actor["node"] == doomed]
@@ -170,23 +198,28 @@ def faults_for(tested: LoopUnderTest) -> list[Fault]:
         Fault(kill_ingestor_and_its_cache, 6),
         Fault(kill_mid_snapshot, 8),
         Fault(truncate_snapshot, 6),
-        Fault(kill_serve, 4, stops_answers=True),
+        Fault(kill_serve, 2, stops_answers=True),
         Fault(second_serve, 1),
-        Fault(stale_ingestor, 6),
+        Fault(stale_ingestor, 3),
+        Fault(freeze_actor, 2, stops_answers=True),
         Fault(pause_log, 8),
     ]
-    if tested.disk.is_mount():
+    if tested.is_isolated:
         faults.append(Fault(fill_snapshot_disk, 6))
-    if tested.broker is not None:
-        faults += [Fault(restart_broker, 4), Fault(remove_node, 4, stops_answers=True)]
+    if not tested.brokers:
+        return [*faults, Fault(jump_clock, 8)]
+    faults += [
+        Fault(remove_node, 4, stops_answers=True),
+        Fault(kafka_faults.restart_broker, 2),
+        Fault(kafka_faults.replace_feedback_topic, 5),
+        Fault(kafka_faults.unreadable_header, 5),
+        Fault(kafka_faults.open_transaction, 5),
+    ]
+    if len(tested.brokers) > 1:
+        faults.append(Fault(kafka_faults.kill_leader, 8))
+    if tested.is_isolated:
+        faults += [Fault(kafka_faults.cut_off_leader, 5), Fault(kafka_faults.cut_off_kafka, 3)]
     return faults
-
-
-def wait_for_learning(tested: LoopUnderTest) -> None:
-    """Until every actor is up, and after that an event is learned."""
-    tested.actors()
-    before = tested.status()["feedback"]["learned"]
-    wait_for("learning to go on", lambda: tested.status()["feedback"]["learned"] > before)
 
 
 def _processes(tested: LoopUnderTest, role: str | None = None) -> list[psutil.Process]:

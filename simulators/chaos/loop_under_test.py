@@ -1,8 +1,9 @@
-"""The processes under test: `serve`, and for Kafka a broker and a Ray cluster of three nodes."""
+"""The processes under test: `serve`, and for Kafka brokers and a Ray cluster of three nodes."""
 
 import os
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
@@ -11,10 +12,13 @@ from typing import Any, TypeVar
 from unittest import mock
 
 import psutil
+from kafka.errors import KafkaError
 
-from deploy.kafka.broker import Broker, free_port
+from deploy.kafka.broker import Broker, free_port, start_cluster
+from simulators.chaos.sabotage import CLOCK
 from simulators.support.ray_nodes import ray_nodes
 from streaming_bls.client import Client, UnavailableError
+from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.settings.log import LogSettings
 
 Found = TypeVar("Found")
@@ -22,6 +26,13 @@ Found = TypeVar("Found")
 PATIENCE_S = 400.0
 _ADMIN_KEY = "chaos"
 _ACTORS = 4
+_REPLICATED = {
+    "default.replication.factor": "3",
+    "min.insync.replicas": "2",
+    "offsets.topic.replication.factor": "3",
+    "transaction.state.log.replication.factor": "3",
+    "replica.lag.time.max.ms": "8000",
+}
 
 
 class StalledError(Exception):
@@ -33,7 +44,7 @@ def wait_for(
 ) -> Found:
     deadline = time.monotonic() + limit_s
     while time.monotonic() < deadline:
-        with suppress(UnavailableError):
+        with suppress(UnavailableError, LogUnavailableError, KafkaError):
             if found := condition():
                 return found
         time.sleep(0.2)
@@ -59,33 +70,38 @@ class LoopUnderTest:
     """All that it starts ends with `stack`. `serve` writes to `output`."""
 
     def __init__(
-        self, stack: ExitStack, folder: Path, output: Path, log: str, extra: dict[str, str]
+        self, stack: ExitStack, folder: Path, output: Path, brokers: int, extra: dict[str, str]
     ) -> None:
         self.model, self.state, self.disk = folder / "model", folder / "state", folder / "disk"
         self.output, self._port = output, free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         self.client = Client(self.url, _ADMIN_KEY, timeout=10, retries=0)
-        self.broker: Broker | None = None
+        self.clock = folder / CLOCK
+        self.is_isolated = self.disk.is_mount()  # It then has a network of its own, too.
+        self.sending = threading.Lock()  # The application holds this while it sends feedback.
+        self.deleted_events = 0  # In feedback topics that were replaced.
+        config = _REPLICATED if brokers > 1 else {}
+        self.brokers = [Broker(folder / f"kafka-{it}", config=config) for it in range(brokers)]
         self.cluster: Any = None
         self.serve: psutil.Popen | None = None
         self.versions: list[int] = []  # Each that `status` has shown.
         stack.enter_context(mock.patch.dict(os.environ, extra, STREAMING_BLS_ADMIN_KEY=_ADMIN_KEY))
-        if log == "kafka":
-            self.broker = Broker(folder / "kafka")
-            stack.callback(self.broker.stop)
-            self.broker.start()
+        if brokers:
+            for broker in self.brokers:
+                stack.callback(broker.stop)
+            start_cluster(self.brokers)
             self.cluster = stack.enter_context(ray_nodes(2))
         stack.callback(lambda: kill(self.processes()))
         self.settings = LogSettings(
-            kafka=self.broker.address if self.broker else None, snapshots=str(self.disk)
+            kafka=",".join(each.address for each in self.brokers) or None, snapshots=str(self.disk)
         )
 
     def command(self, state: Path, port: int) -> list[str]:
         flags = {"model": self.model, "state": state, "port": port, "replicas": 2, "grace": 3}
         flags |= {"snapshots": self.disk, "snapshot-interval": 15, "keep-snapshots": 3}
         flags |= {"control-share": 0}  # The calm run has no control group.
-        if self.broker is not None:
-            flags |= {"kafka": self.broker.address, "ray-address": self.cluster.address}
+        if self.brokers:
+            flags |= {"kafka": self.settings.kafka, "ray-address": self.cluster.address}
         arguments = [f"--{flag}={value}" for flag, value in flags.items()]
         return [sys.executable, "-m", "streaming_bls", "serve", *arguments]
 
@@ -96,7 +112,7 @@ class LoopUnderTest:
 
     def run_second_serve(self) -> subprocess.CompletedProcess[str]:
         """On Kafka it has a state and a Ray of its own, so only the log can give it away."""
-        state = self.state.with_name("second") if self.broker else self.state
+        state = self.state.with_name("second") if self.brokers else self.state
         command = [part for part in self.command(state, 0) if "--ray-address" not in part]
         return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S)
 
@@ -127,3 +143,10 @@ class LoopUnderTest:
             return None if status["down"] or len(status["actors"]) < _ACTORS else status["actors"]
 
         return [each for each in wait_for("every actor", all_up) if role in (None, each["role"])]
+
+
+def wait_for_learning(tested: LoopUnderTest) -> None:
+    """Until every actor is up, and after that an event is learned."""
+    tested.actors()
+    before = wait_for("the status", tested.status)["feedback"]["learned"]
+    wait_for("learning to go on", lambda: tested.status()["feedback"]["learned"] > before)

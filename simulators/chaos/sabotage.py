@@ -1,29 +1,47 @@
-"""Switching a safeguard off inside the actors, to show that the checker can fail.
+"""Moving the actors' clock, and switching a safeguard off to show that the checker can fail.
 
-The product has no such switch, so Python's start-up hook patches the actors' processes.
+The product has no such switches, so Python's start-up hook patches the actors' processes.
 """
 
 import os
+import time
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 SAFEGUARDS = ("de-duplication", "recovery")
+CLOCK = "clock"  # A link, whose target is the seconds by which the embedded log's clock is ahead.
 _HOOK = """
 import sys
 if any(part.endswith("default_worker.py") for part in sys.orig_argv):
-    from simulators.chaos.sabotage import switch_off
+    from simulators.chaos.sabotage import follow_clock, switch_off
+    follow_clock({clock!r})
     switch_off({safeguards!r})
 """
 
 
 def environment_without(safeguards: list[str], folder: Path) -> dict[str, str]:
-    if not safeguards:
-        return {}
-    (folder / "sitecustomize.py").write_text(_HOOK.format(safeguards=safeguards))
+    hook = _HOOK.format(safeguards=safeguards, clock=str(folder / CLOCK))
+    (folder / "sitecustomize.py").write_text(hook)
     return {"PYTHONPATH": os.pathsep.join([str(folder), str(Path(__file__).parents[2])])}
 
 
+def follow_clock(link: str) -> None:
+    from streaming_bls.loop.log import sqlite
+
+    def now_s() -> float:
+        with suppress(FileNotFoundError):
+            return time.time() + int(Path(link).readlink().name)
+        return time.time()
+
+    clock = SimpleNamespace(time=now_s, monotonic=time.monotonic, sleep=time.sleep)
+    mock.patch.object(sqlite, "time", clock).start()
+
+
 def switch_off(safeguards: list[str]) -> None:
+    if not safeguards:
+        return
     from streaming_bls.loop.ingestor import ingestor, join_cache
     from streaming_bls.loop.ingestor.inbox import Inbox
     from streaming_bls.loop.log.event_log import EventLog

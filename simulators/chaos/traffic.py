@@ -17,6 +17,7 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Request
+from streaming_bls.loop.log.kafka_internals import start_client
 from streaming_bls.scores import Tally, metric_for
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserSettings
@@ -39,6 +40,7 @@ class Traffic:
         stream: Sequence[Example],
         rate: float,
         seed: int,
+        sending: threading.Lock,
     ) -> None:
         self.shown: list[Example] = []
         self.tally = Tally(metric_for(spec.task))
@@ -47,7 +49,7 @@ class Traffic:
         self.unanswered = 0  # Calls to predict that failed twice.
         self._logged: set[str] = set()
         self._unsent: deque[list[Feedback]] = deque()
-        self._url, self._log = url, log
+        self._url, self._log, self._may_send = url, log, sending
         self._stream, self._batch = cycle(stream), max(1, round(rate * _PERIOD_S))
         self._user = SimulatedUser(spec.task, ["marks"], UserSettings(), seed)
         self._random = random.Random(seed)
@@ -96,11 +98,14 @@ class Traffic:
     def _send(self) -> None:
         """On Kafka, half goes straight to the topic, spread over its partitions."""
         client = Client(self._url, timeout=_TIMEOUT_S, retries=0)
-        producer = self._log.kafka and KafkaProducer(
+        producer = self._log.kafka and start_client(  # One that makes no topic by itself.
+            KafkaProducer,
             bootstrap_servers=self._log.kafka,
             enable_idempotence=False,
             reconnect_backoff_max_ms=500,
             max_block_ms=1000 * _TIMEOUT_S,
+            request_timeout_ms=500 * _TIMEOUT_S,
+            delivery_timeout_ms=900 * _TIMEOUT_S,
         )
         earlier: list[Feedback] = []
         while self._unsent or self._predicting.is_alive():
@@ -110,7 +115,7 @@ class Traffic:
             fresh = [event for batch in batches for event in batch]
             repeats = sum(self._random.random() < _REPEATED for _ in fresh) if earlier else 0
             events = fresh + self._random.choices(earlier, k=repeats)
-            with suppress(UnavailableError, KafkaError):
+            with self._may_send, suppress(UnavailableError, KafkaError):
                 if producer and self._random.random() < 0.5:
                     topic, encode = f"{self._log.name}.feedback", msgspec.json.encode
                     for sent in [producer.send(topic, encode(e), e.id.encode()) for e in events]:

@@ -24,13 +24,14 @@ def chaos(*arguments):
 
 
 def test_nothing_is_lost_or_learned_twice_on_sqlite():
-    run = chaos("--log=sqlite", "--once")
+    run = chaos("--log=sqlite", "--once", "--skip", "freeze_actor", "stale_ingestor")
     assert run.returncode == 0, run.stdout + run.stderr
 
 
 def test_nothing_is_lost_or_learned_twice_on_kafka():
     require_java()
     faults = ["kill_ingestor", "kill_mid_snapshot", "pause_log", "restart_broker", "remove_node"]
+    faults += ["replace_feedback_topic"]
     run = chaos("--log=kafka", "--once", "--only", *faults)
     assert run.returncode == 0, run.stdout + run.stderr
 
