@@ -1,15 +1,27 @@
-"""Write the Grafana dashboards: `python -m dashboards.build`.
+"""Write the Grafana dashboards and the PrometheusRule: `python -m dashboards.build`.
 
 In a query, `bls_NAME{...}` stands for the metric `streaming_bls_NAME` of the chosen loop.
 """
 
 import json
 import re
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 FOLDER = Path(__file__).with_name("grafana")
+PROMETHEUS_RULE = Path(__file__).parents[1] / "deploy" / "kuberay" / "alerts.yaml"
+_RULE_HEAD = """\
+# Written by `python -m dashboards.build` from dashboards/prometheus/alerts.yaml.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: streaming-bls
+  labels:
+    release: kube-prometheus-stack
+spec:
+"""
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}
 _GRID_WIDTH = 24
 
@@ -146,7 +158,10 @@ OPERATIONS = [
             "Feedback by outcome",
             "What is not learned is kept on the rejected topic.",
             "ops",
-            {"{{outcome}}": _rate("bls_feedback_total", "outcome")},
+            {
+                "{{outcome}}": _rate("bls_feedback_total", "outcome"),
+                "learned, but {{reason}}": _rate("bls_unlearned_feedback_total", "reason"),
+            },
         ),
         Panel(
             "Consumer lag",
@@ -205,6 +220,11 @@ def dashboards() -> dict[str, dict[str, Any]]:
     return {f"{name}.json": _dashboard(name, rows) for name, rows in pages.items()}
 
 
+def prometheus_rule() -> str:
+    alerts = (FOLDER.with_name("prometheus") / "alerts.yaml").read_text()
+    return _RULE_HEAD + textwrap.indent(alerts[alerts.index("groups:") :], "  ")
+
+
 def _dashboard(name: str, rows: list[list[Panel]]) -> dict[str, Any]:
     panels: list[dict[str, Any]] = []
     top = 0
@@ -234,11 +254,13 @@ def _dashboard(name: str, rows: list[list[Panel]]) -> dict[str, Any]:
 
 
 def _panel(panel: Panel) -> dict[str, Any]:
+    # Over a range, a stat would show the last value of a dead loop as if it were current.
+    when = {"instant": True, "range": False} if panel.kind == "stat" else {}
     targets = [
-        {"refId": chr(ord("A") + at), "expr": _expanded(query), "legendFormat": legend}
+        {"refId": chr(ord("A") + at), "expr": _expanded(query), "legendFormat": legend, **when}
         for at, (legend, query) in enumerate(panel.queries.items())
     ]
-    stat = {"reduceOptions": {"calcs": ["lastNotNull"]}, "colorMode": "none"}
+    stat = {"reduceOptions": {"calcs": ["last"]}, "colorMode": "none"}
     return {
         "type": panel.kind,
         "title": panel.title,
@@ -261,3 +283,4 @@ def _expanded(query: str) -> str:
 if __name__ == "__main__":
     for file, dashboard in dashboards().items():
         (FOLDER / file).write_text(json.dumps(dashboard, indent=2) + "\n")
+    PROMETHEUS_RULE.write_text(prometheus_rule())

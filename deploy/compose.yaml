@@ -3,9 +3,6 @@ name: streaming-bls
 
 x-image: &image
   image: streaming-bls:0.1.0
-  build:
-    context: ..
-    dockerfile: deploy/Dockerfile
   pull_policy: never
   volumes:
     - state:/state
@@ -29,6 +26,7 @@ services:
       KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
       KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
       KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_LOG_FLUSH_INTERVAL_MESSAGES: 1  # With no replica, only fsync survives a loss of power.
     volumes:
       - kafka:/var/lib/kafka/data
     healthcheck:
@@ -39,6 +37,9 @@ services:
   # Makes a model to try, unless you have put your own at /state/reference.model.
   reference:
     <<: *image
+    build:  # Here alone: two services that build one tag at once collide.
+      context: ..
+      dockerfile: deploy/Dockerfile
     entrypoint: [sh, -c]
     command:
       - >-
@@ -60,7 +61,7 @@ services:
     restart: unless-stopped
     init: true
     shm_size: 2gb  # Ray's object store.
-    stop_grace_period: 2m  # To drain and write a snapshot.
+    stop_grace_period: 180s  # More than the longest drain.
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
 

@@ -14,6 +14,11 @@ groups:
         labels: {severity: page}
         annotations: {summary: "{{ $labels.actor }} is down."}
 
+      - alert: ActorStopped
+        expr: max by (loop, actor) (streaming_bls_actor_fault{kind="permanent"}) == 1
+        labels: {severity: page}
+        annotations: {summary: "{{ $labels.actor }} has met a fault that no retry mends."}
+
       - alert: ActorRestarting
         expr: max by (loop, actor) (increase(streaming_bls_actor_restarts_total[15m])) > 2.5
         labels: {severity: ticket}
@@ -72,8 +77,18 @@ groups:
         labels: {severity: page}
         annotations: {summary: The log deleted records before the loop read them.}
 
+      - alert: LogAtRisk
+        expr: max by (loop, kind) (streaming_bls_log_warning{kind!="unchecked"}) == 1
+        labels: {severity: ticket}
+        annotations: {summary: "The event log puts the loop at risk: {{ $labels.kind }}."}
+
   - name: streaming-bls-learning
     rules:
+      - alert: FeedbackUnlearned
+        expr: max by (loop, reason) (increase(streaming_bls_unlearned_feedback_total[1h])) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "Accepted feedback taught nothing: {{ $labels.reason }}."}
+
       - alert: FeedbackRejected
         expr: >-
           sum by (loop) (rate(streaming_bls_feedback_total{outcome=~"late|unknown|invalid"}[10m]))

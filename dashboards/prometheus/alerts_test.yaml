@@ -262,3 +262,42 @@ tests:
         exp_alerts:
           - exp_labels: {loop: ill, severity: page}
             exp_annotations: {summary: "Feedback on the frozen control group has jumped."}
+
+  - interval: 1m
+    input_series:
+      - series: streaming_bls_actor_fault{loop="ill", actor="ingestor", kind="permanent"}
+        values: 0 1x9
+      - series: streaming_bls_actor_fault{loop="well", actor="ingestor", kind="permanent"}
+        values: 0x9
+    alert_rule_test:
+      - alertname: ActorStopped
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {loop: ill, actor: ingestor, severity: page}
+            exp_annotations: {summary: "ingestor has met a fault that no retry mends."}
+
+  - interval: 1m
+    input_series:
+      - series: streaming_bls_log_warning{loop="ill", kind="retention"}
+        values: 0 1x9
+      - series: streaming_bls_log_warning{loop="well", kind="retention"}
+        values: 0x9
+    alert_rule_test:
+      - alertname: LogAtRisk
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {loop: ill, kind: retention, severity: ticket}
+            exp_annotations: {summary: "The event log puts the loop at risk: retention."}
+
+  - interval: 1m
+    input_series:
+      - series: streaming_bls_unlearned_feedback_total{loop="ill", reason="failed"}
+        values: 0 3x9
+      - series: streaming_bls_unlearned_feedback_total{loop="well", reason="failed"}
+        values: 3x9
+    alert_rule_test:
+      - alertname: FeedbackUnlearned
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {loop: ill, reason: failed, severity: ticket}
+            exp_annotations: {summary: "Accepted feedback taught nothing: failed."}

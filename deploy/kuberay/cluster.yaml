@@ -12,7 +12,7 @@ spec:
       spec:
         enableServiceLinks: false
         shareProcessNamespace: true  # `serve` is a Ray driver on the head's node.
-        terminationGracePeriodSeconds: 120
+        terminationGracePeriodSeconds: 180  # More than the longest drain.
         securityContext: &pod-security
           runAsNonRoot: true
           runAsUser: 10001
@@ -31,6 +31,10 @@ spec:
               - secretRef: {name: streaming-bls}
             ports:
               - {name: gcs-server, containerPort: 6379}
+            # `serve` holds this lock until it has drained, and needs Ray until then.
+            lifecycle:
+              preStop:
+                exec: {command: [flock, /state/lock, "true"]}
             readinessProbe:
               tcpSocket: {port: 6379}
             livenessProbe:
@@ -81,7 +85,7 @@ spec:
             app.kubernetes.io/component: streaming-bls-worker
         spec:
           enableServiceLinks: false
-          terminationGracePeriodSeconds: 120
+          terminationGracePeriodSeconds: 180
           securityContext: *pod-security
           containers:
             - name: ray-worker
@@ -90,6 +94,11 @@ spec:
               envFrom: *secrets
               ports:
                 - {name: http, containerPort: 8000}
+              # Time for the Service to stop sending requests, and for a loop that is stopping too
+              # to drain.
+              lifecycle:
+                preStop:
+                  exec: {command: [sleep, "30"]}
               # A pod gets traffic while a prediction server runs in it. Ray restarts that server,
               # so liveness asks only whether the Ray node is there.
               readinessProbe:

@@ -6,7 +6,8 @@ resources:
   - cluster.yaml
   - service.yaml
   - storage.yaml
-  - scraping.yaml  # Needs the Prometheus Operator.
+  - scraping.yaml  # These two need the Prometheus Operator.
+  - alerts.yaml
 configMapGenerator:
   - name: streaming-bls
     files: [loop.toml, wait_for_workers.py]

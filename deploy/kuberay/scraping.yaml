@@ -4,6 +4,8 @@ apiVersion: monitoring.coreos.com/v1alpha1
 kind: ScrapeConfig
 metadata:
   name: streaming-bls
+  labels:
+    release: kube-prometheus-stack  # That chart selects by the name of its Helm release.
 spec:
   scrapeInterval: 15s
   authorization:

@@ -24,6 +24,7 @@ from streaming_bls.loop.protocol import INGESTOR, PARAMETER_SERVER, SERVER_PREFI
 _REPORT_WAIT_S = 5.0
 _DRAIN_WAIT_S = 30.0
 _GONE_WAIT_S = 10.0
+LONGEST_STOP_S = 3 * (_DRAIN_WAIT_S + _GONE_WAIT_S)  # Of the three kinds of actor, in turn.
 _POLL_S = 0.1
 _FAILED_STARTS = 3
 _NODE_LABEL = "ray.io/node-id"

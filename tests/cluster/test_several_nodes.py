@@ -90,6 +90,8 @@ def test_two_detached_loops(environment, store, kafka, tmp_path):  # noqa: F811
     # Each of the three nodes has a server, and the head, which takes no work, has no actor.
     assert len(set(server_nodes(status))) == len({each["node"] for each in status["actors"]}) == 3
 
+    workers = set(server_nodes(status))
+
     actors = [psutil.Process(actor["pid"]) for actor in chunker.status()["actors"]]
     command("stop", name="chunk")
     wait_for(lambda: not still_running(actors))
@@ -104,7 +106,8 @@ def test_two_detached_loops(environment, store, kafka, tmp_path):  # noqa: F811
     assert teach(tagger, streams["tag"]) < 0.8 * before
     status = wait_until_served(tagger, 600)
     assert status["feedback"]["learned"] == 600
-    assert lost["node"] not in {actor["node"] for actor in status["actors"]}
+    # Its actors went to the other workers, and none to the head.
+    assert {actor["node"] for actor in status["actors"]} <= workers - {lost["node"]}
 
     command("scale", 1, name="tag")
     wait_for(lambda: len(server_nodes(tagger.status())) == 1)

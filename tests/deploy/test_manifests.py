@@ -15,6 +15,7 @@ from ray.scripts import scripts as ray_commands
 
 from streaming_bls.cli import serve, train
 from streaming_bls.cli.options import Command
+from streaming_bls.cluster.actor_pool import LONGEST_STOP_S
 
 ROOT = Path(__file__).parents[2]
 DEPLOY, KUBERAY = ROOT / "deploy", ROOT / "deploy" / "kuberay"
@@ -83,6 +84,23 @@ def test_the_product_accepts_composes_commands(accepted):
     assert f'"loop:{given["serving"].port}"' in scraped
     training = shlex.split(SERVICES["reference"]["command"][0].partition("streaming-bls ")[2])
     assert Path(accepted(training, {})["out"]) == given["model"]
+
+
+def test_compose_builds_once_and_its_kafka_flushes():
+    assert sum("build" in service for service in SERVICES.values()) == 1
+    assert SERVICES["kafka"]["environment"]["KAFKA_LOG_FLUSH_INTERVAL_MESSAGES"] == 1
+
+
+def test_every_grace_period_outlasts_the_drain():
+    periods = [it["template"]["spec"]["terminationGracePeriodSeconds"] for it in (HEAD, WORKERS)]
+    periods.append(int(SERVICES["loop"]["stop_grace_period"].removesuffix("s")))
+    assert min(periods) > LONGEST_STOP_S + 30
+
+
+def test_the_prometheus_operator_selects_the_scraping_and_the_alerts():
+    for name in ("scraping.yaml", "alerts.yaml"):
+        metadata = yaml.safe_load((KUBERAY / name).read_text())["metadata"]
+        assert metadata["labels"] == {"release": "kube-prometheus-stack"}
 
 
 def test_a_misspelt_flag_would_be_noticed(accepted):

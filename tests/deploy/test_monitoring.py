@@ -12,7 +12,7 @@ import pytest
 import urllib3
 import yaml
 
-from dashboards.build import FOLDER, dashboards
+from dashboards.build import FOLDER, PROMETHEUS_RULE, dashboards, prometheus_rule
 from deploy.kafka.broker import free_port
 from streaming_bls.corpora.generated import generate
 from streaming_bls.learners.warm_up import warm_learning
@@ -35,6 +35,12 @@ needs_prometheus = pytest.mark.skipif(
 
 def test_the_dashboards_are_as_built():
     assert {file.name: json.loads(file.read_text()) for file in FOLDER.iterdir()} == dashboards()
+    assert PROMETHEUS_RULE.read_text() == prometheus_rule()
+
+
+def test_a_stat_shows_the_present_or_nothing():
+    stats = [it for each in dashboards().values() for it in each["panels"] if it["type"] == "stat"]
+    assert stats and all(target["instant"] for stat in stats for target in stat["targets"])
 
 
 def test_each_alert_has_a_test_and_a_line_in_the_runbook():

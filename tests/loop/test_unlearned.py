@@ -5,7 +5,7 @@ import pytest
 from streaming_bls.errors import EventError
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Request
-from streaming_bls.learners import LEARNERS
+from streaming_bls.learners.loglinear import LogLinearLearner
 from streaming_bls.weights.random import new_random
 from tests.support.serving import LocalLoop, metric, reference_file, small_reference, wait_for
 
@@ -30,7 +30,7 @@ def test_a_batch_that_fails_is_counted_and_kept(start, monkeypatch):
 
 
 def test_an_event_that_the_learner_skips_is_in_the_status_and_a_metric(tmp_path, monkeypatch):
-    monkeypatch.setattr(LEARNERS["el"], "_trial", lambda *arguments: None)
+    monkeypatch.setattr(LogLinearLearner, "_trial", lambda *arguments: None)
     with LocalLoop(reference_file(tmp_path, learner="el"), tmp_path / "state") as loop:
         loop.client.feedback(loop.client.predict("He runs"), loss=1)
         wait_for(lambda: loop.client.status()["skipped"])
