@@ -34,10 +34,10 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     encoder: EncoderSpec | None = None
     base: Literal["request", "classifier"] | None = None  # A classifier is also the encoder.
     classifier_labels: tuple[str, ...] = ()  # What each of its logits stands for, once renamed.
-    reading_version: int = 1  # Under 1, the columns of a file were taken by position alone.
+    tags: tuple[str, ...] = ()  # Those of a parser's own tagger, which fills its input column.
 
     def __post_init__(self) -> None:
-        if (self.feature_version, self.tokeniser_version) != (1, 1):
+        if self.feature_version != 1 or self.tokeniser_version not in (1, 2):
             raise ValueError(
                 "its features or tokeniser are a later release's; upgrade streaming-bls"
             )

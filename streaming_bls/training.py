@@ -18,11 +18,15 @@ from streaming_bls.events.example import Example
 from streaming_bls.learners import complete_spec
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.learners.tagger import with_tagger
 from streaming_bls.pretrained import check_pretrained, with_pretrained
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.spec import Spec
+from streaming_bls.text.documents import split_examples
+from streaming_bls.text.fitting import fit_tokeniser
+from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.state import Tensors, constant_tensors
 
 _TASKS_OF_SETTINGS = {
@@ -52,7 +56,7 @@ def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
         settings=learning,
         label_column=training.label or "upos",
         keep_types=training.keep_types or None,
-        reading_version=2,
+        tokeniser_version=2 if training.task in ("tag", "chunk", "parse") else 1,
     )
     # The defaults may depend on the labels, so the spec keeps only what was given.
     complete_spec(spec)
@@ -82,10 +86,16 @@ def labels_in(examples: Iterable[Example]) -> set[str]:
     return {label for example in examples for label in example.labels or ()}
 
 
-def read_for(spec: Spec, file: str, options: ReadingSettings = AS_RECOGNISED) -> list[Example]:
+def read_for(
+    spec: Spec,
+    file: str,
+    options: ReadingSettings = AS_RECOGNISED,
+    tokeniser: Tokeniser | None = None,
+) -> list[Example]:
     """The examples of a file that must fit a trained model."""
-    examples = read_examples(file, spec, options)
-    require_columns(file, examples, spec.columns)
+    examples = read_examples(file, spec, options, tokeniser)
+    if examples[0].input.columns or not spec.tags:
+        require_columns(file, examples, spec.columns)
     return examples
 
 
@@ -103,9 +113,14 @@ def train(
 ) -> Learner:
     """Train on `examples`. If there are none, the model is blank and has `columns` inputs."""
     declared = read_labels(training.labels) if training.labels else []
+    examples = split_examples(examples, spec.task)
     text = [example.input.tokens for example in examples]
     spec, encoder = with_pretrained(replace(spec, columns=columns), training, text)
     resources = constant_tensors(encoder.files) if encoder else _resources(training)
+    if spec.tokeniser_version == 2:
+        resources = (resources or {}) | constant_tensors(fit_tokeniser(examples))
+    if spec.task == "parse":
+        spec, resources = with_tagger(spec, examples, resources or {})
     return train_reference(spec, examples, [*labels, *declared, *spec.classifier_labels], resources)
 
 

@@ -29,6 +29,7 @@ def command(
         task=reading.task,
         label_column=reading.label or "upos",
         keep_types=reading.keep_types or None,
+        tokeniser_version=2,
     )
     if out is not None:
         check_writable(out)

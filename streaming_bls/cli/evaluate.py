@@ -24,7 +24,7 @@ def command(
 
     learner = read_model(model).learner
     with compilation_progress(note):
-        extracted = score_policy(learner, read_for(learner.spec, file, reading))
+        extracted = score_policy(learner, read_for(learner.spec, file, reading, learner.tokeniser))
     metric = metric_for(learner.spec.task)
     extras = metric.extras(extracted.counts.sum(axis=0).tolist())
     sizes = {"sentences": len(extracted), "tokens": extracted.tokens}

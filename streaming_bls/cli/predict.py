@@ -27,7 +27,9 @@ def command(
     from streaming_bls.storage.model_file import read_model
 
     learner = read_model(model).learner
-    document = read_document("/dev/stdin" if file == "-" else file, learner.spec, reading)
+    document = read_document(
+        "/dev/stdin" if file == "-" else file, learner.spec, reading, learner.tokeniser
+    )
     inputs = document.inputs
     batches = (inputs[start : start + _BATCH] for start in range(0, len(inputs), _BATCH))
     with compilation_progress(note):

@@ -110,10 +110,11 @@ def _drop_language_prefixes(source: Source, document: Document) -> None:
 
 def _input_fault(source: Source, example: Example, columns: int) -> Fault | None:
     tokens, given = example.input.tokens, example.input.columns
-    if not 0 < len(tokens) <= MAX_TOKENS:
+    longest = max(end - first for first, end in example.input.ranges)
+    if not 0 < longest <= MAX_TOKENS:
         hint = "; are the breaks between sentences missing?" if tokens else ""
-        return f"this sentence has {len(tokens)} tokens, not 1 to {MAX_TOKENS}{hint}", 0
-    if len(given) != columns:
+        return f"this sentence has {longest} tokens, not 1 to {MAX_TOKENS}{hint}", 0
+    if len(given) != columns and (given or not source.spec.tags):
         other = "the first sentence has" if source.model_columns is None else "the model takes"
         hint = "--input-columns chooses them"
         if not given and source.model_columns:

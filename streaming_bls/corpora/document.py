@@ -16,6 +16,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.files import lines_of
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.spec import Spec
+from streaming_bls.text.tokeniser import Tokeniser
 
 Record = tuple[int, Any]  # A line's number, and the value that begins on it.
 
@@ -29,8 +30,9 @@ class Source:
     spec: Spec
     labelled: bool
     options: ReadingSettings
-    beside: Sequence[Path] = ()  # The other files of `FIRST,SECOND`.
-    tag_names: Sequence[str] = ()  # What integer tags stand for.
+    beside: Sequence[Path]  # The other files of `FIRST,SECOND`.
+    tokeniser: Tokeniser
+    tag_names: Sequence[str]  # What integer tags stand for.
     notes: Counter[str] = field(default_factory=Counter)  # What was left out or changed, how often.
 
     @cached_property
@@ -59,7 +61,7 @@ class Source:
     @property
     def for_first_release(self) -> bool:
         """Whether the model learned from columns taken by position alone."""
-        return bool(self.spec.labels) and self.spec.reading_version == 1
+        return bool(self.spec.labels) and self.spec.tokeniser_version == 1
 
     def with_options(self, **changes: str | None) -> "Source":
         return replace(self, options=structs.replace(self.options, **changes))

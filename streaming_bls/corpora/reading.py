@@ -22,6 +22,7 @@ from streaming_bls.files import read_bytes, read_lines
 from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_TRANSLATION_TOKENS
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.spec import Spec
+from streaming_bls.text.tokeniser import Tokeniser
 
 GENERATED: dict[str, tuple[Domain, int]] = {
     "generated/news": ("news", 1_000),
@@ -31,13 +32,17 @@ AS_RECOGNISED = ReadingSettings()
 
 
 def read_examples(
-    file: str | Path, spec: Spec, options: ReadingSettings = AS_RECOGNISED
+    file: str | Path,
+    spec: Spec,
+    options: ReadingSettings = AS_RECOGNISED,
+    tokeniser: Tokeniser | None = None,
 ) -> list[Example]:
     """The sentences of a path or a data set, with their gold answers.
 
     A `spec` with labels is a model's: the file must then have that model's input columns.
+    Raw text is split by `tokeniser`, or else by the rules of the spec's version.
     """
-    warn_of_notes(file, document := read_corpus(file, spec, options))
+    warn_of_notes(file, document := read_corpus(file, spec, options, tokeniser))
     return document.examples
 
 
@@ -46,10 +51,15 @@ def warn_of_notes(file: str | Path, document: Document) -> None:
         logging.getLogger(__name__).warning("%s: %s", file, note)
 
 
-def read_corpus(file: str | Path, spec: Spec, options: ReadingSettings = AS_RECOGNISED) -> Document:
+def read_corpus(
+    file: str | Path,
+    spec: Spec,
+    options: ReadingSettings = AS_RECOGNISED,
+    tokeniser: Tokeniser | None = None,
+) -> Document:
     """Like `read_examples`, with an account of how the file was read."""
     files: list[str | Path] = [*brat.files_in(file)] or [file]
-    documents = [_read(each, spec, options, labelled=True) for each in files]
+    documents = [_read(each, spec, options, tokeniser, labelled=True) for each in files]
     whole = documents[0]
     for document in documents[1:]:
         whole.examples += document.examples
@@ -59,10 +69,13 @@ def read_corpus(file: str | Path, spec: Spec, options: ReadingSettings = AS_RECO
 
 
 def read_document(
-    file: str | Path, spec: Spec, options: ReadingSettings = AS_RECOGNISED
+    file: str | Path,
+    spec: Spec,
+    options: ReadingSettings = AS_RECOGNISED,
+    tokeniser: Tokeniser | None = None,
 ) -> Document:
     """The inputs of a file for the model of `spec`. Any gold answers in it are left unread."""
-    return _read(file, spec, options, labelled=False)
+    return _read(file, spec, options, tokeniser, labelled=False)
 
 
 def read_labels(file: str | Path) -> list[str]:
@@ -95,14 +108,22 @@ def _json_labels(text: str) -> list[str] | None:
     return None
 
 
-def _read(file: str | Path, spec: Spec, options: ReadingSettings, *, labelled: bool) -> Document:
+def _read(
+    file: str | Path,
+    spec: Spec,
+    options: ReadingSettings,
+    tokeniser: Tokeniser | None,
+    *,
+    labelled: bool,
+) -> Document:
     if str(file) in GENERATED:
         path, beside, data = Path(file), list[Path](), _generated(str(file), spec)
     else:
         path, *beside = locate_all(file)
         data = read_bytes(path)
     names = read_labels(options.labels) if options.labels else ()
-    source = Source(path, data, spec, labelled, options, beside, names)
+    tokeniser = tokeniser or Tokeniser(spec.tokeniser_version)
+    source = Source(path, data, spec, labelled, options, beside, tokeniser, names)
     if spec.task in ("rerank", "translate"):
         return _read_translations(source)
     name = recognise(source)

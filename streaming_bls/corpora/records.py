@@ -13,12 +13,12 @@ from streaming_bls.corpora.record_keys import Keys, find_keys, items_of
 from streaming_bls.corpora.span_shapes import Span, parse_span
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input, Output
-from streaming_bls.events.example import Example
+from streaming_bls.events.example import Example, Written
 from streaming_bls.events.prediction import Shown
-from streaming_bls.features.alignment import find_tokens
 from streaming_bls.features.tokeniser import tokenise
 from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.spans import spans_of
+from streaming_bls.text.alignment import find_tokens
 
 _WORD_KEYS = ("text", "token", "word", "form", "orth")
 
@@ -105,6 +105,8 @@ def _example(fields: Fields, keys: Keys) -> Example:
     if source.labelled and fields.values.get(fields.key(keys.labels) or "") != []:
         labels = fields.get(keys.labels, list[str | int], split=True)
     example = Example(_input(fields, keys, labels))
+    if example.input.offsets is not None:
+        example.written = Written(fields.get(keys.text, Any))
     if (base := fields.get(["base"], Shown)) is not None:
         try:
             example.input.base = read_given_output(example.input, base, "base")
@@ -121,26 +123,28 @@ def _input(fields: Fields, keys: Keys, labels: list[Any] | None) -> Input:
     if keys.inputs is None:
         columns = fields.get(["columns"], list[list[str]]) or []
     else:
-        found = (fields.get([key], list[str | int], split=True) for key in keys.inputs)
-        columns = [list(map(str, column)) for column in found if column]
+        values = (fields.get([key], list[str | int], split=True) for key in keys.inputs)
+        columns = [list(map(str, column)) for column in values if column]
     text = fields.get((key for key in keys.text if isinstance(fields.values.get(key), str)), str)
     lists = (key for key in keys.tokens if not isinstance(fields.values.get(key), str))
     if (given := fields.get(lists, list[str | dict[str, Any]])) is not None:
         tokens = [token if isinstance(token, str) else _word(fields, token) for token in given]
         offsets = None if text is None else _stated_offsets(text, given, tokens)
-        return Input(
-            tokens, columns, offsets or (None if text is None else find_tokens(text, tokens))
-        )
+        offsets = offsets or (None if text is None else find_tokens(text, tokens))
+        return Input(tokens, columns, offsets)
     if text is None:
         cause = "this object has neither `tokens` nor `text`; --token-column names another key"
         raise fields.source.error(cause, fields.line)
-    tokens, offsets = tokenise(text)
-    if labels is not None and len(tokens) != len(labels):
-        # The labels show that the text is tokenised already, by spaces or into characters.
-        for split in (text.split(), list(text)):
+    found = fields.source.tokeniser.split(text)
+    if labels is not None and len(found.tokens) != len(labels):
+        # The labels show how the text is to be split: by the rules, by spaces or into characters.
+        for split in (tokenise(text)[0], text.split(), list(text)):
             if len(split) == len(labels):
                 return Input(split, columns, find_tokens(text, split))
-    return Input(tokens, columns, offsets)
+    found.columns = columns
+    if fields.source.labelled and fields.key(keys.heads):  # The tree says where sentences end.
+        found.sentences = None
+    return found
 
 
 def _word(fields: Fields, token: dict[str, Any]) -> str:
@@ -230,7 +234,7 @@ def _answered(fields: Fields, keys: Keys, given: Input, output: Output) -> dict[
         return values
     if chunking and span_key not in (None, label_key):
         del values[span_key]
-    values.setdefault(fields.key(keys.tokens) or "tokens", given.tokens)
+    values.setdefault(fields.key(keys.tokens) or "tokens", given.typed_tokens)
     if output.heads is not None:
         values[fields.key(keys.heads) or "heads"] = output.heads
     values[label_key or "labels"] = output.labels

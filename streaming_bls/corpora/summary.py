@@ -5,6 +5,7 @@ from collections import Counter
 from streaming_bls.corpora.document import Document
 from streaming_bls.events.example import Example
 from streaming_bls.scores.spans import spans_of
+from streaming_bls.text.documents import split_examples
 
 _LABELS_SHOWN = 24
 _TOKENS_SHOWN = 30
@@ -12,7 +13,7 @@ _TOKENS_SHOWN = 30
 
 def summarise(document: Document, task: str) -> dict[str, str]:
     """Rows of a name and a value: the format, the columns taken, counts and the first sentence."""
-    examples = document.examples
+    examples = split_examples(document.examples, task)
     rows = {"format": document.format}
     rows |= {role: place or "none" for role, place in document.taken.items()}
     tokens = sum(len(example.input.tokens) for example in examples)

@@ -13,13 +13,14 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Shown
 from streaming_bls.files import open_atomically
 from streaming_bls.spec import Spec
+from streaming_bls.text.documents import split_examples
 
 _FITS_A_ROW = re.compile(r"(?![\s\ufeff]|-DOCSTART-|\".+\"$)[^\t\n\r\0]+(?<!\s)")
 
 
 def write_examples(path: str | Path, examples: Iterable[Example], spec: Spec) -> None:
     """Write JSON Lines (`.jsonl`), CoNLL-U (`.conllu`) or else columns; `.gz` compresses."""
-    path, examples = Path(path), list(examples)
+    path, examples = Path(path), split_examples(examples, spec.task)
     suffix = Path(path.name.removesuffix(".gz")).suffix
     if suffix in (".jsonl", ".json"):
         text = as_json_lines(examples)
@@ -53,6 +54,8 @@ def as_conllu(examples: Sequence[Example], spec: Spec) -> str:
             fields[6:8] = [str(head) for head in example.heads or ()], labels_or_relations(example)
         else:
             fields[3 if spec.label_column == "upos" else 4] = example.labels or []
+        if example.written and not example.written.contractions:
+            lines.append(f"# text = {' '.join(example.written.text.split())}")
         lines += [*map("\t".join, zip(*fields, strict=True)), ""]
     return joined(lines)
 

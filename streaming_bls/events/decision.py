@@ -4,6 +4,7 @@ These are stored in the event log as arrays, so a new field goes last and has a 
 """
 
 import struct
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -30,6 +31,19 @@ class Input(Struct, array_like=True, gc=False):
     offsets: list[tuple[int, int]] | None = None
     candidates: list[Candidate] | None = None
     base: GivenOutput | None = None
+    sentences: list[int] | None = None  # The first token of each sentence after the first.
+    typed: dict[int, str] | None = None  # Tokens as the text has them, where the model respells.
+
+    @property
+    def ranges(self) -> list[tuple[int, int]]:
+        """The first token and the end of each sentence."""
+        return list(pairwise([0, *(self.sentences or ()), len(self.tokens)]))
+
+    @property
+    def typed_tokens(self) -> list[str]:
+        if not self.typed:
+            return self.tokens
+        return [self.typed.get(at, token) for at, token in enumerate(self.tokens)]
 
 
 class Output(Struct, array_like=True, gc=False):
@@ -46,6 +60,7 @@ class Output(Struct, array_like=True, gc=False):
     step: int | None = None  # Where a search learner deviated.
     step_probability: float = 1.0  # Of choosing that step, given that it deviated.
     reference_rollout: bool = False  # Whether the reference policy took over after that step.
+    chances: "list[Output] | None" = None  # Of a document: the five fields above, by sentence.
 
     @property
     def confidence(self) -> list[float] | None:

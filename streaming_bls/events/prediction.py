@@ -40,6 +40,7 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     shown: Shown | None = None  # What the user saw in place of the loop's own answer.
     subject: Id | None = None
     base: Shown | None = None  # What the policy starts from.
+    sentences: list[tuple[int, int]] | None = None  # Of `tokens`, as an answer gives them.
 
 
 class Span(Struct, omit_defaults=True, gc=False):
@@ -74,3 +75,4 @@ class Prediction(Answer, kw_only=True, omit_defaults=True):
     tokens: list[str] | None = None
     offsets: list[tuple[int, int]] | None = None
     pair: list[Answer] | None = None
+    sentences: list[tuple[int, int]] | None = None  # The first token and the end of each.

@@ -1,6 +1,6 @@
-"""Splitting raw text into tokens much as the Universal Dependencies treebanks do.
+"""The rules that split raw text into tokens much as the Universal Dependencies treebanks do.
 
-A model stores the version that it was made with, so a change to any rule needs a new version.
+Every version of a model's tokeniser starts from them, so a change to any rule needs a new version.
 """
 
 from itertools import accumulate
@@ -9,8 +9,8 @@ from typing import Literal
 import regex
 
 # Written without spaces, so each character is a token: a span can then start and end anywhere.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Line_Break=Complex_Context}ー]"
-_START = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}]"
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Line_Break=Complex_Context}ー]"
+_START = rf"[[\p{{L}}\p{{N}}]--{UNSPACED}]"
 _INVISIBLE = r"[\s\p{Cc}\p{Cf}]"
 # Soft hyphens and joiners sit inside words; a zero-width space ends one.
 _LETTER = rf"(?:[{_START}\p{{M}}]|[\xad\u200c\u200d\u2060](?={_START}))"
@@ -20,7 +20,7 @@ _ENGLISH_CLITIC = rf"(?i:n{_APOSTROPHE}t|{_APOSTROPHE}(?:s|m|d|ll|re|ve)){_END}"
 _ELIDED = (
     "[cdjlmnst]|qu|jusqu|lorsqu|puisqu|quoiqu|un|all|dall|dell|nell|sull|quell|quest|anch|dov|com"
 )
-_ABBREVIATION = "Mrs?|Ms|Dr|Prof|St|Jr|Sr|Inc|Corp|Ltd|Co|Mt|Gen|Gov|Sen|Rep|Mme|Mlle|vs|etc"
+ABBREVIATION = "Mrs?|Ms|Dr|Prof|St|Jr|Sr|Inc|Corp|Ltd|Co|Mt|Gen|Gov|Sen|Rep|Mme|Mlle|vs|etc"
 _URL_PART = r"""[^\s\p{Cc}<>"“”«»()\[\]\u3000-\u303f\uff00-\uff65]"""
 
 # Every repeat that can fail is bounded, so time stays linear in the length of any text.
@@ -30,7 +30,7 @@ _RULES = (
     r"[A-Za-z0-9][A-Za-z0-9._%+-]{0,63}+@[A-Za-z0-9-]{1,63}+(?:\.[A-Za-z0-9-]{1,63}){1,8}",
     rf"(?<!{_LETTER})[@#](?={_START}|_)(?:{_LETTER}|_)+",
     rf"(?<!\d)(?:[:;=][-'^]?(?:[()]+|[DPpO/|*]{_END})|<3+{_END}|\^_*\^|-_+-)",
-    rf"(?:\p{{Lu}}\p{{M}}*+\.){{2,8}}|(?:e\.g|i\.e|a\.m|p\.m|{_ABBREVIATION})\.(?!\.)",
+    rf"(?:\p{{Lu}}\p{{M}}*+\.){{2,8}}|(?:e\.g|i\.e|a\.m|p\.m|{ABBREVIATION})\.(?!\.)",
     r"\d+(?:[.,:/٫٬]\d+)+",
     rf"(?<={_LETTER}){_ENGLISH_CLITIC}",
     rf"(?!{_START}{{1,6}}{_ENGLISH_CLITIC})(?i:{_ELIDED}){_APOSTROPHE}(?=\p{{L}})",
@@ -56,9 +56,17 @@ def tokenise(
     >>> tokenise("Don't go.")
     (['Do', "n't", 'go', '.'], [(0, 2), (2, 5), (6, 8), (8, 9)])
     """
-    offsets = [match.span() for match in _TOKEN.finditer(text)]
+    offsets = token_offsets(text)
     tokens = [text[start:end] for start, end in offsets]
-    if offset_unit == "utf16" and text and max(text) > "\uffff":
-        units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
-        offsets = [(units[start], units[end]) for start, end in offsets]
-    return tokens, offsets
+    return tokens, in_utf16(text, offsets) if offset_unit == "utf16" else offsets
+
+
+def token_offsets(text: str) -> list[tuple[int, int]]:
+    return [match.span() for match in _TOKEN.finditer(text)]
+
+
+def in_utf16(text: str, offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    if not text or max(text) <= "\uffff":
+        return offsets
+    units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
+    return [(units[start], units[end]) for start, end in offsets]

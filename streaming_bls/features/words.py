@@ -28,7 +28,8 @@ ATTRIBUTES = {
     **{f"suffix{size + 1}": SUFFIX + size for size in range(_SUFFIXES)},
 }
 _SEPARATOR = "\0"
-_MARK = 1  # The shape of a combining mark, which leaves its letter's shape alone.
+MARK = 1  # The shape of a combining mark, which leaves its letter's shape alone.
+CASELESS = 0x110000  # From here on, a shape is that of a script without case, or of a symbol.
 _SHAPE_LENGTH = 6
 _BEFORE, _AFTER = 0x2545F491, 0x4F6CDD1D  # Every attribute of what lies outside a sentence.
 _ONE = uint64(1)  # Unsigned indices spare numba a check for negative ones.
@@ -79,6 +80,14 @@ def word_slot(token: NDArray[np.uint32], rows: int) -> int:
     return np.int64(token[LOWER]) * rows >> 32  # type: ignore[return-value]
 
 
+def character_table(text: str) -> NDArray[np.uint32]:
+    """The folded form and the shape of each code point, filled in for those of `text`."""
+    for character in () if text.isascii() else set(text):
+        if not _characters[ord(character), 1]:
+            _classify(ord(character))
+    return _characters
+
+
 def _code_points(lists: list[list[str]]) -> NDArray[np.uint32]:
     """All the strings in NFC, each followed by a zero."""
     text = _SEPARATOR.join([*map(_SEPARATOR.join, lists), ""])
@@ -95,17 +104,17 @@ def _code_points(lists: list[list[str]]) -> NDArray[np.uint32]:
 def _classify(code: int) -> None:
     character = chr(code)
     category = unicodedata.category(character)
-    folded, shape = ord(character.casefold()[0]), max(code, _MARK + 1)
+    folded, shape = ord(character.casefold()[0]), max(code, MARK + 1)
     if category == "Nd":
         folded, shape = ord("0"), ord("0")
     elif category[0] == "M":
-        shape = _MARK
+        shape = MARK
     elif category in ("Lu", "Lt", "Ll"):
         shape = ord("x" if category == "Ll" else "X")
     elif category[0] == "L" or category == "So":
         # With no case to go by, tell scripts apart: kanji from katakana, emoji from letters.
         script = unicodedata.name(character, "?")[:3] if category[0] == "L" else "So"
-        shape = 0x110000 + int.from_bytes(script.encode())
+        shape = CASELESS + int.from_bytes(script.encode())
     _characters[code] = folded, shape
 
 
@@ -143,7 +152,7 @@ def _describe_token(
     while codes[end]:
         folded, kind = characters[codes[end], 0], characters[codes[end], 1]
         form, lower = _extended(form, codes[end]), _extended(lower, folded)
-        is_new = (kind != last_shape) & (kind != _MARK) & (shapes < _SHAPE_LENGTH)
+        is_new = (kind != last_shape) & (kind != MARK) & (shapes < _SHAPE_LENGTH)
         shape = _either(is_new, _extended(shape, kind), shape)
         last_shape, shapes = _either(is_new, kind, last_shape), shapes + is_new
         end += _ONE

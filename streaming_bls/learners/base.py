@@ -10,9 +10,17 @@ from streaming_bls.events.decision import Decision, Input, Judged, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Request
+from streaming_bls.learners.tagger import Tagger
 from streaming_bls.settings.learning import ExplorerName, FeedbackKind, TaskName
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task
+from streaming_bls.tasks.documents import (
+    Explored,
+    exploit_by_sentence,
+    explore_by_sentence,
+    split_events,
+)
+from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State
 
@@ -48,6 +56,8 @@ class Learner(ABC):
         self.spec = spec
         self.state = state
         self.task = build_task(spec)
+        self.tokeniser = Tokeniser(spec.tokeniser_version, state.constants)
+        self.tagger = Tagger(spec, state.constants)
         self.encoder = load_encoder(spec.encoder, state.constants) if spec.encoder else None
         if self.encoder is not None:
             state.constants |= self.encoder.files  # One copy serves every learner in a process.
@@ -61,19 +71,30 @@ class Learner(ABC):
     def fit(self, examples: Sequence[Example]) -> None:
         """Train the reference policy with full supervision."""
 
-    @abstractmethod
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         """The policy's best output for each input."""
+        self.tagger.fill_columns(inputs)
+        return exploit_by_sentence(self.exploit_sentences, inputs)
 
-    @abstractmethod
-    def explore(
-        self, inputs: Sequence[Input], random: Random
-    ) -> list[tuple[Output, Output | None]]:
+    def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
         """For each input, the output to show in order to learn, and the second of a pair."""
+        self.tagger.fill_columns(inputs)
+        return explore_by_sentence(lambda parts: self.explore_sentences(parts, random), inputs)
 
-    @abstractmethod
     def learn(self, events: Sequence[Judged]) -> Progress:
         """Learn from events that passed `check_feedback`, in order. `spec` may gain labels."""
+        task, blames_all = self.spec.task, self.family == "loglinear"
+        return self.learn_sentences(split_events(events, task, blames_all=blames_all))
+
+    @abstractmethod
+    def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
+        """`exploit`, once documents are cut into sentences. So are the next two."""
+
+    @abstractmethod
+    def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored: ...
+
+    @abstractmethod
+    def learn_sentences(self, events: Sequence[Judged]) -> Progress: ...
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         """Raise `EventError` if feedback cannot be learned. This reads no weights."""
@@ -94,7 +115,7 @@ class Learner(ABC):
 
     def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
         """Validate a request, giving a decision that `decide` completes."""
-        given = self.task.read_request(request)
+        given = self.task.read_request(request, self.tokeniser)
         if request.base is not None:
             given.base = self.task.read_base(given, request.base)
         decision = Decision(decision_id, policy_version, given, Output(), subject=request.subject)

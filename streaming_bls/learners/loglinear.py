@@ -104,14 +104,14 @@ class LogLinearLearner(Learner):
                 target[parts] = amounts
                 learn_target(structure, target, descent)
 
-    def exploit(self, inputs: Sequence[Input]) -> list[Output]:
+    def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
         weights, scale = self.descent.table.values, self.descent.scale[0]
         return [
             self.policy.output(structure, given, *decode_output(structure, weights, scale))
             for structure, given in zip(self.policy.structures(inputs), inputs, strict=True)
         ]
 
-    def explore(
+    def explore_sentences(
         self, inputs: Sequence[Input], random: Random
     ) -> list[tuple[Output, Output | None]]:
         paired = self.estimator.objective.paired
@@ -141,7 +141,7 @@ class LogLinearLearner(Learner):
             "send `loss`, or judge every token"
         )
 
-    def learn(self, events: Sequence[Judged]) -> Progress:
+    def learn_sentences(self, events: Sequence[Judged]) -> Progress:
         structures = self.policy.structures([decision.input for decision, _ in events])
         tokens, updates, squared_norm, skipped = 0, 0, 0.0, []
         for at, (structure, (decision, feedback)) in enumerate(

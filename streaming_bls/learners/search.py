@@ -30,6 +30,7 @@ from streaming_bls.policies.rollout import Played, best_derivations, new_played
 from streaming_bls.policies.search import Search, new_scorer, new_search
 from streaming_bls.settings.learning import ExplorerName
 from streaming_bls.spec import Spec
+from streaming_bls.tasks.documents import Explored, exploit_by_sentence
 from streaming_bls.tasks.evidence import CORRECTED, Marks, at_face_value
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import TokenTask
@@ -42,7 +43,6 @@ _RATES = {"tag": 0.16, "chunk": 0.1, "parse": 0.09}
 CEILING = 1_000.0
 _KEPT_FROM_TRAINING = 0.1
 _FEW_LABELS = 32
-Explored = list[tuple[Output, Output | None]]
 
 
 class SearchLearner(Learner):
@@ -137,7 +137,7 @@ class SearchLearner(Learner):
         """The weights that answer a request which is not to be learned from."""
         return self.policy.values
 
-    def exploit(self, inputs: Sequence[Input]) -> list[Output]:
+    def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
         outputs = []
         for part in self._parts(inputs):
             search = self.search(inputs[part])
@@ -145,14 +145,15 @@ class SearchLearner(Learner):
             outputs += self._outputs(search.words, played)
         return outputs
 
-    def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
+    def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored:
         if not self.spec.settings.epsilon and self.spec.settings.exploit != "past":
             return [(output, None) for output in self.exploit(inputs)]
         return [(output, None) for output in self._deviate(inputs, self.explorer(), random)]
 
     def explore_by_oracle(self, examples: Sequence[Example], random: Random) -> list[Output]:
         oracle = Oracle(at_face_value(self.task.gold_marks(examples)))
-        return self._deviate([example.input for example in examples], oracle, random)
+        inputs = [example.input for example in examples]
+        return exploit_by_sentence(lambda parts: self._deviate(parts, oracle, random), inputs)
 
     def explorer(self) -> Explorer:
         explorers: dict[str | None, Explorer] = {
@@ -169,7 +170,7 @@ class SearchLearner(Learner):
         by_uncertainty = settings.deviation == "uncertainty"
         return Plan(float(settings.epsilon or 0), by_uncertainty, 0.0, latest, latest[None])
 
-    def learn(self, events: Sequence[Judged]) -> Progress:
+    def learn_sentences(self, events: Sequence[Judged]) -> Progress:
         tokens, sums = 0, np.zeros(5)
         for run in self.runs(events):
             inputs = [decision.input for decision, _ in run]

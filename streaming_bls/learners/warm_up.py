@@ -30,7 +30,9 @@ def warm_predicting(learner: Learner) -> Decision:
     if learner.spec.task == "rerank":
         request = Request(candidates=[Candidate(word, {word: 1.0}, word) for word in _WORDS])
     else:
-        request = Request(tokens=_WORDS, columns=[_WORDS] * learner.spec.columns or None)
+        columns = 0 if learner.spec.tags else learner.spec.columns
+        request = Request(tokens=_WORDS, columns=[_WORDS] * columns or None)
+    learner.tokeniser.split("One small step. And another.")
     decision = learner.read(request, "warm", 0)
     learner.decide([decision], None)
     learner.decide([decision], new_random(0))
@@ -40,7 +42,7 @@ def warm_predicting(learner: Learner) -> Decision:
 def warm_learning(learner: Learner) -> None:
     """Predict and learn once, with a blank learner of the same kind."""
     spec, constants = learner.spec, learner.state.constants
-    if spec.settings.bits is not None and not constants:
+    if spec.settings.bits is not None and spec.task != "translate":
         spec = replace(spec, settings=replace(spec.settings, bits=_FEW_BITS))
     blank = type(learner)(spec, State(constants))
     decision = warm_predicting(blank)

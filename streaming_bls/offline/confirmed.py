@@ -34,7 +34,9 @@ def confirmed_examples(task: Task, batches: Iterable[list[Judged]]) -> tuple[lis
 
 def _example(task: Task, decision: Decision, feedback: Feedback) -> Example | None:
     logged, output = decision.input, decision.output
-    given = Input(logged.tokens, logged.columns, candidates=logged.candidates)
+    given = Input(
+        logged.tokens, logged.columns, candidates=logged.candidates, sentences=logged.sentences
+    )
     if not isinstance(task, TokenTask):
         text = output.translation
         if logged.candidates and output.ranking:

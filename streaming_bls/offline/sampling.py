@@ -12,6 +12,8 @@ from streaming_bls.learners.loglinear import LogLinearLearner
 from streaming_bls.offline.estimators import Samples
 from streaming_bls.policies.inference import distribution_of, log_probability, part_scores
 from streaming_bls.scores.bleu import bleu_counts, sentence_bleu
+from streaming_bls.tasks.documents import split_output
+from streaming_bls.text.documents import split_input
 from streaming_bls.weights.random import Random
 
 _DRAWS = 4  # For the expected features. Fewer add variance, never bias.
@@ -43,16 +45,24 @@ def weigh_sampled(
 ) -> Samples:
     """For a model that samples, as it does while it learns; of a pair, the first output."""
     inputs = [decision.input for decision in decisions]
-    table, scale = learner.descent.table.values, learner.descent.scale[0]
-    chances = []
-    for structure, decision in zip(learner.policy.structures(inputs), decisions, strict=True):
-        parts = learner.policy.parts(structure, decision.input, decision.output)
-        distribution = distribution_of(structure, part_scores(structure, table, scale))
-        chances.append(-math.inf if parts is None else log_probability(distribution, parts))
+    chances = [_log_chance(learner, decision) for decision in decisions]
     # Each input's draws are made together, while its forest is still at hand.
     drawn = learner.explore([given for given in inputs for _ in range(_DRAWS)], random)
     draws = [[output for output, _ in drawn[first::_DRAWS]] for first in range(_DRAWS)]
     return _samples(decisions, losses, best, chances, draws)
+
+
+def _log_chance(learner: LogLinearLearner, decision: Decision) -> float:
+    table, scale = learner.descent.table.values, learner.descent.scale[0]
+    inputs, chance = split_input(decision.input), 0.0
+    outputs = split_output(decision.input, decision.output, learner.spec.task)
+    for structure, given, output in zip(
+        learner.policy.structures(inputs), inputs, outputs, strict=True
+    ):
+        parts = learner.policy.parts(structure, given, output)
+        distribution = distribution_of(structure, part_scores(structure, table, scale))
+        chance += -math.inf if parts is None else log_probability(distribution, parts)
+    return chance
 
 
 def _samples(

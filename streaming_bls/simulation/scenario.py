@@ -15,6 +15,7 @@ from streaming_bls.simulation.local import feedback_kinds, simulate
 from streaming_bls.simulation.report import Report
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model
+from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.training import labels_in, new_spec, read_corpora, read_for, train
 
 _ONLY_FOR_TRAINING = (
@@ -56,7 +57,9 @@ def prepare_scenario(
         if files.reference:
             note(f"Starting from {files.model}; the reference data is not used.")
         learner = with_settings(read_model(files.model).learner, learning)
-        return replace(scenario_for(learner.spec, files, simulation), learner=learner)
+        return replace(
+            scenario_for(learner.spec, files, simulation, learner.tokeniser), learner=learner
+        )
     spec = new_spec(files, learning)
     feedback_kinds(spec, simulation)
     shadow = _read_shadow(files)
@@ -72,12 +75,19 @@ def prepare_scenario(
     return Scenario(learner.spec, parts, learner, dev, shadow)
 
 
-def scenario_for(spec: Spec, files: ScenarioSettings, simulation: SimulationSettings) -> Scenario:
+def scenario_for(
+    spec: Spec,
+    files: ScenarioSettings,
+    simulation: SimulationSettings,
+    tokeniser: Tokeniser | None = None,
+) -> Scenario:
     """The data for a model that is trained already."""
     _check_agreement(spec, files)
     feedback_kinds(spec, simulation)
-    parts = [read_for(spec, file, files)[: files.stream_sentences] for file in files.stream]
-    dev = read_for(spec, files.dev, files) if files.dev else []
+    parts = [
+        read_for(spec, file, files, tokeniser)[: files.stream_sentences] for file in files.stream
+    ]
+    dev = read_for(spec, files.dev, files, tokeniser) if files.dev else []
     return Scenario(spec, parts, dev=dev, shadow=_read_shadow(files))
 
 

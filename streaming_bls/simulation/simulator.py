@@ -145,7 +145,14 @@ def _request(example: Example, learn: bool | None = None) -> Request:
     if given.candidates is not None:
         return Request(candidates=given.candidates, learn=learn)
     base = Shown(**asdict(given.base)) if given.base else None
-    return Request(tokens=given.tokens, columns=given.columns or None, learn=learn, base=base)
+    sentences = given.ranges if given.sentences else None
+    return Request(
+        tokens=given.tokens,
+        columns=given.columns or None,
+        learn=learn,
+        base=base,
+        sentences=sentences,
+    )
 
 
 def _lines(predictions: list[Prediction]) -> bytes:

@@ -8,6 +8,7 @@ from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
 from streaming_bls.spec import Spec
+from streaming_bls.text.tokeniser import Tokeniser
 
 
 class Task(ABC):
@@ -23,8 +24,12 @@ class Task(ABC):
         return tuple(sorted(found))
 
     @abstractmethod
-    def read_request(self, request: Request) -> Input:
-        """Validate a request, and tokenise its text."""
+    def read_request(self, request: Request, tokeniser: Tokeniser | None = None) -> Input:
+        """Validate a request, and split its text: by a model's `tokeniser`, or else by rules."""
+
+    def sentences_of(self, given: Input) -> list[list[str]]:
+        """What an encoder reads of an input, so that it can be encoded ahead."""
+        return [given.tokens[first:end] for first, end in given.ranges]
 
     def read_shown(self, given: Input, shown: Shown) -> Output:
         """Validate another system's output for an input."""
@@ -53,8 +58,9 @@ class Task(ABC):
             decision.id,
             policy_version=decision.policy_version,
             logged=logged,
-            tokens=None if given.candidates is not None else given.tokens,
+            tokens=None if given.candidates is not None else given.typed_tokens,
             offsets=given.offsets,
+            sentences=None if given.sentences is None else given.ranges,
         )
         self.fill_answer(prediction, given, decision.own or decision.output)
         if decision.second is not None:

@@ -5,6 +5,7 @@ from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.prediction import Answer, Candidate, Request
 from streaming_bls.limits import MAX_CANDIDATES
 from streaming_bls.tasks.base import Task
+from streaming_bls.text.tokeniser import Tokeniser
 
 MAX_FEATURE_VALUES = 1_000_000  # Over all the candidates of a request.
 MAX_FEATURE_NAME_LENGTH = 1_024
@@ -14,11 +15,11 @@ MAX_FEATURE_MAGNITUDE = 1e15
 class RerankTask(Task):
     metric = "bleu"
 
-    def read_request(self, request: Request) -> Input:
+    def read_request(self, request: Request, tokeniser: Tokeniser | None = None) -> Input:
         candidates = request.candidates
         if not candidates:
             raise EventError("invalid_request", "the task rerank needs one or more `candidates`")
-        for field in ("tokens", "text", "columns", "offset_unit"):
+        for field in ("tokens", "text", "columns", "offset_unit", "sentences"):
             if getattr(request, field) is not None:
                 raise EventError(
                     "invalid_request",

@@ -4,23 +4,34 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.prediction import Request
 from streaming_bls.limits import MAX_TOKEN_BYTES, MAX_TOKENS
+from streaming_bls.spec import Spec
+from streaming_bls.text.tokeniser import Tokeniser
 
 # Texts up to here are tokenised before their length is judged.
 _MAX_TEXT_LENGTH = 100 * MAX_TOKENS
 
 
-def read_sentence(request: Request, columns: int, max_tokens: int = MAX_TOKENS) -> Input:
-    """The tokens of a request, for a model that reads `columns` more inputs beside each."""
+def read_sentence(
+    request: Request, spec: Spec, tokeniser: Tokeniser | None, max_tokens: int = MAX_TOKENS
+) -> Input:
+    """The tokens of a request, with the inputs that the model reads beside each."""
     if request.candidates is not None:
         raise _invalid("`candidates` are for the task rerank; send `tokens` or `text`")
     if request.text is None:
         if request.tokens is None:
             raise _invalid("a request needs `tokens` or `text`")
-        given = Input(request.tokens, request.columns or [])
-    elif request.tokens is not None:
-        raise _invalid("send `tokens` or `text`, not both")
+        given = Input(request.tokens, sentences=_sentence_starts(request, spec))
+    elif request.tokens is not None or request.sentences is not None:
+        raise _invalid("send `tokens` or `text`, not both; `sentences` goes with `tokens`")
+    elif len(request.text) > _MAX_TEXT_LENGTH:
+        raise EventError(
+            "too_large",
+            f"the text has {len(request.text)} characters; the limit is {_MAX_TEXT_LENGTH}",
+        )
     else:
-        given = _tokenised(request.text, request)
+        tokeniser = tokeniser or Tokeniser(spec.tokeniser_version)
+        given = tokeniser.split(request.text, request.offset_unit)
+    given.columns, columns = request.columns or [], spec.columns
     length = len(given.tokens)
     if not length:
         raise _invalid("the sentence has no tokens")
@@ -28,7 +39,7 @@ def read_sentence(request: Request, columns: int, max_tokens: int = MAX_TOKENS) 
         raise EventError(
             "too_large", f"the sentence has {length} tokens; the limit is {max_tokens}"
         )
-    if len(given.columns) != columns:
+    if len(given.columns) != columns and (given.columns or not spec.tags):
         raise _invalid(
             f"the model reads {columns} input column(s) beside the tokens, "
             f"and `columns` has {len(given.columns)}"
@@ -43,16 +54,19 @@ def read_sentence(request: Request, columns: int, max_tokens: int = MAX_TOKENS) 
     return given
 
 
-def _tokenised(text: str, request: Request) -> Input:
-    # Imported here: its patterns take a while to compile, and most requests bring tokens.
-    from streaming_bls.features.tokeniser import tokenise
-
-    if len(text) > _MAX_TEXT_LENGTH:
-        raise EventError(
-            "too_large", f"the text has {len(text)} characters; the limit is {_MAX_TEXT_LENGTH}"
-        )
-    tokens, offsets = tokenise(text, request.offset_unit or "codepoint")
-    return Input(tokens, request.columns or [], offsets)
+def _sentence_starts(request: Request, spec: Spec) -> list[int] | None:
+    if request.sentences is None:
+        return None
+    starts = [first for first, _ in request.sentences]
+    ends = [*starts[1:], len(request.tokens or ())]
+    if starts[:1] != [0] or any(
+        not first < end == following
+        for (first, end), following in zip(request.sentences, ends, strict=True)
+    ):
+        raise _invalid("`sentences` must be ranges that cover the tokens in order, with no gap")
+    if spec.task == "translate":
+        raise _invalid("the task translate takes one sentence, and no `sentences`")
+    return starts[1:]
 
 
 def _check_sizes(strings: list[str]) -> None:

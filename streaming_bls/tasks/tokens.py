@@ -20,6 +20,7 @@ from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED, UNKNOWN_VALUE, WRONG, Marks
 from streaming_bls.tasks.sentences import read_sentence
 from streaming_bls.tasks.transitions import TransitionSystem
+from streaming_bls.text.tokeniser import Tokeniser
 
 # For each token that feedback mentions: its verdict, and the label or head that is named.
 Mentions = dict[int, tuple[int, Any]]
@@ -84,8 +85,8 @@ class TokenTask(Task):
         """About how much one wrong token adds to an output's loss."""
         return 1 / len(self.answers(output))
 
-    def read_request(self, request: Request) -> Input:
-        return read_sentence(request, self.spec.columns)
+    def read_request(self, request: Request, tokeniser: Tokeniser | None = None) -> Input:
+        return read_sentence(request, self.spec, tokeniser)
 
     def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
         answer.labels, answer.heads = output.labels, output.heads

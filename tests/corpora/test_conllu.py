@@ -8,7 +8,7 @@ from udtools import udeval
 from streaming_bls.corpora import read_document, read_examples
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
-from streaming_bls.events.example import Example
+from streaming_bls.events.example import Example, Written
 from streaming_bls.scores import Tally, metric_for
 from streaming_bls.spec import Spec
 
@@ -54,12 +54,20 @@ def theirs(gold, predicted):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_trees(saved, form):
-    assert read_examples(saved(FORMS[form]), PARSE) == TREES
+    assert [replace(it, written=None) for it in read_examples(saved(FORMS[form]), PARSE)] == TREES
+
+
+def test_the_raw_text_comes_from_its_comment_or_from_the_spaces(saved):
+    assert read_examples(saved(TREEBANK), PARSE)[0].written == Written(
+        "Vamos al 10 000", [(1, 3, "al")]
+    )
+    spaced = TREEBANK.replace("# text", "# gloss").replace("0:root\t_", "_\tSpaceAfter=No", 1)
+    assert read_examples(saved(spaced), PARSE)[0].written.text == "Vamosal 10 000 "
 
 
 def test_either_column_of_tags(saved):
     spec, path = Spec(task="tag"), saved(TREEBANK)
-    assert read_examples(path, spec)[1] == Example(Input(["#"]), ["SYM"])
+    assert read_examples(path, spec)[1] == Example(Input(["#"]), ["SYM"], written=Written("#"))
     assert read_examples(path, replace(spec, label_column="xpos"))[1].labels == ["f"]
     with pytest.raises(FileError, match=r":10: this word has no UPOS; `--label xpos`"):
         read_examples(saved(TREEBANK.replace("SYM", "_")), spec)

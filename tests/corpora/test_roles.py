@@ -110,7 +110,7 @@ def test_options_name_the_columns_of_any_table(saved):
 def test_a_model_without_inputs_reads_and_answers_a_file_that_has_them(saved):
     path = saved(grid("{w} {t} {p} {e}"))
     assert read(path, input_columns=("none",)) == (WORDS, [], ENTITIES)
-    model = replace(CHUNK, labels=("O", "B-PER", "I-PER"), reading_version=2)
+    model = replace(CHUNK, labels=("O", "B-PER", "I-PER"), tokeniser_version=2)
     assert read(path, model) == (WORDS, [], ENTITIES)
     written = read_document(path, model).render([Output(["O"] * 3)] * 2)
     assert written == grid("{w} {t} {p} O")

@@ -10,12 +10,15 @@ from streaming_bls.corpora.grid import Layout, Row
 from streaming_bls.corpora.roles import asked_columns, require_distinct
 from streaming_bls.corpora.schemes import are_span_labels
 from streaming_bls.events.decision import Output
+from streaming_bls.events.example import Written
 
 _TITLES = ("ID", "FORM", "LEMMA", "UPOS", "XPOS", "FEATS", "HEAD", "DEPREL", "DEPS", "MISC")
 _FORM, _UPOS, _XPOS, _HEAD, _RELATION, _ENHANCED, _MISC = 1, 3, 4, 6, 7, 8, 9
 _WIDTH = 10
 _WIDTHS = (8, _WIDTH)  # CoNLL-X may lack its two projective fields.
-_RANGE = re.compile(r"\d+-\d+")
+_RANGE = re.compile(r"(\d{1,9})-(\d{1,9})")
+_WORD = re.compile(r"(\d{1,9})\s")
+_TEXT = re.compile(r"# ?text ?= ?(.*)")
 _EMPTY_NODE = re.compile(r"\d+\.\d+")
 _SEPARATOR = re.compile(r"[ \t]+")
 
@@ -42,6 +45,10 @@ def read(source: Source) -> Document:
             fields += ["_"] * (_WIDTH - len(fields))
             fields.append(_miscellany(fields).get(key, "O"))
     examples = [grid.example_of(source, rows, layout) for rows in sentences]
+    if source.labelled and layout.token == _FORM:
+        has_paragraphs = any(line.startswith("# newpar") for line in source.lines)
+        for example, rows in zip(examples, sentences, strict=True):
+            example.written = _written(source, rows, has_paragraphs)
     if source.labelled and source.spec.task == "tag" and layout.label in (_UPOS, _XPOS):
         _require_tags(source, sentences, _XPOS if layout.label == _XPOS else _UPOS)
 
@@ -126,6 +133,33 @@ def _sentences(source: Source) -> tuple[list[list[Row]], list[int]]:
         elif not _RANGE.fullmatch(fields[0]):
             raise source.error(f"the ID {quoted(fields[0])} is out of sequence", number)
     return sentences, empty_nodes
+
+
+def _written(source: Source, rows: list[Row], has_paragraphs: bool) -> Written | None:
+    """A sentence's `# text`, or else what `SpaceAfter=No` makes of its tokens."""
+    first = rows[0].line - 1
+    while first and not _WORD.match(source.lines[first - 1].lstrip()):
+        first -= 1
+    text, continues = None, has_paragraphs
+    contractions, pieces, covered = [], [], 0
+    for line in map(str.strip, source.lines[first : rows[-1].line]):
+        if line.startswith("#"):
+            text = match[1] if (match := _TEXT.match(line)) else text
+            continues = continues and not line.startswith(("# newpar", "# newdoc"))
+        elif match := _RANGE.match(line):
+            contractions.append((int(match[1]) - 1, int(match[2]), _fields_of(line)[_FORM]))
+            covered = int(match[2])
+            pieces.append(_spaced(_fields_of(line)))
+        elif text is None and (match := _WORD.match(line)) and int(match[1]) > covered:
+            pieces.append(_spaced(_fields_of(line)))
+    if text is None and all(piece.endswith(" ") for piece in pieces):
+        return None
+    within = [each for each in contractions if 0 <= each[0] < each[1] <= len(rows)]
+    return Written(text or "".join(pieces), within, continues if has_paragraphs else None)
+
+
+def _spaced(fields: list[str]) -> str:
+    return fields[_FORM] + " " * ("SpaceAfter=No" not in fields[-1])
 
 
 def _fields_of(line: str) -> list[str]:

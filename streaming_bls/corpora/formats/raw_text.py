@@ -5,11 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from operator import itemgetter
 
+from msgspec.structs import replace
+
 from streaming_bls.corpora.document import Document, Source
 from streaming_bls.corpora.writing import as_columns, as_conllu
-from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
+from streaming_bls.text.documents import split_examples
 
 _PIECE = re.compile(r"[^ \t]+")
 _LIKE_A_LABEL = re.compile(r"[A-Z\d_][^a-z]*|[A-Za-z][-_]\S+|o")
@@ -32,7 +35,9 @@ def recognises(source: Source) -> bool:
         if len(row) == 1:  # Unspaced scripts make one word of a line, but many tokens.
             return len(tokenise(row[0])[0]) > 5
         labelled = row[-1] in source.spec.labels or _LIKE_A_LABEL.fullmatch(row[-1])
-        return len(row) > 1 + source.spec.columns and not (labelled and len(row) == usual)
+        return len(row) > 1 + source.spec.columns * (not source.spec.tags) and not (
+            labelled and len(row) == usual
+        )
 
     return 2 * sum(map(is_prose, rows)) > len(rows)
 
@@ -41,16 +46,20 @@ def read(source: Source) -> Document:
     """Raw text has no place for answers, so they are written as columns, or trees as CoNLL-U."""
     if source.labelled:
         raise source.error("raw text has no answers, so it is only for `predict`")
-    found = [(number, tokenise(line)) for number, line in enumerate(source.lines, 1)]
-    found = [(number, split) for number, split in found if split[0]]
-    examples = [Example(Input(tokens, offsets=offsets)) for _, (tokens, offsets) in found]
+    found = [(number, source.tokeniser.split(line)) for number, line in enumerate(source.lines, 1)]
+    found = [(number, given) for number, given in found if given.tokens]
+    examples = [Example(given) for _, given in found]
 
     def render(outputs: Sequence[Output]) -> str:
         answers = [
-            Example(example.input, output.labels, output.heads)
+            Example(
+                replace(example.input, tokens=example.input.typed_tokens),
+                output.labels,
+                output.heads,
+            )
             for example, output in zip(examples, outputs, strict=True)
         ]
         write = as_conllu if source.spec.task == "parse" else as_columns
-        return write(answers, source.spec)
+        return write(split_examples(answers, source.spec.task), source.spec)
 
     return Document(examples, [[number] for number, _ in found], render)

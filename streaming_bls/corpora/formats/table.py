@@ -196,7 +196,9 @@ def _sentence_of(source: Source, row: Row, layout: Layout) -> Example:
         example.heads = [grid.head_of(source, head, row.line) for head in heads]
         known.append(heads)
     if _as_list(text) is None and not (known and len(known[0]) == len(example.input.tokens)):
-        example.input.tokens = tokenise(text)[0]
+        split = source.tokeniser.split(text).typed_tokens
+        fits = not known or len(known[0]) == len(split)
+        example.input.tokens = split if fits else tokenise(text)[0]
     return example
 
 

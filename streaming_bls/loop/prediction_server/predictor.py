@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 
 from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import EventError
@@ -112,12 +113,13 @@ async def _decide_encoded(
 ) -> dict[int, EventError]:
     if learner.encoder is None or not decisions:
         return _decide(learner, decisions, random)
-    sentences = [each.input.tokens for each in decisions]
     failed: dict[int, EventError] = {}
-    for part in in_parts(sentences):
-        encoded = await asyncio.to_thread(learner.encoder.encode, sentences[part])
+    read = [learner.task.sentences_of(each.input) for each in decisions]
+    for part in in_parts([[*chain.from_iterable(each)] for each in read]):
+        sentences = [*chain.from_iterable(read[part])]
+        encoded = await asyncio.to_thread(learner.encoder.encode, sentences)
         # Other requests may have pushed these out of the cache meanwhile.
-        learner.encoder.remember(sentences[part], encoded)
+        learner.encoder.remember(sentences, encoded)
         failed |= _decide(learner, decisions[part], random)
     return failed
 
