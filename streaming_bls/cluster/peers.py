@@ -13,7 +13,7 @@ from streaming_bls.loop.protocol import INGESTOR, PARAMETER_SERVER, Held, Report
 
 _REFRESH_S = 1.0
 _REPORT_WAIT_S = 2.0
-_UPDATE_WAIT_S = 2.0
+_UPDATE_WAIT_S = 5.0
 _CHANGE_WAIT_S = 20.0
 # Ray itself fails a call to an actor that has died; this only ends one to an actor that hangs.
 _CALL_TIMEOUT_S = 120.0

@@ -31,7 +31,7 @@ from streaming_bls.storage.snapshots import SnapshotStore
 _PENDING_HEARTBEAT_S = 0.25  # While events wait for log time to move on.
 _FOLLOW_S = 0.5
 _CHECKPOINT_S = 5.0
-_CHECK_TOPICS_S = 600.0
+_CHECK_TOPICS_S = 60.0
 _DRAIN_S = 10.0
 _BURST_S = 3.0  # A throttled loop makes up for a stall this long.
 logger = logging.getLogger(__name__)

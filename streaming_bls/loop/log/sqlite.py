@@ -31,6 +31,7 @@ _POLL_RECORDS = 5_000
 _POLL_PAUSE_S, _IDLE_PAUSE_S = 0.01, 0.1
 _PRUNE_RECORDS = 200
 _AHEAD_MS = 60_000
+_VERSION = "PRAGMA data_version"
 _SCHEMA = """
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
@@ -50,7 +51,7 @@ class _File:
         self.path = path
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
-        self._inode = 0
+        self._inode, self._version = 0, None
 
     @contextmanager
     def use(self, timeout_s: float = TIMEOUT_S) -> Iterator[sqlite3.Connection]:
@@ -70,6 +71,15 @@ class _File:
             raise LogUnavailableError(f"{self.path}: {error.strerror}") from error
         finally:
             self._lock.release()
+
+    def has_changed(self) -> bool:
+        """Whether another connection has written since the last call. Far cheaper than a read."""
+        assert self._connection is not None
+        try:
+            before, self._version = self._version, self._connection.execute(_VERSION).fetchone()
+        except sqlite3.DatabaseError as error:
+            raise LogUnavailableError(f"{self.path}: {error}") from error
+        return before != self._version
 
     def close(self) -> None:
         with self._lock:
@@ -217,10 +227,12 @@ class _SqliteReader(Reader):
             if self.offsets[0] != before:
                 self._read_s = now_s
                 return records
+            while now_s < deadline and not self._file.has_changed():
+                pause_s = max(_POLL_PAUSE_S, now_s - self._read_s)
+                time.sleep(min(deadline - now_s, pause_s, _IDLE_PAUSE_S))
+                now_s = time.monotonic()
             if now_s >= deadline:
-                return records
-            pause_s = max(_POLL_PAUSE_S, (now_s - self._read_s) / 2)
-            time.sleep(min(deadline - now_s, pause_s, _IDLE_PAUSE_S))
+                return []
 
     def include(self, partitions: Offsets) -> None:
         """There is only ever one."""

@@ -37,7 +37,7 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 from streaming_bls.weights.state import all_finite
 
-_POLL_S = 0.5
+_POLL_S = 1.0
 _SILENCE_S = 3.0  # After this long without a heartbeat, ask whether the journal is still there.
 _DRAIN_S = 10.0
 _SAMPLED_TIMES = 8  # Of each batch.

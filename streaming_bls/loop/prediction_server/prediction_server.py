@@ -29,9 +29,17 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
 
 _DRAIN_S = 10
-_STOP_WAIT_S = 2.0  # A server that fails cannot end until the thread that waits has.
 _POLICY_CHECK_S = 0.05
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000  # More than the requests in hand hold, so few survive one.
+
+
+class _Uvicorn(uvicorn.Server):
+    stop: threading.Event
+
+    async def main_loop(self) -> None:
+        """Wake once a second, to renew the `Date` header, where uvicorn would wake ten times."""
+        while not await self.on_tick(0) and not await asyncio.to_thread(self.stop.wait, 1):
+            pass
 
 
 class PredictionServer:
@@ -56,7 +64,7 @@ class PredictionServer:
             *AdminRoutes(control, peers, self._predictor).routes(),
         ]
         app = App([*routes, *schema_routes(routes), *page_routes()], serving, metrics)
-        self._uvicorn = uvicorn.Server(_uvicorn_config(app, serving))
+        self._uvicorn = _Uvicorn(_uvicorn_config(app, serving))
 
     def status(self) -> ServerStatus | None:
         version = self._predictor.replica.held.version
@@ -79,11 +87,8 @@ class PredictionServer:
                 gc.freeze()
                 gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
                 listener = shared_socket(self._serving.host, self._serving.port)
-                serving = tasks.create_task(self._uvicorn.serve([listener]))
-                while not await asyncio.to_thread(stop.wait, _STOP_WAIT_S):
-                    pass
-                self._uvicorn.should_exit = True
-                await serving
+                self._uvicorn.stop = stop
+                await self._uvicorn.serve([listener])
             following.cancel()
 
 
