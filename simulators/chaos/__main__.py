@@ -7,6 +7,7 @@ The seed fixes the faults and their order, though not where each finds the loop.
 """
 
 import argparse
+import math
 import os
 import shutil
 import signal
@@ -57,6 +58,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
     parser.add_argument("--encoder", help="as for `train`")
     parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--minutes", type=float, default=math.inf, help="then no more faults")
     parser.add_argument("--once", action="store_true", help="instead, each kind of fault once")
     parser.add_argument("--only", nargs="+", metavar="FAULT", help="names from the docs")
     parser.add_argument("--skip", nargs="+", metavar="FAULT", default=[])
@@ -99,7 +101,10 @@ def inflict(
     faults = [each for each in faults if each.inflict.__name__ not in options.skip]
     seconds, unanswered = defaultdict(list), 0
     count = len(faults) if options.once else options.faults
+    end_s = time.monotonic() + 60 * options.minutes
     for number, fault in enumerate(schedule(faults, count, random), 1):
+        if time.monotonic() > end_s:
+            break
         time.sleep(random.uniform(0, 1))
         name, before = fault.inflict.__name__, traffic.unanswered
         freed_s = fault.inflict(tested, random)
