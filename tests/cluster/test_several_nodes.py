@@ -61,7 +61,11 @@ def test_two_detached_loops(environment, store, kafka, tmp_path):  # noqa: F811
 
     def serve(task, port, *flags, status=0):
         flags += ("--model", reference_file(tmp_path, task), "--state", tmp_path / task)
-        flags += ("--kafka", kafka.address, "--snapshots", f"s3://{BUCKET}/{task}")
+        flags += (
+            "--kafka",
+            kafka.address,
+            *("--snapshots", f"s3://{BUCKET}/tag") * (task == "tag"),
+        )
         flags += ("--port", port, "--log-timeout", 30, "--detach")
         return command("serve", *flags, name=task, status=status)
 
@@ -77,6 +81,9 @@ def test_two_detached_loops(environment, store, kafka, tmp_path):  # noqa: F811
     assert "already running" in serve("tag", 0, status=2)
     assert "already in use" in serve("chunk", port, status=2)
     chunker = client_for(serve("chunk", 0))
+    # Its snapshots are on the disk of the head, where it was started, and so are their readers.
+    homes = {actor["role"]: actor["node"] for actor in chunker.status()["actors"]}
+    assert homes["ingestor"] == homes["parameter_server"] != homes["prediction_server"]
 
     # Both drivers have gone, and each loop learns from its own feedback alone.
     before = teach(tagger, streams["tag"])
@@ -95,10 +102,11 @@ def test_two_detached_loops(environment, store, kafka, tmp_path):  # noqa: F811
     actors = [psutil.Process(actor["pid"]) for actor in chunker.status()["actors"]]
     command("stop", name="chunk")
     wait_for(lambda: not still_running(actors))
-    assert len(store.find(f"{BUCKET}/chunk")) >= 2
+    assert len(list((tmp_path / "chunk" / "snapshots").iterdir())) >= 2
 
     # The parameter server's node is lost; it recovers on another, from S3 and the journal.
     tagger.call("POST", "/v1/admin/snapshot")
+    assert len(store.find(f"{BUCKET}/tag")) >= 2
     (lost,) = (a for a in tagger.status()["actors"] if a["role"] == "parameter_server")
     raylet = psutil.Process(lost["pid"]).parent()
     for process in [raylet, *raylet.children(recursive=True)]:

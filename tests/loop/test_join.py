@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
-from streaming_bls.loop.ingestor import ingestor, join
+from streaming_bls.events.decision import Input
+from streaming_bls.events.example import Example
+from streaming_bls.loop.ingestor import ingestor, join, join_state
 from streaming_bls.settings.log import LogSettings
 from tests.support.data_plane import STREAM, reference, weights
 
@@ -152,6 +154,25 @@ def test_old_decisions_are_forgotten(start, clock, monkeypatch):
     assert plane.ingestor.status().open_decisions == 1
     plane.send(old, recent)
     plane.expect(learned=1, unknown=1)
+
+
+def test_forgetting_keeps_up_with_any_traffic(start, clock, monkeypatch):
+    monkeypatch.setattr(ingestor, "_CHECKPOINT_S", 0)
+    monkeypatch.setattr(join_state, "_FORGET_DECISIONS", 1)
+    plane = start(window=60)
+    for _ in range(5):
+        clock.now_s += 2 * 3600
+        plane.log_decisions(*(plane.decide()[0] for _ in range(50)))
+        plane.step()
+    assert plane.ingestor.status().open_decisions <= 100
+
+
+def test_a_large_decision_is_decoded_once_however_often_it_is_judged(start, monkeypatch):
+    plane, decoded, decode = start(), [], join.decode_decision
+    monkeypatch.setattr(join, "decode_decision", lambda data: decoded.append(data) or decode(data))
+    plane.send([plane.predict(example=Example(Input(["word" * 100] * 200), ["NN"] * 200))] * 20)
+    plane.expect(learned=1, duplicate=19)
+    assert len(decoded) == 1
 
 
 def test_a_restart_in_the_middle_of_an_array_goes_on_from_the_next_item(start, monkeypatch):

@@ -205,6 +205,15 @@ def test_weights_that_are_not_finite_are_never_published(start, monkeypatch, res
     assert (plane.weights, plane.parameter_server.status().statistics.divergences) == (good, 1)
 
 
+def test_a_deleted_file_of_the_embedded_log_is_not_written_in_vain(start):
+    plane = start()
+    plane.teach(1)
+    (plane.state / "log" / "feedback.db").unlink()
+    for work in (lambda: plane.send(plane.predict()), plane.ingestor.step):
+        with pytest.raises(LogUnavailableError, match=r"feedback\.db: No such file"):
+            work()
+
+
 def test_threads_drain_and_snapshot_when_stopped(start, log_settings):
     plane = start(log_settings)
     plane.ingestor.close()

@@ -1,3 +1,4 @@
+import io
 import os
 import time
 
@@ -15,6 +16,7 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import encode_model
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore, snapshot_name
 from tests.support.data_plane import STREAM, reference, weights
+from tests.support.s3 import BUCKET, s3_server
 
 fuzz = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 EXTRA = LoopState(log="log", origin="origin").as_extra()
@@ -115,3 +117,20 @@ def test_loops_share_a_location_and_a_bad_one_is_named(tmp_path):
     assert (len(one.entries()), other.entries()) == (1, [])
     with pytest.raises(SettingsError, match="nowhere://"):
         SnapshotStore(LogSettings(snapshots="nowhere://models"), tmp_path)
+
+
+def test_an_interrupted_write_to_s3_leaves_no_snapshot(tmp_path):
+    class Failing(io.BytesIO):
+        def read(self, size):
+            if self.tell() > 9 * 2**20:  # A first part has been sent.
+                raise OSError(5, "Input/output error")
+            return super().read(size)
+
+    with s3_server(tmp_path):
+        store = SnapshotStore(LogSettings(snapshots=f"s3://{BUCKET}"), tmp_path)
+        with pytest.raises(FileError, match="Input/output error"):
+            store.write(NEWER, Failing(bytes(10 * 2**20)))
+        assert store.entries() == []
+        for data in (b"small", bytes(10 * 2**20)):
+            store.write(NEWER, data)
+            assert store.read(NEWER) == data
