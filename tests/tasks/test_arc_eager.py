@@ -100,3 +100,10 @@ def test_the_oracle_keeps_all_it_can_of_a_non_projective_tree():
     heads = follow(system, gold(tree), actions)[1]
     assert is_tree(heads)
     assert sum(map(int.__eq__, heads, tree)) == 4
+
+
+def test_a_step_of_the_oracle_looks_at_a_bounded_part_of_a_deep_stack():
+    """Each stacked token would lose its head, so the cost counts the tokens that were visited."""
+    evidence = gold([300] * 299 + [0])
+    _, _, costs = follow(arc_eager(multiple_roots=True), evidence, (SHIFT,) * 299)
+    assert costs[SHIFT] == 128

@@ -92,7 +92,7 @@ class Ingestor:
         if join.gate.paused_ms is None:
             inbox.wait(wait_s)
         else:
-            time.sleep(wait_s)
+            time.sleep(min(wait_s, _PENDING_HEARTBEAT_S))
         surveyed_ms = self._writer.time_ms - CLOCK_MARGIN_MS
         self._follow_replacements(search=False)
         written = self._log.written_ends("feedback")
@@ -211,8 +211,7 @@ class Ingestor:
         self.step(max(0.0, self._until_heartbeat_s()))
 
     def _until_heartbeat_s(self) -> float:
-        join = self._state.join
-        is_waiting = join.batch.counts.pending or join.gate.paused_ms is not None
+        is_waiting = self._state.join.batch.counts.pending
         period_s = _PENDING_HEARTBEAT_S if is_waiting else HEARTBEAT_S
         return self._written_s + period_s - time.monotonic()
 

@@ -107,7 +107,10 @@ def _create(admin: KafkaAdminClient, name: str, partitions: int) -> None:
 
 def _mended_config(admin: KafkaAdminClient, name: str) -> dict[str, str]:
     """Empty if it may not be read. An application that produces first gets the broker's own."""
-    described = admin.describe_configs([ConfigResource("topic", name)], config_filter="all")
+    try:
+        described = admin.describe_configs([ConfigResource("topic", name)], config_filter="all")
+    except errors.UnsupportedVersionError:
+        return {}
     config = {key: each["value"] for key, each in described["topic"][name].items()}
     wanted = _LOG_TIME | _NO_COMPACTION
     if int(config.get("max.message.bytes") or _SMALLEST_LIMIT) < _SMALLEST_LIMIT:
@@ -115,7 +118,10 @@ def _mended_config(admin: KafkaAdminClient, name: str) -> dict[str, str]:
     for key, value in wanted.items():
         if config.get(key, value) != value:
             change = ConfigResource("topic", name, {key: value})
-            outcome = admin.alter_configs([change], incremental=True)["topic"][name]
+            try:
+                outcome = admin.alter_configs([change], incremental=True)["topic"][name]
+            except errors.UnsupportedVersionError as error:
+                outcome = error
             if outcome == "OK":
                 config[key] = value
             elif key not in _LOG_TIME:
