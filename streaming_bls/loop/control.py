@@ -13,7 +13,7 @@ from streaming_bls.loop.log.records import Body, Pause, Pin, Restore, Resume, Re
 from streaming_bls.loop.state.loop_state import require_newest
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.model_file import Stored, decode_model, encode_model, without_encoder
+from streaming_bls.storage.model_file import decode_model, encode_model, without_encoder
 from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
 
 logger = logging.getLogger(__name__)
@@ -34,10 +34,9 @@ class Control:
         return self._store.entries()
 
     def export(self, snapshot: str) -> bytes:
-        """A model file, verified, with nothing of the loop in it but the policy's version."""
-        learner, extra = self._load(snapshot)
-        version = {"policy_version": extra["ledger"]["policy_version"]}
-        return encode_model(learner.spec, learner.state.views(), version)
+        """A model file, verified, with nothing of the loop in it."""
+        learner = self._load(snapshot)
+        return encode_model(learner.spec, learner.state.views())
 
     def pause(self) -> int:
         return self._append(Pause(_new_id()))
@@ -56,9 +55,7 @@ class Control:
         return self._append(Retune(_new_id(), changes))
 
     def rollback(self, snapshot: str) -> int:
-        return self._append(
-            Restore(_new_id(), self._keep(self._load(snapshot).learner), "rollback")
-        )
+        return self._append(Restore(_new_id(), self._keep(self._load(snapshot)), "rollback"))
 
     def import_model(self, data: bytes) -> int:
         learner = decode_model(data, "the imported model", self._store.read).learner
@@ -73,12 +70,12 @@ class Control:
             raise SettingsError("the model explores with oracle, which needs gold labels")
         return self._append(Restore(_new_id(), self._keep(learner), "import"))
 
-    def _load(self, snapshot: str) -> Stored:
+    def _load(self, snapshot: str) -> Learner:
         if snapshot == "trusted":
             name = require_newest(self._store).loop_state.guard.trusted.name
         else:
             name = self._store.resolve(snapshot)
-        return self._store.load(name)
+        return self._store.load(name).learner
 
     def _keep(self, learner: Learner) -> str:
         self._store.keep_encoder(learner)

@@ -93,11 +93,9 @@ def test_what_is_no_whole_backup_is_refused_and_leaves_nothing(start, tmp_path):
     assert not list(target.iterdir())
 
 
-def test_a_snapshot_and_its_export_load_with_their_version(start, tmp_path):
+def test_a_snapshot_loads_with_its_version(start):
     plane = start()
     for _ in range(3):
         plane.teach(1)
-    name = plane.parameter_server.snapshot()
-    (tmp_path / "exported").write_bytes(plane.control.export(name))
-    for path in (plane.state / "snapshots" / f"{name}.model", tmp_path / "exported"):
-        assert Model.load(path).predict(["He"]).policy_version == 3
+    path = plane.state / "snapshots" / f"{plane.parameter_server.snapshot()}.model"
+    assert Model.load(path).predict(["He"]).policy_version == 3
