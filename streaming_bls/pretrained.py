@@ -24,7 +24,8 @@ def has_classifier(training: TrainingSettings) -> bool:
 def check_pretrained(spec: Spec, training: TrainingSettings) -> None:
     """Refuse the combinations that cannot work, before anything is read or fetched."""
     classifier = has_classifier(training)
-    if (training.encoder or training.base) and not learner_class(spec).takes_pretrained:
+    takes_pretrained = learner_class(spec).takes_pretrained or spec.task == "rerank"
+    if (training.encoder or training.base) and not takes_pretrained:
         raise SettingsError(
             f"--encoder and --base need a search learner, such as marginal, on the task {spec.task}"
         )
@@ -55,7 +56,8 @@ def with_pretrained(
     depth = checkpoint.config.layers
     # The top layers serve what a model was trained for; fine-tuning moves the useful ones up.
     middle = preset.layers if preset else max(1, depth * 2 // 3 if classifier else depth // 2)
-    layers = training.encoder_layers or middle
+    # But it is the top that says what a whole text means, which is what `rerank` compares.
+    layers = training.encoder_layers or (depth if spec.task == "rerank" else middle)
     if layers > depth:
         raise SettingsError(f"--encoder-layers is {layers}, and {name} has {depth} layers")
     if classifier:

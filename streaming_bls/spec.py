@@ -29,7 +29,7 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     columns: int = 0  # Inputs beside the token.
     label_column: Literal["upos", "xpos"] = "upos"  # What `tag` predicts in a CoNLL-U file.
     keep_types: tuple[str, ...] | None = None  # Other span types in a file are read as outside.
-    feature_version: int = 1
+    feature_version: int = 1  # 2 differs only for `rerank`, which then reads text.
     tokeniser_version: int = 1
     encoder: EncoderSpec | None = None
     base: Literal["request", "classifier"] | None = None  # A classifier is also the encoder.
@@ -37,7 +37,7 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tags: tuple[str, ...] = ()  # Those of a parser's own tagger, which fills its input column.
 
     def __post_init__(self) -> None:
-        if self.feature_version != 1 or self.tokeniser_version not in (1, 2):
+        if not {self.feature_version, self.tokeniser_version} <= {1, 2}:
             raise ValueError(
                 "its features or tokeniser are a later release's; upgrade streaming-bls"
             )

@@ -24,6 +24,7 @@ from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import build_task
 from streaming_bls.text.documents import split_examples
 from streaming_bls.text.fitting import fit_tokeniser
 from streaming_bls.text.tokeniser import Tokeniser
@@ -33,7 +34,7 @@ _TASKS_OF_SETTINGS = {
     "labels": ("tag", "chunk", "parse"),
     "label": ("tag",),
     "keep_types": ("chunk",),
-    "encoder": ("tag", "chunk", "parse"),
+    "encoder": ("tag", "chunk", "parse", "rerank"),
     "base": ("tag", "chunk", "parse"),
     "grammar": ("translate",),
     "language_model": ("translate",),
@@ -56,6 +57,7 @@ def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
         settings=learning,
         label_column=training.label or "upos",
         keep_types=training.keep_types or None,
+        feature_version=2 if training.task == "rerank" else 1,
         tokeniser_version=2 if training.task in ("tag", "chunk", "parse") else 1,
     )
     # The defaults may depend on the labels, so the spec keeps only what was given.
@@ -114,7 +116,8 @@ def train(
     """Train on `examples`. If there are none, the model is blank and has `columns` inputs."""
     declared = read_labels(training.labels) if training.labels else []
     examples = split_examples(examples, spec.task)
-    text = [example.input.tokens for example in examples]
+    task = build_task(spec)
+    text = [words for example in examples for words in task.sentences_of(example.input)]
     spec, encoder = with_pretrained(replace(spec, columns=columns), training, text)
     resources = constant_tensors(encoder.files) if encoder else _resources(training)
     if spec.tokeniser_version == 2:

@@ -65,6 +65,7 @@ def as_json_lines(examples: Sequence[Example]) -> str:
         {
             "tokens": example.input.tokens,
             "columns": example.input.columns,
+            "context": example.input.context,
             "candidates": example.input.candidates,
             "labels": example.labels,
             "heads": example.heads,

@@ -14,7 +14,7 @@ class Candidate(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False
     """One output of a generator, for the task `rerank`."""
 
     id: Id
-    features: dict[str, float]
+    features: dict[str, float] = {}
     text: str | None = None
 
 
@@ -41,6 +41,7 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     subject: Id | None = None
     base: Shown | None = None  # What the policy starts from.
     sentences: list[tuple[int, int]] | None = None  # Of `tokens`, as an answer gives them.
+    context: str | dict[str, float] | None = None  # What `candidates` answer: a text, or features.
 
 
 class Span(Struct, omit_defaults=True, gc=False):

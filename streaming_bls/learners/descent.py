@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inner, kernel
-from streaming_bls.policies.structure import Rows
+from streaming_bls.policies.structure import CROWDED, Rows
 from streaming_bls.weights.lanes import (
     LANES,
     load,
@@ -21,6 +21,8 @@ from streaming_bls.weights.lanes import (
 from streaming_bls.weights.table import Table, touch
 
 _ADAGRAD_FLOOR = 1e-2  # Keeps a tiny first gradient from taking a full step.
+# Many full first steps at once would make one output certain, and nothing else would be tried.
+_CROWDED_FLOOR = 4.0
 _LARGEST_STEP = 1e6  # With steps bounded, no run is long enough to overflow a weight.
 _LARGEST_FLOAT = 1e38
 _SMALLEST_SCALE = 1e-3
@@ -123,8 +125,9 @@ def _step_weights(
             if len(spreads) and spreads[slot] > 0:
                 unit = _update_unit(descent, row, spreads[slot])
                 entry /= max(unit, spreads[slot] / _OUTLIER)
+            floor = _CROWDED_FLOOR if len(spreads) and spreads[slot] == CROWDED else _ADAGRAD_FLOOR
             squares[row, 0] = min(squares[row, 0] + entry * entry, _LARGEST_FLOAT)
-            entry /= np.sqrt(squares[row, 0] + _ADAGRAD_FLOOR) * unit
+            entry /= np.sqrt(squares[row, 0] + floor) * unit
         touch(target, row)
         target.values[row, 0] += min(max(entry * factor, -_LARGEST_STEP), _LARGEST_STEP)
     return norm

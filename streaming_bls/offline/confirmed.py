@@ -35,7 +35,11 @@ def confirmed_examples(task: Task, batches: Iterable[list[Judged]]) -> tuple[lis
 def _example(task: Task, decision: Decision, feedback: Feedback) -> Example | None:
     logged, output = decision.input, decision.output
     given = Input(
-        logged.tokens, logged.columns, candidates=logged.candidates, sentences=logged.sentences
+        logged.tokens,
+        logged.columns,
+        candidates=logged.candidates,
+        sentences=logged.sentences,
+        context=logged.context,
     )
     if not isinstance(task, TokenTask):
         text = output.translation

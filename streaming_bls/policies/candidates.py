@@ -9,6 +9,8 @@ from streaming_bls.policies.sparse import SparseFeatures, score_sparse, sum_spar
 from streaming_bls.policies.structure import Parts, PerPart, Rows
 from streaming_bls.weights.random import Random, draw
 
+_SLOPE = 0.01
+
 
 class Candidates(NamedTuple):
     """Its chart is each candidate's probability."""
@@ -16,12 +18,18 @@ class Candidates(NamedTuple):
     rows: NDArray[np.int32]
     features: SparseFeatures
     ranges: NDArray[np.float64]  # Of each row's feature over the candidates.
+    tried: float = 0.0  # About this share of the probability is spread evenly.
 
     def spreads(self) -> NDArray[np.float64]:
         return self.ranges
 
     def score_parts(self, weights: Rows) -> PerPart:
-        return score_sparse(self.features, self.rows, weights)
+        """Raising the lowest scores keeps their order. The gradient takes no notice of it."""
+        scores = score_sparse(self.features, self.rows, weights)
+        if self.tried == 0:
+            return scores
+        least = scores.max() + np.log(self.tried / len(scores))
+        return np.maximum(scores, least + _SLOPE * (scores - least))
 
     def sum_features(self, amounts: PerPart, width: int) -> Rows:
         return sum_sparse(self.features, self.rows, amounts)

@@ -1,6 +1,5 @@
-"""The policy of `rerank`: a linear model over the candidates' named features and their order."""
+"""The policy of `rerank`: a linear model over the candidates' features, text and order."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from types import MappingProxyType
@@ -10,19 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
+from streaming_bls.encoders.encoder import load_encoder
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Candidate
+from streaming_bls.policies.candidate_text import SIMILARITY, hash_of, text_features
 from streaming_bls.policies.candidates import Candidates
 from streaming_bls.policies.loglinear import LogLinearPolicy
 from streaming_bls.policies.sparse import SparseFeatures, distinct_rows
-from streaming_bls.policies.structure import Parts, PerPart
+from streaming_bls.policies.structure import CROWDED, Parts, PerPart
 from streaming_bls.scores.bleu import References, sentence_bleu
 from streaming_bls.spec import Spec
+from streaming_bls.tasks.rerank import reads_text
 from streaming_bls.weights.state import Tensors
 
 # Supervision gives a candidate e times the share of one whose sentence BLEU is this much lower.
 _TARGET_TEMPERATURE = 0.02
+# Words soon make a choice certain, and a wrong one would then never be found out.
+_TRIED = 0.02
 _SMALLEST_SPREAD = 1e-9
 
 
@@ -37,6 +41,7 @@ class NbestPolicy(LogLinearPolicy[Candidates]):
         super().__init__(spec, constants)
         self._place_row = self.row_count
         self.row_count += 1
+        self._encoder = load_encoder(spec.encoder, constants) if spec.encoder else None
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
@@ -44,13 +49,15 @@ class NbestPolicy(LogLinearPolicy[Candidates]):
 
     def initial_weights(self) -> dict[int, float]:
         """Trust the generator at first: its n-th candidate is drawn 1/n as often as its first."""
-        return {self._place_row: 1.0}
+        return {self._place_row: 1.0} | ({self.row_of(SIMILARITY): 1.0} if self._encoder else {})
 
     def row_of(self, feature: str) -> int:
-        return zlib.crc32(feature.encode(errors="surrogatepass")) % self._place_row
+        return hash_of(feature) % self._place_row
 
     def structures(self, inputs: Sequence[Input]) -> Iterator[Candidates]:
-        return (self._structure(given.candidates or []) for given in inputs)
+        for given in inputs:
+            structure = self._structure(given.candidates or [])
+            yield self._with_text(structure, given) if reads_text(self.spec, given) else structure
 
     def output(self, structure: Candidates, given: Input, parts: Parts, scores: PerPart) -> Output:
         chosen, ranking = int(parts[0]), np.argsort(-scores, kind="stable").tolist()
@@ -80,6 +87,27 @@ class NbestPolicy(LogLinearPolicy[Candidates]):
             np.fromiter(map(numbers.__getitem__, names), np.int32, len(names)),
             np.fromiter(chain.from_iterable(map(dict.values, features)), np.float64, len(names)),
             np.array([*map(self.row_of, numbers), self._place_row], np.int32),
+        )
+
+    def _with_text(self, named: Candidates, given: Input) -> Candidates:
+        starts, slots, values = named.features
+        all_rows, all_values = [], []
+        for at, group in enumerate(text_features(given, self._encoder)):
+            own = slice(starts[at], starts[at + 1])
+            hashed = (group.hashes % np.uint64(self._place_row)).astype(np.int32)
+            all_rows.append(np.concatenate([named.rows[slots[own]], hashed]))
+            all_values += [values[own], group.values]
+        rows, slots = distinct_rows(np.concatenate([named.rows, *all_rows]))
+        features = SparseFeatures(
+            np.cumsum([0, *map(len, all_rows)], dtype=np.int32),
+            slots[len(named.rows) :],
+            np.concatenate(all_values, dtype=np.float32),
+        )
+        return Candidates(
+            rows,
+            features,
+            np.append(named.ranges, np.full(len(rows) - len(named.rows), CROWDED)),
+            _TRIED,
         )
 
 
@@ -119,4 +147,4 @@ def _pack(
             slots[at], centred[at] = name_slots[name], values[at - place] - origins[name]
         slots[last], centred[last] = name_slots[-1], -np.log(place + 1)
         starts[place + 1] = last + 1
-    return Candidates(rows, SparseFeatures(starts, slots, centred), spreads)
+    return Candidates(rows, SparseFeatures(starts, slots, centred), spreads, 0.0)

@@ -15,6 +15,9 @@ from streaming_bls.weights.random import Random
 Parts = NDArray[np.int32]  # One output. A part is listed as often as it is used.
 PerPart = NDArray[np.float64]  # A number for each part of a structure.
 Rows = NDArray[np.float32]  # Rows of weights, or of a gradient.
+CROWDED = (
+    -1.0
+)  # The spread of a feature in a fixed scale that comes with many like it, as words do.
 
 
 @compiled_methods

@@ -143,7 +143,7 @@ class Simulator:
 def _request(example: Example, learn: bool | None = None) -> Request:
     given = example.input
     if given.candidates is not None:
-        return Request(candidates=given.candidates, learn=learn)
+        return Request(candidates=given.candidates, context=given.context, learn=learn)
     base = Shown(**asdict(given.base)) if given.base else None
     sentences = given.ranges if given.sentences else None
     return Request(

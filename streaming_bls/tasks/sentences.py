@@ -15,8 +15,10 @@ def read_sentence(
     request: Request, spec: Spec, tokeniser: Tokeniser | None, max_tokens: int = MAX_TOKENS
 ) -> Input:
     """The tokens of a request, with the inputs that the model reads beside each."""
-    if request.candidates is not None:
-        raise _invalid("`candidates` are for the task rerank; send `tokens` or `text`")
+    if request.candidates is not None or request.context is not None:
+        raise _invalid(
+            "`candidates` and `context` are for the task rerank; send `tokens` or `text`"
+        )
     if request.text is None:
         if request.tokens is None:
             raise _invalid("a request needs `tokens` or `text`")

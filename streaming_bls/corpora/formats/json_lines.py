@@ -52,7 +52,7 @@ def _named(fields: Fields, names: Sequence[str]) -> list[str]:
 def _candidates(fields: Fields) -> Input:
     if not (candidates := fields.get(_named(fields, ["candidate"]), list[Candidate])):
         raise fields.source.error("this object has no `candidates`", fields.line)
-    return Input(candidates=candidates)
+    return Input(candidates=candidates, context=fields.get(["context"], str | dict[str, float]))
 
 
 def _references(fields: Fields) -> list[str] | None:
