@@ -1,6 +1,6 @@
 """How much a model loses when it is sent raw text, and not the tokens of its corpus.
 
-    python -m simulators.raw_text [tokens | sentences | parser | cost]
+    python -m simulators.raw_text [tokens | sentences | parser | relations | cost]
 
 Tokens: train on the first four fifths of a file, and score (place, label) on the rest.
 """
@@ -9,12 +9,14 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from operator import eq
 
 from msgspec.structs import replace
 
 from streaming_bls import Model
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.example import Example
+from streaming_bls.events.prediction import Prediction
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.training import TrainingSettings
@@ -145,6 +147,30 @@ def parser() -> None:
         print(split, *scores, flush=True)
 
 
+def relations() -> None:
+    print("LAS over the first 4,000 sentences of ewt/train: heads corrected, and relations too")
+    stream, scores = read_examples("ewt/train", Spec(task="parse"))[:4_000], []
+    for names_relations in (False, True):
+        model, right = Model.train("tweebank/train", task="parse"), list[bool]()
+        for each in stream:
+            shown = model.predict(each.input.tokens, columns=each.input.columns)
+            gold = [(head, label.partition(":")[0]) for head, label in arcs(each)]
+            found = [(head, label.partition(":")[0]) for head, label in arcs(shown)]
+            right += map(eq, gold, found)
+            wrong = {at: arc for at, arc in enumerate(gold) if arc != found[at]}
+            named = {at: label for at, (_, label) in wrong.items() if label in model.labels}
+            corrections = {at: head for at, (head, _) in wrong.items()}
+            model.learn(
+                shown, corrections=corrections, relations=named if names_relations else None
+            )
+        scores.append(f"{100 * sum(right) / len(right):.2f}")
+    print(*scores, flush=True)
+
+
+def arcs(tree: Example | Prediction) -> Iterable[tuple[int, str]]:
+    return zip(tree.heads or (), tree.labels or (), strict=True)
+
+
 def cost() -> None:
     print("corpus, CPU microseconds for a request with text under version 1, under 2, ratio")
     for name in ("ewt/dev", "pud/zh"):
@@ -164,6 +190,6 @@ def seconds(model: Model, texts: Sequence[str]) -> float:
 
 
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (tokens, sentences, parser, cost)}
+    parts = {each.__name__: each for each in (tokens, sentences, parser, relations, cost)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -26,16 +26,17 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     losses: dict[PairId, Loss] | None = None
     revision: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     meta: Any = None
+    relations: dict[Position, Label] | None = None  # For `parse`. It says nothing of the heads.
 
     def __post_init__(self) -> None:
         if self.corrections:
             self.corrections = {at: fix for at, fix in self.corrections.items() if fix is not None}
         if self.preferred is not None or self.losses is not None:
             self._check_pair()
-        elif self.loss is None and not self._mentions_tokens():
+        elif self.loss is self.relations is None and not self._mentions_tokens():
             raise ValueError(
                 "feedback needs `loss`, `wrong`, `right`, `corrections`, `remove`, `add`, "
-                "`preferred` or `losses`"
+                "`relations`, `preferred` or `losses`"
             )
         if self.right and (
             both := set(self.right) & {*(self.wrong or ()), *(self.corrections or ())}
@@ -63,6 +64,10 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     def judges_all(self) -> bool:
         """Whether the tokens that the event does not mention are right, rather than unjudged."""
         return self.right is None if self.complete is None else self.complete
+
+    @property
+    def has_only_relations(self) -> bool:
+        return self.relations is not None and self.loss is None and not self._mentions_tokens()
 
     def _mentions_tokens(self) -> bool:
         return not (self.wrong is self.right is self.corrections is self.remove is self.add is None)

@@ -104,6 +104,8 @@ class Learner(ABC):
             if not self.takes_pairs:  # The model that showed the pair has been replaced.
                 raise EventError("invalid_feedback", "the present learner cannot use a `pair`")
         self.task.check_feedback(decision, feedback)
+        if feedback.relations is not None:
+            self.task.check_relations(decision, feedback.relations)
 
     def begin_stream(self) -> None:  # noqa: B027
         """Called when the present weights become the reference: after `fit`, or new settings."""

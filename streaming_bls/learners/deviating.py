@@ -108,7 +108,8 @@ class DeviatingLearner(SearchLearner):
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         super().check_feedback(decision, feedback)
-        if "loss" not in self.feedback_kinds and not feedback.judges_tokens:
+        is_rating = not (feedback.judges_tokens or feedback.has_only_relations)
+        if is_rating and "loss" not in self.feedback_kinds:
             name = self.spec.settings.learner
             raise EventError("invalid_feedback", f"{name} needs marks; marginal takes a loss alone")
 

@@ -1,16 +1,17 @@
-"""Dependency relations: a tagger over a finished tree, trained on the reference data alone."""
+"""Dependency relations: a tagger over a finished tree, which learns those that users name."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from streaming_bls.events.decision import Output
+from streaming_bls.events.decision import Judged, Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.lexicon import NO_LEXICON
 from streaming_bls.features.templates import compile_templates
-from streaming_bls.features.words import ATTRIBUTES, LOWER, Words, column_attribute
+from streaming_bls.features.words import ATTRIBUTES, LOWER, Words, column_attribute, describe_words
 from streaming_bls.learners.imitation import imitate
 from streaming_bls.learners.training_batch import new_training_batch
 from streaming_bls.policies.rollout import best_derivations
@@ -22,9 +23,12 @@ from streaming_bls.tasks.sequence import FIELDS
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.state import State
+from streaming_bls.weights.table import Table
 
 _BITS = 16
 _OPTIMISER = AdaGrad(rate=0.2, damping=0.1, ceiling=np.inf)
+# With a ceiling of 0 it keeps no sums, so that older models, which stored none, learn as new ones.
+_FROM_FEEDBACK = AdaGrad(rate=0.15, damping=1.0, ceiling=0.0)
 _TREE_ATTRIBUTES = ("head_word", "head_tag", "side", "reach", "child_word", "child_tag")
 _TEMPLATES = (
     *("side[0]", "lower[0] side[0]", "tag[0] side[0]", "suffix3[0] side[0]"),
@@ -39,7 +43,7 @@ class Relations:
     def __init__(self, spec: Spec, state: State) -> None:
         self._tagger = TagTask(replace(spec, task="tag"))
         width = self._tagger.system.masks.shape[1]
-        self._table = state.table("relations", 1 << _BITS, width, served=True)
+        self.table = state.table("relations", 1 << _BITS, width, served=True)
         self._tag = column_attribute(0) if spec.columns else ATTRIBUTES["suffix2"]
         self._own_attributes = column_attribute(spec.columns)
         added = {name: self._own_attributes + at for at, name in enumerate(_TREE_ATTRIBUTES)}
@@ -58,13 +62,31 @@ class Relations:
             for each in examples
         ]
         marks = self._tagger.gold_marks(blank)
-        table = self._table._replace(squares=np.zeros_like(self._table.values))
+        table = self.table._replace(squares=np.zeros_like(self.table.values))
         batch = new_training_batch(self._search(words, heads), table, 1.0, _OPTIMISER, marks)
         for order in orders:
             imitate(batch, at_face_value(marks), order, False)
 
+    def learn(self, events: Sequence[Judged]) -> None:
+        """Each named relation is learned in the tree that was shown, with its heads corrected."""
+        for decision, feedback in events:
+            if not feedback.relations:
+                continue
+            given, heads = decision.input, np.array(decision.output.heads, np.int32)
+            for position, head in (feedback.corrections or {}).items():
+                heads[position] = int(head or 0)
+            named = [feedback.relations.get(at, "") for at in range(len(heads))]
+            marks = self._tagger.gold_marks([Example(given, named)])
+            search = self._search(describe_words([given]), heads)
+            batch = new_training_batch(search, self._without_sums, 1.0, _FROM_FEEDBACK, marks)
+            imitate(batch, at_face_value(marks), np.zeros(1, np.int64), False)
+
+    @cached_property
+    def _without_sums(self) -> Table:
+        return self.table._replace(squares=np.zeros(self.table.values.shape, np.float32))
+
     def label(self, words: Words, heads: NDArray[np.int32], outputs: list[Output]) -> None:
-        played = best_derivations(self._search(words, heads), self._table.values, 1.0)
+        played = best_derivations(self._search(words, heads), self.table.values, 1.0)
         tagged = self._tagger.outputs(played.values, played.actions, words.starts.tolist())
         for output, relations in zip(outputs, tagged, strict=True):
             output.labels = relations.labels

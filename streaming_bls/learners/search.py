@@ -171,6 +171,9 @@ class SearchLearner(Learner):
         return Plan(float(settings.epsilon or 0), by_uncertainty, 0.0, latest, latest[None])
 
     def learn_sentences(self, events: Sequence[Judged]) -> Progress:
+        if self.relations:
+            self.relations.learn(events)
+            events = [event for event in events if not event[1].has_only_relations]
         tokens, sums = 0, np.zeros(5)
         for run in self.runs(events):
             inputs = [decision.input for decision, _ in run]

@@ -18,7 +18,7 @@ from streaming_bls.events.prediction import Candidate
 from streaming_bls.tasks.rerank import words_of
 
 # The length of each group of values. AdaGrad steps all weights alike, so these set their paces.
-_WHOLE, _WORDS, _FEATURES, _OVERLAP, _VECTOR, _SIMILARITY = 3.0, 0.8, 1.0, 1.0, 0.5, 2.0
+_WHOLE, _WORDS, _FEATURES, _OVERLAP, _VECTOR, _SIMILARITY = 4.0, 0.8, 1.0, 1.0, 0.4, 2.0
 _PAIRS = 0.4
 _ALONE = 0.1  # What holds in any context moves slowly, or early luck would bury a candidate.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)

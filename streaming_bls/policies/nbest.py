@@ -26,7 +26,7 @@ from streaming_bls.weights.state import Tensors
 # Supervision gives a candidate e times the share of one whose sentence BLEU is this much lower.
 _TARGET_TEMPERATURE = 0.02
 # Words soon make a choice certain, and a wrong one would then never be found out.
-_TRIED = 0.02
+_TRIED = 0.01
 _SMALLEST_SPREAD = 1e-9
 
 
@@ -91,7 +91,7 @@ class NbestPolicy(LogLinearPolicy[Candidates]):
 
     def _with_text(self, named: Candidates, given: Input) -> Candidates:
         starts, slots, values = named.features
-        all_rows, all_values = [], []
+        all_rows, all_values = [], list[NDArray[Any]]()
         for at, group in enumerate(text_features(given, self._encoder)):
             own = slice(starts[at], starts[at + 1])
             hashed = (group.hashes % np.uint64(self._place_row)).astype(np.int32)

@@ -48,6 +48,9 @@ class Task(ABC):
         if feedback.judges_tokens:
             raise EventError("invalid_feedback", f"the task {self.spec.task} has no tokens to mark")
 
+    def check_relations(self, decision: Decision, relations: dict[int, str]) -> None:
+        raise EventError("invalid_feedback", f"the task {self.spec.task} has no `relations`")
+
     def observed_loss(self, decision: Decision, feedback: Feedback) -> float | None:
         """The loss of the (first) output shown, from 0 to 1, if checked feedback reveals it."""
         return feedback.losses["a"] if feedback.losses else feedback.loss

@@ -141,7 +141,7 @@ def _by_sentence(given: Input, feedback: Feedback, task: str) -> list[dict[str, 
                     place = max(start, first) - first, min(stop, end) - first
                     said[number][name].append(SpanEdit(None, None, *place, edit.label))
     for name in _TOKEN_FIELDS:
-        if (named := getattr(feedback, name, None)) is None:
+        if (named := getattr(feedback, name)) is None:
             continue
         for fields in said:
             fields[name] = type(named)()

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import GivenOutput, Input, Output
+from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Shown
 from streaming_bls.features.templates import POSITION
@@ -83,6 +83,17 @@ class ParseTask(TokenTask):
         return read_given_output(
             given, Shown(heads=output.heads, confidence=output.confidence), field
         )
+
+    def check_relations(self, decision: Decision, relations: dict[int, str]) -> None:
+        if (last := max(relations, default=0)) >= (length := len(decision.input.tokens)):
+            raise EventError(
+                "invalid_feedback",
+                f"position {last} is outside the sentence of {length} tokens; they are 0-based",
+            )
+        if not self.spec.labels:
+            raise EventError("invalid_feedback", "this parser was trained without relations")
+        if unknown := set(relations.values()) - set(self.spec.labels):
+            raise EventError("unknown_label", f"the model has no relation {min(unknown)!r}")
 
     def read_correction(self, correction: str | int, position: int, length: int) -> int:
         head = int(correction) if re.fullmatch(r"[0-9]{1,10}", str(correction)) else -1

@@ -100,3 +100,25 @@ def test_whatever_feedback_is_accepted_can_be_learned(new_model, learner):
         except EventError as error:
             assert any(call.name == "check_feedback" for call in extract_tb(error.__traceback__))
     assert learned > 50
+
+
+@pytest.mark.parametrize("learner", ["marginal", "dagger"])
+def test_relations_are_learned_apart_from_the_heads(new_model, learner, tmp_path):
+    model = new_model("parse", learner=learner)
+    before = model.predict(TEXT, learn=False)
+    assert before.labels[10] != "nsubj"
+    for _ in range(12):
+        model.learn(model.predict(TEXT), relations={10: "nsubj"})
+    model.save(tmp_path / "model")
+    after = Model.load(tmp_path / "model").predict(TEXT, learn=False)
+    assert (after.labels[10], after.heads, after.confidence) == (
+        "nsubj",
+        before.heads,
+        before.confidence,
+    )
+    for relations, message in (
+        ({14: "obj"}, "outside the sentence"),
+        ({0: "x"}, "no relation 'x'"),
+    ):
+        with pytest.raises(EventError, match=message):
+            model.learn(model.predict(TEXT), relations=relations)
