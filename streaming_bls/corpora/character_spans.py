@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from unicodedata import normalize
 
 from streaming_bls.corpora.document import Source, quoted
 from streaming_bls.corpora.offset_units import MarkedText, in_code_points
@@ -54,7 +55,7 @@ def label_texts(source: Source, texts: Sequence[MarkedText]) -> list[list[str]]:
 
 def _squeezed(text: str) -> str:
     """Tools quote a line break as a space, or as a backslash and an n."""
-    return "".join(text.replace("\\n", "").split())
+    return "".join(normalize("NFC", text).replace("\\n", "").split())
 
 
 def _labels(spans: list[TypedSpan], length: int) -> list[str]:

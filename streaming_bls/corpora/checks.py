@@ -34,6 +34,8 @@ def check_sentences(source: Source, document: Document) -> None:
             example.labels = None
         if example.labels is not None:
             example.labels = list(map(clean, example.labels))
+        if source.spec.tags and not any(set(column) - {"_"} for column in example.input.columns):
+            example.input.columns = []  # The parser tags for itself.
         fault = _input_fault(source, example, columns)
         if fault is None and source.labelled:
             fault = _answer_fault(example, source.spec.task)

@@ -92,7 +92,10 @@ class _Finder:
     def answers(self, taken: list[str]) -> tuple[list[str], list[str]]:
         """The keys of labels, one a token, and those of spans."""
         spec = self._source.spec
-        labels = self.named(header.label_names(spec), _is_labels)
+        labels = self.named(header.label_names(spec), lambda it: _is_list(it) and _is_labels(it))
+        # A string is more often a whole text's class, so it is the answer only if nothing else is.
+        if not labels and not self.named(_SPANS, _is_spans):
+            labels = self.named(header.label_names(spec), _is_labels)
         if spec.task != "chunk":
             return labels, []
         others = [

@@ -41,7 +41,7 @@ def parse_span(item: Any, *, prefer_tokens: bool = False) -> Span:
     kind = kind[0] if isinstance(kind, list) and kind else kind
     try:
         start, end = msgspec.convert((start, end), tuple[int, int], strict=False)
-        kind = str(msgspec.convert(kind, str | int)).strip()
+        kind = str(msgspec.convert(kind, str | int, strict=False)).strip()
     except msgspec.ValidationError as error:
         raise ValueError("a span needs a whole `start` and `end`, and a `label`") from error
     if not kind:

@@ -54,9 +54,13 @@ def as_conllu(examples: Sequence[Example], spec: Spec) -> str:
             fields[6:8] = [str(head) for head in example.heads or ()], labels_or_relations(example)
         else:
             fields[3 if spec.label_column == "upos" else 4] = example.labels or []
-        if example.written and not example.written.contractions:
-            lines.append(f"# text = {' '.join(example.written.text.split())}")
-        lines += [*map("\t".join, zip(*fields, strict=True)), ""]
+        rows = list(map("\t".join, zip(*fields, strict=True)))
+        if written := example.written:
+            lines += ["# newpar"] * (written.continues is False)
+            lines.append(f"# text = {' '.join(written.text.split())}")
+            for first, end, form in reversed(written.contractions):
+                rows.insert(first, "\t".join([f"{first + 1}-{end}", form, *"_" * 8]))
+        lines += [*rows, ""]
     return joined(lines)
 
 

@@ -32,6 +32,7 @@ class _ServedModel(msgspec.Struct):
     columns: int
     label_column: Literal["upos", "xpos"]
     keep_types: tuple[str, ...] | None
+    tokeniser_version: int = 1
 
 
 class _Overview(msgspec.Struct):

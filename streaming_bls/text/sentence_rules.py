@@ -62,10 +62,10 @@ def after_breaks(text: str, offsets: Offsets) -> list[int]:
     line_ends = [*(match.start() for match in breaks), len(text)]
     lengths = [end - start for start, end in zip(line_starts, line_ends, strict=True)]
     full = _FULL_LINE * max(_NARROWEST_WRAP, *lengths)
-    starts = []
+    starts: list[int] = []
     for match, length in zip(breaks, lengths, strict=False):
         first = bisect_left(offsets, (match.end(), 0))
-        if not 0 < first < len(offsets):
+        if not 0 < first < len(offsets) or starts[-1:] == [first]:
             continue
         start, end = offsets[first]
         is_short = length + end - start < full and not text[start].islower()

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 from udtools import udeval
 
-from streaming_bls.corpora import read_document, read_examples
+from streaming_bls.corpora import read_document, read_examples, write_examples
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example, Written
@@ -63,6 +63,17 @@ def test_the_raw_text_comes_from_its_comment_or_from_the_spaces(saved):
     )
     spaced = TREEBANK.replace("# text", "# gloss").replace("0:root\t_", "_\tSpaceAfter=No", 1)
     assert read_examples(saved(spaced), PARSE)[0].written.text == "Vamosal 10 000 "
+
+
+def test_the_raw_text_is_written_again(saved, tmp_path):
+    examples = read_examples(saved(f"# newpar\n{TREEBANK}"), PARSE)
+    write_examples(tmp_path / "a.conllu", examples, PARSE)
+    assert read_examples(tmp_path / "a.conllu", PARSE) == examples
+
+
+def test_a_parser_with_a_tagger_takes_a_file_without_tags(saved):
+    untagged = saved("1\tGo\t_\t_\t_\t_\t_\t_\t_\t_\n")
+    assert read_document(untagged, replace(PARSE, tags=("X", "Y"))).inputs == [Input(["Go"])]
 
 
 def test_either_column_of_tags(saved):

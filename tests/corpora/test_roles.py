@@ -66,6 +66,7 @@ def read(path, spec=CHUNK, **options):
         ("Ann Lee ran ||| B-PER I-PER O\nto old Rome ||| O O B-LOC\n", []),
         (grid("{n}\t{w}\t_\t{t}\t_\t_\t0\troot\t_\tSpaceAfter=No|name={e}"), []),
         (lines(words=WORDS, slots=ENTITIES), []),
+        (lines(words=WORDS, label=["B", "world news"], tags=ENTITIES), []),
         (lines(text=map(" ".join, WORDS), labels=map(" ".join, ENTITIES)), []),
         (lines(tokens=WORDS, bio=ENTITIES, base=[{"labels": PHRASES[0]}] * 2), []),
         (lines(tokenized_text=WORDS, ner=[[[0, 1, "PER"]], [[2, 2, "LOC"]]]), []),

@@ -44,13 +44,19 @@ def _works(source: Source, tasks: list[Record]) -> list[Work]:
     for line, task in tasks:
         spans = checked(source, line, task.get("spans") or [], list[dict[str, Any]], "`spans`")
         name = str(task.get("_annotator_id") or task.get("_session_id") or "")
-        # Prodigy's `token_end` is a span's last token.
         works[name] = works.pop(name, []) + [
-            span | {"token_end": end + 1} if isinstance(end := span.get("token_end"), int) else span
+            _over_tokens(span) if task.get("tokens") else span
             for span in spans
             if span.get("answer", "accept") == "accept"
         ]
     return list(works.items())
+
+
+def _over_tokens(span: dict[str, Any]) -> dict[str, Any]:
+    """Tokens place a span whatever its offsets count. Prodigy's `token_end` is its last token."""
+    if not isinstance(last := span.get("token_end"), int) or "token_start" not in span:
+        return span
+    return {"token_start": span["token_start"], "token_end": last + 1, "label": span.get("label")}
 
 
 def _with_answers(

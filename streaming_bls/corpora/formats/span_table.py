@@ -48,7 +48,8 @@ def _rows(source: Source) -> list[Record]:
     lines = io.StringIO(decode(source.path, source.data), newline="").readlines()
     skipped = max(dialect.header_line - 1, 0)
     csv.field_size_limit(_CELL_LIMIT)
-    reader = csv.reader(lines[skipped:], delimiter=dialect.delimiter)
+    padded = f"{dialect.delimiter} " in source.lines[skipped]
+    reader = csv.reader(lines[skipped:], delimiter=dialect.delimiter, skipinitialspace=padded)
     records, line = [], skipped + 2
     try:
         titles = [title.strip() for title in next(reader, [])]

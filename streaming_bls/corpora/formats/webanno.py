@@ -68,11 +68,16 @@ def _sentences(source: Source, width: int) -> list[list[Row]]:
         if not line.strip() or line.lstrip('" ').startswith("#"):
             continue
         fields = [field.strip(" ") for field in line.strip(" \t").split("\t")]
-        if not (match := _ID.fullmatch(fields[0])) or len(fields) <= _TOKEN:
+        if fields[0].startswith('"'):  # A spreadsheet has quoted every cell.
+            fields = [field[1:-1].replace('""', '"') for field in fields]
+        if not (match := _ID.fullmatch(fields[0])):
             raise source.error(f"{quoted(line)} is not a token's row of WebAnno TSV 3", number)
+        if len(fields) < width:
+            cause = f"this row has {len(fields)} fields, and the header's layers need {width}"
+            raise source.error(cause, number)
         if not sentences or (match[2], match[3]) == ("1", None):
             sentences.append([])
-        sentences[-1].append(Row(number, fields + ["_"] * (width - len(fields))))
+        sentences[-1].append(Row(number, fields))
     return sentences
 
 

@@ -102,6 +102,7 @@ class StatusRoutes:
                 "columns": learner.spec.columns,
                 "label_column": learner.spec.label_column,
                 "keep_types": learner.spec.keep_types,
+                "tokeniser_version": learner.spec.tokeniser_version,
                 "feedback_kinds": learner.feedback_kinds,
             },
             "predictions": sum(
