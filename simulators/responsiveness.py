@@ -121,6 +121,7 @@ def idle_and_deaf() -> None:
 
     with loop_of(model("tag")) as loop, ExitStack() as stack:
         empty: Any = ray.remote(EmptyActor).options(num_cpus=0).remote()
+        ray.get(empty.cpu_s.remote())  # A first answer imports much.
         time.sleep(10)
         before, empty_s = cpu_seconds(loop.status()), ray.get(empty.cpu_s.remote())
         time.sleep(_IDLE_S)

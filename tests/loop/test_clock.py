@@ -62,3 +62,26 @@ def test_a_jump_back_gets_no_young_record_pruned(start, clock):
         plane.predict()
     plane.log.prune("decisions", (clock.now_s - 60) * 1000)
     assert plane.log.offsets_at("decisions", 0) == {0: 0}
+
+
+def test_feedback_that_comes_before_the_ingestor_sees_the_clock_return(start, clock):
+    plane = start(grace=3)
+    clock.now_s += 5
+    during = plane.predict()
+    plane.step()
+    clock.now_s -= 5
+    plane.send(during)
+    plane.step()
+    clock.now_s += 10
+    plane.expect(learned=1)
+
+
+def test_a_jump_that_the_ingestor_slept_through(start, clock):
+    plane = start(grace=3)
+    clock.now_s += 5
+    during = plane.predict()
+    clock.now_s -= 5
+    plane.send(during, plane.predict())
+    clock.now_s += 10
+    plane.restart_ingestor()
+    plane.expect(learned=2)

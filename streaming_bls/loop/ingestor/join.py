@@ -24,6 +24,7 @@ _BATCH_BYTES = 2 * 2**20
 _BYTES_AN_EVENT = 100  # Beside its data.
 _SWEEP_DECISIONS = 20_000
 _END_OF_TIME_MS = 2**62
+_CLOCK_STEPS = 16
 _encode_json = msgspec.json.Encoder().encode
 logger = logging.getLogger(__name__)
 
@@ -56,6 +57,8 @@ class Join:
         self._size = 0
         self._matched = 0  # No parked event waits for a decision up to this number.
         self._now_ms, self._filed_by_now = _END_OF_TIME_MS, 0
+        self._clock_steps: dict[int, int] = {}  # The latest such readings that showed a step back.
+        self._just_parked: set[Source] = set()
         # A large decision takes long to decode, and any number of events may name it.
         self._load_large = lru_cache(4)(self._load_large_anew)
         self._shown_by = lru_cache(4096)(self._shown_by_anew)
@@ -66,6 +69,10 @@ class Join:
         Whatever of those is dated later shows that the clock has since gone back.
         """
         self._now_ms, self._filed_by_now = now_ms + CLOCK_MARGIN_MS, filed
+        self._just_parked.clear()
+        if self._cache.newest_ms() > self._now_ms:
+            self._clock_steps.setdefault(filed, self._now_ms)
+            self._clock_steps = dict([*self._clock_steps.items()][-_CLOCK_STEPS:])
 
     @property
     def is_full(self) -> bool:
@@ -123,7 +130,8 @@ class Join:
             watermark_ms = max(watermark_ms, self.batch.watermark_ms)
         self.batch.watermark_ms = watermark_ms
         while self.batch.counts.pending and (pending := self._cache.first_due(watermark_ms)):
-            if self.is_full:
+            # An event expires only by a reading of the clock that was taken after it came.
+            if self.is_full or pending.event.source in self._just_parked:
                 # Time must not leave it behind, or its decision could be forgotten first.
                 self.batch.watermark_ms = pending.due_ms
                 return
@@ -141,6 +149,7 @@ class Join:
                 if not may_park:
                     raise _RefusedError("unknown", "no logged decision has this id")
                 self._hold(Pending(event, feedback.id, event.time_ms + self._grace_ms))
+                self._just_parked.add(event.source)
                 return
             self._check(match, feedback)
             if may_settle:
@@ -167,8 +176,12 @@ class Join:
         if not uses or uses[0][0] < time_ms - self._window_ms:
             uses = self._cache.uses(decision_id, time_ms + self._grace_ms)
         if not uses:
-            everything = self._cache.uses(decision_id, _END_OF_TIME_MS)
-            uses = [use for use in everything if self._is_dated_ahead(use[2], use[0])]
+            uses = [
+                use
+                for use in self._cache.uses(decision_id, _END_OF_TIME_MS)
+                if self._is_dated_ahead(use[2], use[0])
+                or self._cache.has_earlier_successor(use[2], use[0] - CLOCK_MARGIN_MS)
+            ]
         if not uses:
             return None
         decided_ms, state, _, _ = uses[0]
@@ -184,7 +197,8 @@ class Join:
         return _Match(decided_ms, state, *self._load(uses[0]))
 
     def _is_dated_ahead(self, number: int, time_ms: int) -> bool:
-        return number <= self._filed_by_now and time_ms > self._now_ms
+        readings = [(self._filed_by_now, self._now_ms), *self._clock_steps.items()]
+        return any(number <= filed and time_ms > now_ms for filed, now_ms in readings)
 
     def _load(self, use: Use) -> tuple[bytes, Decision]:
         _, _, number, data = use

@@ -22,6 +22,7 @@ OPEN, HEARD, JUDGED = range(3)  # HEARD: feedback came, though none could be lea
 MOST_USES = 32  # Of one id, that a look-up considers.
 
 _FORMAT_VERSION = 1
+_SUCCESSORS = 100_000  # That a search for a step of the clock looks at.
 _LARGE_BYTES = 64 * 1024
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
@@ -122,6 +123,16 @@ class JoinCache:
     def filed_after(self, number: int, limit: int) -> Iterable[Filed]:
         query = "SELECT number, id, time_ms, state FROM decisions WHERE number > ? LIMIT ?"
         return itertools.starmap(Filed, self._db.execute(query, (number, limit)).fetchall())
+
+    def newest_ms(self) -> int:
+        row = self._db.execute(
+            "SELECT time_ms FROM decisions ORDER BY number DESC LIMIT 1"
+        ).fetchone()
+        return 0 if row is None else row[0]
+
+    def has_earlier_successor(self, number: int, before_ms: int) -> bool:
+        query = "SELECT 1 FROM decisions WHERE number BETWEEN ?1 AND ?1 + ?2 AND time_ms < ?3"
+        return self._db.execute(query, (number, _SUCCESSORS, before_ms)).fetchone() is not None
 
     def count_decisions(self) -> int:
         (first,) = self._db.execute("SELECT min(number) FROM decisions").fetchone()
