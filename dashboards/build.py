@@ -107,6 +107,26 @@ LEARNING = [
     ],
     [
         Panel(
+            "Alarms that stand",
+            "`rates`: outputs that users had upheld are gone. `holdout`: a snapshot scores worse.",
+            "none",
+            {"{{kind}}": "bls_guard_alarm"},
+        ),
+        Panel(
+            "Score on the holdout",
+            "Of the newest snapshot and of the trusted one. Empty without `--holdout`.",
+            "none",
+            {"{{policy}}": "bls_holdout_score"},
+        ),
+        Panel(
+            "Reviewers who are not believed",
+            "`streaming-bls status` names them.",
+            "short",
+            {"reviewers": "bls_distrusted_reviewers"},
+        ),
+    ],
+    [
+        Panel(
             "Exploration",
             "Shares of all predictions.",
             "percentunit",

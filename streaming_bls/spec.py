@@ -33,6 +33,7 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tokeniser_version: int = 1
     encoder: EncoderSpec | None = None
     base: Literal["request", "classifier"] | None = None  # A classifier is also the encoder.
+    kept_labels: tuple[str, ...] = ()  # An operator added them, or gave them a rule.
     classifier_labels: tuple[str, ...] = ()  # What each of its logits stands for, once renamed.
     tags: tuple[str, ...] = ()  # Those of a parser's own tagger, which fills its input column.
 

@@ -301,3 +301,29 @@ tests:
         exp_alerts:
           - exp_labels: {loop: ill, reason: failed, severity: ticket}
             exp_annotations: {summary: "Accepted feedback taught nothing: failed."}
+
+  - interval: 1m
+    input_series:
+      - series: streaming_bls_guard_alarm{loop="ill", kind="rates"}
+        values: 0x4 1x4
+      - series: streaming_bls_guard_alarm{loop="well", kind="rates"}
+        values: 0x9
+    alert_rule_test:
+      - alertname: OutputsFell
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {loop: ill, severity: page}
+            exp_annotations: {summary: "The live policy has lost outputs that users had upheld."}
+
+  - interval: 1m
+    input_series:
+      - series: streaming_bls_guard_alarm{loop="ill", kind="holdout"}
+        values: 0x4 1x4
+      - series: streaming_bls_guard_alarm{loop="well", kind="holdout"}
+        values: 0x9
+    alert_rule_test:
+      - alertname: HoldoutFell
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {loop: ill, severity: page}
+            exp_annotations: {summary: "The newest snapshot scores under the trusted one on the holdout."}

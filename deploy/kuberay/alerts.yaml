@@ -128,6 +128,20 @@ spec:
           labels: {severity: page}
           annotations: {summary: The guard finds the live policy worse than the trusted one.}
 
+        - alert: OutputsFell
+          expr: >-
+            max by (loop) (streaming_bls_guard_alarm{kind="rates"} == 1
+            or increase(streaming_bls_guard_alarms_total{kind="rates"}[30m]) > 0)
+          labels: {severity: page}
+          annotations: {summary: The live policy has lost outputs that users had upheld.}
+
+        - alert: HoldoutFell
+          expr: >-
+            max by (loop) (streaming_bls_guard_alarm{kind="holdout"} == 1
+            or increase(streaming_bls_guard_alarms_total{kind="holdout"}[30m]) > 0)
+          labels: {severity: page}
+          annotations: {summary: The newest snapshot scores under the trusted one on the holdout.}
+
         - alert: FeedbackShifted
           expr: max by (loop) (streaming_bls_guard_alarm{kind="shift"}) == 1
           labels: {severity: page}

@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Train a new model from a loop's log, which may be in use.
 
-    It can have other settings or another --learner, and can leave out a span of time or a subject.
+    It can have other settings or another --learner, and can leave out times, subjects or reviewers.
     `snapshots import` puts it into service.
     """
     from streaming_bls.learners import with_settings

@@ -11,6 +11,7 @@ from streaming_bls.settings.fields import about
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
+from streaming_bls.settings.training import File
 
 _WATCH_S = 0.5
 
@@ -37,6 +38,9 @@ def command(
     *,
     model: Annotated[Path | None, about("The model to start from. A restart needs none.")] = None,
     state: Annotated[Path, about("The directory for the loop's snapshots and embedded log.")],
+    holdout: Annotated[
+        File | None, about("Labelled data. A snapshot that scores worse on it is never trusted.")
+    ] = None,
     detach: Annotated[bool, about("Leave the loop running on --ray-address, and exit.")] = False,
     standby: Annotated[
         bool, about("Serve beside a running deployment of this loop, and take over when it stops.")
@@ -54,7 +58,15 @@ def command(
         from streaming_bls.cluster.deployment import running_loop
 
         with running_loop(
-            model, state, serving, log, note, changes=learning, detach=detach, standby=standby
+            model,
+            state,
+            serving,
+            log,
+            note,
+            changes=learning,
+            detach=detach,
+            standby=standby,
+            holdout=holdout,
         ) as loop:
             stop.interrupts = False
             note(f"Serving the loop {log.name} at {loop.url}{' as a standby' * standby}")

@@ -26,6 +26,12 @@ def command(target: Target, *, json: AsJson = False) -> None:
     if guard := status["guard"]:
         alarms = f"ALARM: {', '.join(guard['alarms'])}" if guard["alarms"] else "no alarm"
         rows["guard"] = f"{alarms}; trusts version {guard['trusted_version']:,}"
+        if scores := guard.get("holdout"):
+            rows["holdout"] = (
+                f"{scores['snapshot']:.2f}, against the trusted {scores['trusted']:.2f}"
+            )
+    if reviewers := status.get("distrusted_reviewers"):
+        rows["not believed"] = ", ".join(map(repr, reviewers))
     for actor in status["actors"]:
         rows[actor["name"]] = (
             f"pid {actor['pid']} on {actor['address']} (node {actor['node'][:8]}), "

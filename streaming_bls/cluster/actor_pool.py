@@ -11,6 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from streaming_bls.cluster.actors import (
+    EncoderWorkerActor,
     IngestorActor,
     ParameterServerActor,
     Plan,
@@ -19,7 +20,13 @@ from streaming_bls.cluster.actors import (
 from streaming_bls.cluster.peers import find_actors, namespace_of
 from streaming_bls.errors import SettingsError, StreamingBlsError
 from streaming_bls.loop.prediction_server.ports import reserve_port
-from streaming_bls.loop.protocol import INGESTOR, PARAMETER_SERVER, SERVER_PREFIX, Reports
+from streaming_bls.loop.protocol import (
+    ENCODER_PREFIX,
+    INGESTOR,
+    PARAMETER_SERVER,
+    SERVER_PREFIX,
+    Reports,
+)
 
 _REPORT_WAIT_S = 5.0
 _DRAIN_WAIT_S = 30.0
@@ -49,8 +56,11 @@ class ActorPool:
 
     def start(self) -> None:
         nodes = nodes_for(self.plan)
-        # Both read the snapshots, which by default lie on the driver's disk alone.
+        # These read the snapshots, which by default lie on the driver's disk alone.
         at_home = self.plan.log.snapshots is None
+        for number in range(self.plan.serving.encoder_workers):
+            node = None if at_home else nodes[number % len(nodes)]
+            self._start(EncoderWorkerActor, f"{ENCODER_PREFIX}{number}", node)
         self._start(ParameterServerActor, PARAMETER_SERVER, None if at_home else nodes[-1])
         self._start(IngestorActor, INGESTOR, None if at_home else nodes[len(nodes) // 2])
         self.scale(self.plan.serving.replicas)
@@ -104,7 +114,9 @@ class ActorPool:
         """Drain in the order that feedback flows. False if the last snapshot was not confirmed."""
         self._end([name for name in find_actors(self._name) if name.startswith(SERVER_PREFIX)])
         self._end([INGESTOR])
-        return self._end([PARAMETER_SERVER])
+        confirmed = self._end([PARAMETER_SERVER])
+        self._end([name for name in find_actors(self._name) if name.startswith(ENCODER_PREFIX)])
+        return confirmed
 
     def _start(self, shell: type, name: str, node: str | None) -> None:
         """An actor outlives its `node`. Without one, or on SQLite, it stays beside the state."""

@@ -7,6 +7,7 @@ import os
 import platform
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -15,14 +16,17 @@ import msgspec
 import psutil
 import ray
 
-from streaming_bls.cluster.peers import RayPeers
+from streaming_bls.cluster.peers import RayEncoderWorkers, RayPeers
 from streaming_bls.cluster.ray_internals import recall, remember
 from streaming_bls.cluster.watchdog import watch
+from streaming_bls.encoders.encoder import Encoded, Sentence
 from streaming_bls.errors import FileError, NewerFormatError, SettingsError
+from streaming_bls.events.example import Example
 from streaming_bls.events.replies import ActorStatus, Role
 from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.log.records import JournalError
+from streaming_bls.loop.parameter_server.encoding_ahead import EncoderWorker
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.loop.prediction_server.prediction_server import PredictionServer
 from streaming_bls.loop.protocol import (
@@ -36,6 +40,7 @@ from streaming_bls.loop.protocol import (
 )
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
+from streaming_bls.spec import EncoderSpec
 
 _MOST_WAITING_CALLS = 2048
 _M_MMAP_THRESHOLD, _LARGE_BLOCK_BYTES = -3, 2**20
@@ -55,6 +60,7 @@ class Plan(NamedTuple):
     detached: bool
     home_node: str  # Where the loop was started, which certainly sees `state`.
     owner: Owner
+    holdout: Sequence[Example] = ()
 
 
 class _Past(msgspec.Struct):
@@ -161,7 +167,9 @@ class ParameterServerActor(_Actor):
     def _build(self, plan: Plan) -> ParameterServer:
         _give_back_large_blocks()
         self._waiters = ThreadPoolExecutor(_MOST_WAITING_CALLS, "waiter")
-        return ParameterServer(plan.log, plan.state, plan.owner)
+        count = plan.serving.encoder_workers
+        workers = RayEncoderWorkers(plan.log.name, count) if count else None
+        return ParameterServer(plan.log, plan.state, plan.owner, plan.holdout, workers)
 
     async def update_for(self, held: Held, wait_s: float) -> Update | None:
         if self._part is None:
@@ -177,6 +185,17 @@ class ParameterServerActor(_Actor):
         if self._status() is None or self._ending is not None:
             return None
         return await asyncio.to_thread(self._part.snapshot)
+
+
+class EncoderWorkerActor(_Actor):
+    role = "encoder_worker"
+
+    def _build(self, plan: Plan) -> EncoderWorker:
+        self._core = ThreadPoolExecutor(1, "encoder")
+        return EncoderWorker(plan.log, plan.state)
+
+    async def encode(self, spec: EncoderSpec, sentences: list[Sentence]) -> list[Encoded]:
+        return await asyncio.wrap_future(self._core.submit(self._part.encode, spec, sentences))
 
 
 class IngestorActor(_Actor):

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from streaming_bls.client import Client
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.events.example import Example
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.warm_up import compilation_progress, warm_learning
 from streaming_bls.loop.control import Control
@@ -23,6 +24,7 @@ from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
 from streaming_bls.storage.model_file import decode_model
+from streaming_bls.training import read_for
 
 if TYPE_CHECKING:
     from streaming_bls.cluster.actor_pool import ActorPool
@@ -78,6 +80,7 @@ def running_loop(
     changes: LearningSettings = LearningSettings(),  # noqa: B008
     detach: bool = False,
     standby: bool = False,
+    holdout: str | None = None,
 ) -> Iterator[Loop]:
     """Start or resume a loop, and give it once it is ready.
 
@@ -91,7 +94,7 @@ def running_loop(
         if serving.ray_address is None:
             holder = starting.enter_context(reserve_port(serving.host, serving.port))
             serving = replace(serving, port=holder.getsockname()[1])
-            owner = _prepare(model, state, log, changes, standby, report)
+            owner, examples = _prepare(model, state, log, changes, standby, holdout, report)
         stack.enter_context(ray_session(serving.ray_address))
         from streaming_bls.cluster.actor_pool import ActorPool, free_port, own_node, refuse_running
         from streaming_bls.cluster.actors import Plan
@@ -100,8 +103,8 @@ def running_loop(
         plan = Plan(serving, log, state, detach, own_node(), Owner())
         if serving.ray_address is not None:
             plan = plan._replace(serving=replace(serving, port=free_port(plan)))
-            owner = _prepare(model, state, log, changes, standby, report)
-        loop = Loop(ActorPool(plan._replace(owner=owner)))
+            owner, examples = _prepare(model, state, log, changes, standby, holdout, report)
+        loop = Loop(ActorPool(plan._replace(owner=owner, holdout=examples)))
         with ExitStack() as running:
             running.callback(loop.stop, report)
             loop.pool.start()
@@ -136,15 +139,18 @@ def _prepare(
     log: LogSettings,
     changes: LearningSettings,
     standby: bool,
+    holdout: str | None,
     report: Note,
-) -> Owner:
+) -> tuple[Owner, list[Example]]:
     """Check the state, and compile here, once, what every actor would otherwise compile."""
     prepared = prepare_loop(log, state, model, changes, standby=standby)
     if prepared.resumed_from is not None:
         report(f"Resuming from snapshot {prepared.resumed_from}")
     with compilation_progress(report):
         warm_learning(prepared.learner)
-    return prepared.owner
+    learner = prepared.learner
+    examples = read_for(learner.spec, holdout, tokeniser=learner.tokeniser) if holdout else []
+    return prepared.owner, examples
 
 
 @contextmanager

@@ -2,14 +2,27 @@
 
 import asyncio
 import time
+from concurrent.futures import Future
 from contextlib import suppress
+from functools import cache
+from itertools import cycle
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
+from streaming_bls.encoders.encoder import Encoded, Sentence
 from streaming_bls.errors import StreamingBlsError
-from streaming_bls.loop.protocol import INGESTOR, PARAMETER_SERVER, Held, Report, Reports, Update
+from streaming_bls.loop.protocol import (
+    ENCODER_PREFIX,
+    INGESTOR,
+    PARAMETER_SERVER,
+    Held,
+    Report,
+    Reports,
+    Update,
+)
+from streaming_bls.spec import EncoderSpec
 
 _REFRESH_S = 1.0
 _REPORT_WAIT_S = 2.0
@@ -75,6 +88,19 @@ class RayPeers:
                 async with asyncio.timeout(_REPORT_WAIT_S):
                     self._actors = await asyncio.to_thread(find_actors, self._loop)
             self._found_at = time.monotonic()
+
+
+class RayEncoderWorkers:
+    """`Workers` on Ray, called in turn."""
+
+    def __init__(self, loop: str, count: int) -> None:
+        self.count, self._namespace = count, namespace_of(loop)
+        self._names = cycle(f"{ENCODER_PREFIX}{number}" for number in range(count))
+        self._actor = cache(ray.get_actor)
+
+    def submit(self, spec: EncoderSpec, sentences: list[Sentence]) -> Future[list[Encoded]]:
+        actor = self._actor(next(self._names), self._namespace)
+        return actor.encode.remote(spec, sentences).future()
 
 
 async def _answer(call: ray.ObjectRef, timeout_s: float) -> Any:

@@ -34,6 +34,7 @@ class Input(Struct, array_like=True, gc=False):
     sentences: list[int] | None = None  # The first token of each sentence after the first.
     typed: dict[int, str] | None = None  # Tokens as the text has them, where the model respells.
     context: str | dict[str, float] | None = None
+    tenant: str | None = None
 
     @property
     def ranges(self) -> list[tuple[int, int]]:

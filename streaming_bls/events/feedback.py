@@ -27,6 +27,10 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     revision: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     meta: Any = None
     relations: dict[Position, Label] | None = None  # For `parse`. It says nothing of the heads.
+    confirm: list[SpanEdit] | None = None
+    reviewed: Literal["spans"] | list[SpanEdit] | None = None  # What the user looked at.
+    part: Id | None = None  # Names one of several events for a decision.
+    reviewer: Id | None = None
 
     def __post_init__(self) -> None:
         if self.corrections:
@@ -36,7 +40,7 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
         elif self.loss is self.relations is None and not self._mentions_tokens():
             raise ValueError(
                 "feedback needs `loss`, `wrong`, `right`, `corrections`, `remove`, `add`, "
-                "`relations`, `preferred` or `losses`"
+                "`confirm`, `reviewed`, `relations`, `preferred` or `losses`"
             )
         if self.right and (
             both := set(self.right) & {*(self.wrong or ()), *(self.corrections or ())}
@@ -46,31 +50,40 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
             raise ValueError("`loss` is 0, yet the event names an error")
         if any(span.label is None for span in self.add or ()):
             raise ValueError("a span in `add` needs a `label`")
+        if self.complete and (self.reviewed is not None or self.part is not None):
+            raise ValueError("`complete` judges every token, which `reviewed` and `part` do not")
 
     @property
     def names_errors(self) -> bool:
         return bool(self.wrong or self.corrections or self.remove or self.add)
 
     @property
+    def edits_spans(self) -> bool:
+        return bool(self.remove or self.add or self.confirm or self.reviewed == "spans")
+
+    @property
     def judges_tokens(self) -> bool:
         """Whether there is more here than a loss. `"wrong": []` beside a loss above 0 is not."""
         if self.wrong or (self.wrong is not None and not self.loss):  # The usual case, quickly.
             return True
-        if self.loss and not self.names_errors and not self.right:
+        if self.loss and not (self.names_errors or self.right or self.confirm):
             return False
         return self._mentions_tokens()
 
     @property
     def judges_all(self) -> bool:
         """Whether the tokens that the event does not mention are right, rather than unjudged."""
-        return self.right is None if self.complete is None else self.complete
+        if self.complete is None:
+            return self.right is self.confirm is self.reviewed is self.part is None
+        return self.complete
 
     @property
     def has_only_relations(self) -> bool:
         return self.relations is not None and self.loss is None and not self._mentions_tokens()
 
     def _mentions_tokens(self) -> bool:
-        return not (self.wrong is self.right is self.corrections is self.remove is self.add is None)
+        marks = self.wrong is self.right is self.corrections is None
+        return not (marks and self.remove is self.add is self.confirm is self.reviewed is None)
 
     def _check_pair(self) -> None:
         if self.loss is not None or self._mentions_tokens():

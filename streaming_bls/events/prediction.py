@@ -42,6 +42,7 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     base: Shown | None = None  # What the policy starts from.
     sentences: list[tuple[int, int]] | None = None  # Of `tokens`, as an answer gives them.
     context: str | dict[str, float] | None = None  # What `candidates` answer: a text, or features.
+    tenant: Id | None = None  # Whose own features are added to the shared ones.
 
 
 class Span(Struct, omit_defaults=True, gc=False):

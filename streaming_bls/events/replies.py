@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-Role = Literal["parameter_server", "ingestor", "prediction_server"]
-Alarm = Literal["worse", "shift"]
+Role = Literal["parameter_server", "ingestor", "prediction_server", "encoder_worker"]
+Alarm = Literal["worse", "shift", "rates", "holdout"]
 
 
 class Problem(Struct, gc=False):
@@ -57,6 +57,7 @@ class GuardStatus(Struct):
     candidate_version: int | None
     comparisons: int
     rollbacks: int
+    holdout: dict[str, float] = {}  # The scores of the newest snapshot, and of the trusted one.
 
 
 class Fault(Struct):
@@ -85,6 +86,7 @@ class Status(Struct):
     standby: bool = False
     faults: list[Fault] = []
     warnings: dict[str, str] = {}
+    distrusted_reviewers: list[str] = []
 
 
 class Snapshot(Struct):
@@ -105,6 +107,17 @@ class Resumption(Struct, forbid_unknown_fields=True):
     """With `discard`, the feedback that came during the pause is not learned."""
 
     discard: bool = False
+
+
+class RuleChanges(Struct, forbid_unknown_fields=True):
+    """`add` gives each phrase its label, and `remove` lists phrases."""
+
+    add: dict[str, str] = {}
+    remove: list[str] = []
+
+
+class LabelChanges(Struct, forbid_unknown_fields=True):
+    add: list[str]
 
 
 class Changed(Struct):

@@ -22,7 +22,7 @@ from streaming_bls.tasks.documents import (
 )
 from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.random import Random
-from streaming_bls.weights.state import State
+from streaming_bls.weights.state import State, Tensors
 
 
 class Progress(NamedTuple):
@@ -50,6 +50,8 @@ class Learner(ABC):
     takes_shown: ClassVar[bool] = False  # Whether it can learn from another system's output.
     takes_pretrained: ClassVar[bool] = False  # Whether it can have an encoder or a base.
     takes_pairs: ClassVar[bool] = False  # Whether it can use a verdict on a pair of outputs.
+    takes_tenants: ClassVar[bool] = False
+    takes_rules: ClassVar[bool] = False
     family: ClassVar[str]  # Learners of one family can take over each other's weights.
 
     def __init__(self, spec: Spec, state: State) -> None:
@@ -84,7 +86,13 @@ class Learner(ABC):
     def learn(self, events: Sequence[Judged]) -> Progress:
         """Learn from events that passed `check_feedback`, in order. `spec` may gain labels."""
         task, blames_all = self.spec.task, self.family == "loglinear"
-        return self.learn_sentences(split_events(events, task, blames_all=blames_all))
+        return self.learn_sentences(
+            split_events(events, task, self.share_of, blames_all=blames_all)
+        )
+
+    def share_of(self, decision: Decision, feedback: Feedback) -> float:
+        """How much of its weight an event may have, judged before its text is cut up."""
+        return 1.0
 
     @abstractmethod
     def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
@@ -107,6 +115,16 @@ class Learner(ABC):
         if feedback.relations is not None:
             self.task.check_relations(decision, feedback.relations)
 
+    @abstractmethod
+    def export_for(self, spec: Spec) -> Tensors:
+        """An export that fits a learner of `spec`, whose labels begin with this one's."""
+
+    def begin_labels(self, old: int) -> None:  # noqa: B027
+        """Called when the labels after the first `old` are new to a trained model."""
+
+    def distrusted_reviewers(self) -> list[str]:
+        return []
+
     def begin_stream(self) -> None:  # noqa: B027
         """Called when the present weights become the reference: after `fit`, or new settings."""
 
@@ -120,6 +138,9 @@ class Learner(ABC):
         given = self.task.read_request(request, self.tokeniser)
         if request.base is not None:
             given.base = self.task.read_base(given, request.base)
+        if request.tenant is not None and not self.takes_tenants:
+            raise EventError("invalid_request", "`tenant` needs a search learner, such as marginal")
+        given.tenant = request.tenant
         decision = Decision(decision_id, policy_version, given, Output(), subject=request.subject)
         if request.shown is not None:
             if not self.takes_shown:

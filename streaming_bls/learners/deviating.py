@@ -67,7 +67,7 @@ class DeviatingLearner(SearchLearner):
 
     def regressors(self, optimiser: AdaGrad = _REGRESSOR_OPTIMISER) -> Regressors:
         gradient = np.empty(self.rho.values.shape[1], np.float32)
-        scorer = new_scorer(self.rho.values, 1.0, over_base=False)
+        scorer = new_scorer(self.rho.values, 1.0, is_policy=False)
         return Regressors(scorer, self.rho, optimiser, gradient)
 
     def fit(self, examples: Sequence[Example]) -> None:

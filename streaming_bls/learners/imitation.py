@@ -28,6 +28,7 @@ def imitate(
     search, scorer, system = batch.search, batch.scorer, batch.search.system
     rows = np.empty((3, len(scorer.scores)), np.float32)
     cheapest, gradient, target = rows[0], rows[1], rows[2]
+    no_confidences = np.empty(0, np.float32)
     for sentence in order:
         if calibrating and is_audited(batch, sentence):
             audit(batch, sentence, 0.0)
@@ -47,4 +48,4 @@ def imitate(
             if distance > 2 * SKIP_BELOW:
                 update_policy(batch, step, gradient)
             system.apply(search.states, step, action, step + 1)
-        update_lexicon(search, evidence, sentence)
+        update_lexicon(batch, evidence, sentence, no_confidences)

@@ -14,13 +14,14 @@ from streaming_bls.learners.base import Learner, Progress
 from streaming_bls.learners.descent import Descent, Schedule
 from streaming_bls.learners.gradients import Estimator, Objective, Trial, learn_target, learn_trial
 from streaming_bls.policies.by_task import policy_class
+from streaming_bls.policies.chain import ChainPolicy
 from streaming_bls.policies.inference import decode_output, draw_output
 from streaming_bls.policies.structure import Rows, Structure
 from streaming_bls.settings.learning import FeedbackKind
 from streaming_bls.spec import Spec
 from streaming_bls.weights.random import Random
-from streaming_bls.weights.state import State
-from streaming_bls.weights.table import USED, new_table
+from streaming_bls.weights.state import State, Tensors
+from streaming_bls.weights.table import USED, new_table, start_at_mean
 
 _DECAY_POWERS = {"constant": 0.0, "sqrt": 0.5, "linear": 1.0}
 _SUPERVISED_RATE = 0.1
@@ -103,6 +104,23 @@ class LogLinearLearner(Learner):
                 target = np.zeros(size)
                 target[parts] = amounts
                 learn_target(structure, target, descent)
+
+    def export_for(self, spec: Spec) -> Tensors:
+        tensors, wider = self.state.export(), policy_class(spec.task)(spec, self.state.constants)
+        assert isinstance(self.policy, ChainPolicy) and isinstance(wider, ChainPolicy)
+        columns = wider.columns_of(len(self.spec.labels))
+        for name in tensors.keys() & {"weights.values", "weights.squares", "velocity.values"}:
+            narrow, tensors[name] = tensors[name], np.zeros((len(tensors[name]), wider.width), "f4")
+            tensors[name][:, columns] = narrow[:, : len(columns)]
+        if "moving" in tensors:
+            tensors["moving"] = np.pad(
+                tensors["moving"], (0, wider.row_count - self.policy.row_count)
+            )
+        return tensors
+
+    def begin_labels(self, old: int) -> None:
+        opening = [at for at, label in enumerate(self.spec.labels[:old]) if label[:2] != "I-"]
+        start_at_mean(self.descent.table, np.array(opening), np.arange(old, len(self.spec.labels)))
 
     def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
         weights, scale = self.descent.table.values, self.descent.scale[0]

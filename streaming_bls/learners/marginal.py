@@ -4,13 +4,42 @@ Any feedback becomes evidence about each token. At every state that the posterio
 the gradient is the policy's distribution over actions minus the posterior's.
 """
 
+import math
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import int64
+from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, kernel
-from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Judged
+from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Decision, Input, Judged
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.features.lexicon import credit_of_dissent
+from streaming_bls.features.templates import POSITION
+from streaming_bls.learners.bounds import (
+    COUNTED_FROM,
+    MEMORISED_FROM,
+    UNBOUNDED,
+    Balance,
+    Bounds,
+    bounded,
+    bounds_of,
+    one_sided,
+    share_of,
+    trust_at,
+)
+from streaming_bls.learners.cold_start import MANY_LABELS, gumbel_noise, temperature_after
+from streaming_bls.learners.corrections import Memory, memorise
 from streaming_bls.learners.discovery import TRIAL_BITS, count_trials, favour_untried
+from streaming_bls.learners.misses import (
+    Misses,
+    count_misses,
+    new_misses,
+    report_rate,
+    reread_gaps,
+    weigh_gaps,
+)
 from streaming_bls.learners.noise import (
     CERTAIN,
     Tallies,
@@ -27,14 +56,15 @@ from streaming_bls.learners.ratings import (
     says_only_imperfect,
     weigh_rating,
 )
-from streaming_bls.learners.search import SearchLearner
+from streaming_bls.learners.reviewers import Reviewers
+from streaming_bls.learners.search import Explored, SearchLearner
 from streaming_bls.learners.training_batch import (
     SKIP_BELOW,
     TrainingBatch,
-    audit,
+    calibrate_by_marks,
     is_audited,
     update_lexicon,
-    update_policy,
+    update_policy_by,
 )
 from streaming_bls.policies.calibration import confidence
 from streaming_bls.policies.posterior import (
@@ -45,8 +75,11 @@ from streaming_bls.policies.posterior import (
     outlook,
     weigh_actions,
 )
+from streaming_bls.policies.rollout import best_derivations, roll_out
 from streaming_bls.spec import Spec
-from streaming_bls.tasks.evidence import RIGHT, Evidence, new_evidence
+from streaming_bls.tasks.documents import SentenceFeedback
+from streaming_bls.tasks.evidence import RIGHT, UNKNOWN_VALUE, Evidence, new_evidence
+from streaming_bls.weights.random import Random
 from streaming_bls.weights.rows import Row
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, new_table
@@ -57,8 +90,20 @@ _SETTLED_BELIEF = 1 - SKIP_BELOW / 2
 _HISTORY = 2  # The labels that a state remembers.
 
 
+class Users(NamedTuple):
+    """What is known of those who judged a batch."""
+
+    guarded: bool  # Whether the safeguards are on.
+    shares: NDArray[np.float64]  # For each sentence, the most of its weight that it may have.
+    one_sided: NDArray[np.bool_]
+    shown: Row  # The confidence that each token was shown with.
+    tallies: Tallies
+    misses: Misses
+    balance: Balance
+
+
 class Marginal(SearchLearner):
-    """Learns from marks, corrections or a loss, and shows only its best output.
+    """Learns from marks, corrections or a loss. Once it knows anything, it shows its best output.
 
     >>> from streaming_bls import Model
     >>> model = Model.train(task="tag", labels=["NOUN", "VERB"], learner="marginal")
@@ -75,18 +120,64 @@ class Marginal(SearchLearner):
         super().__init__(spec, state)
         self.tallies = state.array("tallies", new_tallies(), served=False)
         self.histograms = state.array("ratings", new_histograms(), served=False)
+        self.misses = state.array("misses", new_misses(), served=False)
+        self.balance = state.array("balance", np.zeros(2), served=False)
+        self.cold = state.array("cold", np.zeros(1), served=True)  # The temperature of its guesses.
+        self.reviewers = Reviewers(state)
         self.trials = new_table(0, 0, 0)
         if self.task.labels_words:
             rows, width = 1 << min(self.bits, TRIAL_BITS), 2 * self.policy.values.shape[1]
             self.trials = state.table("trials", rows, width, served=False)
 
+    @classmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        return super().defaults(spec) | {"safeguards": True}
+
+    def begin_stream(self) -> None:
+        is_blank = self.spec.base is None and not self.policy.flags.any()
+        if is_blank and self.spec.task == "tag" and len(self.spec.labels) >= MANY_LABELS:
+            self.cold[0] = temperature_after(0)
+
+    def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored:
+        if not self.cold[0] or self.spec.settings.epsilon:
+            return super().explore_sentences(inputs, random)
+        search, values = self.answering(inputs), self.policy.values
+        noise = gumbel_noise(search.words.starts[-1], values.shape[1], self.cold[0], random)
+        search = search._replace(base=search.base._replace(given=True, of_labels=noise))
+        played = best_derivations(search, values, self.sharpness)
+        return [(output, None) for output in self.outputs(search.words, played)]
+
+    def share_of(self, decision: Decision, feedback: Feedback) -> float:
+        if not self.spec.settings.safeguards:
+            return 1.0
+        event = [(decision, feedback)]
+        return share_of(self.task.marks(event), _confidences(event))
+
+    def distrusted_reviewers(self) -> list[str]:
+        return self.reviewers.distrusted()
+
     def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
-        losses = np.full((len(events), 2), NO_LOSS, float)
+        shown, starts = _confidences(events), batch.search.words.starts
+        losses, shares = np.full((len(events), 2), NO_LOSS, float), np.ones(len(events))
+        partial, guarded = np.zeros(len(events), bool), bool(self.spec.settings.safeguards)
         for at, (decision, feedback) in enumerate(events):
             if not feedback.judges_tokens:
                 losses[at] = feedback.loss, self.task.loss_per_error(decision.output)
+            if type(feedback) is SentenceFeedback:
+                shares[at] = feedback.share
+            if feedback.complete is False or feedback.part is not None:
+                partial[at] = feedback.right is feedback.confirm is feedback.reviewed is None
+            if feedback.reviewer is not None and guarded:
+                own, number = slice(starts[at], starts[at + 1]), batch.earlier_events + at
+                verdicts = batch.marks.verdicts[own]
+                shares[at] *= self.reviewers.believes(
+                    feedback.reviewer, verdicts, shown[own], number
+                )
         ratings = Ratings(losses, READINGS[self.spec.task], self.histograms)
-        _study(batch, ratings, _confidences(events), self.tallies, self.trials)
+        users = Users(guarded, shares, partial, shown, self.tallies, self.misses, self.balance)
+        _study(batch, ratings, users, self.trials, self.corrections)
+        if self.cold[0]:
+            self.cold[0] = temperature_after(batch.earlier_events + len(events))
 
 
 def _confidences(events: Sequence[Judged]) -> Row:
@@ -100,24 +191,77 @@ def _confidences(events: Sequence[Judged]) -> Row:
 
 @kernel
 def _study(
-    batch: TrainingBatch, ratings: Ratings, shown: Row, tallies: Tallies, trials: Table
+    batch: TrainingBatch, ratings: Ratings, users: Users, trials: Table, corrections: Memory
 ) -> None:
-    search, starts, named = batch.search, batch.search.words.starts, batch.marks.named
+    search, marks, starts = batch.search, batch.marks, batch.search.words.starts
     steps = len(search.states) // _BEAM
     lattice = new_lattice(steps, len(batch.scorer.scores), _BEAM, _PRUNE_BELOW)
-    evidence = new_evidence(named, np.empty(len(named), np.float32))
-    scratch = np.empty((4, steps))
-    for sentence in range(len(starts) - 1):
+    evidence = new_evidence(marks.named, np.empty(len(marks.named), np.float32))
+    scratch, said = np.empty((4, steps)), marks.verdicts.copy()
+    for sentence, most in enumerate(users.shares):
+        if not most:
+            continue
+        first, end = starts[sentence], starts[sentence + 1]
+        bounds = UNBOUNDED
+        if users.guarded:
+            bounds = bounds_of(marks, users.shown, first, end, most)
+        biased = users.one_sided[sentence] and bounds.errors > 0
+        if biased:
+            bounds = one_sided(bounds, marks, first, end, corrections.outside, users.balance)
+        if bounds.errors and bounds.share >= MEMORISED_FROM:
+            tenant = int64(search.tenants.keys[first] if len(search.tenants.keys) else 0)
+            memorise(corrections, search.words, marks, search.lexicon, sentence, tenant)
         rejected = says_only_imperfect(ratings, sentence)
         if ratings.losses[sentence, 0] != NO_LOSS:
             weigh_rating(batch, ratings, sentence, scratch, evidence)
         else:
-            if is_audited(batch, sentence):
-                audit(batch, sentence, flip_rate(tallies))
-                tally(batch, sentence, tallies)
-            weigh_marks(batch, sentence, flip_rate(tallies), evidence)
-            _settle(batch, sentence, shown, evidence)
-        _learn_sentence(batch, evidence, sentence, rejected, lattice, trials)
+            counted = bounds.share >= COUNTED_FROM and not biased
+            _weigh(batch, users, said, sentence, corrections.outside, counted, evidence)
+            _settle(batch, sentence, users.shown, evidence)
+        _learn_sentence(batch, evidence, sentence, rejected, lattice, trials, bounds)
+        if not rejected and bounds.share >= COUNTED_FROM:
+            update_lexicon(batch, evidence, sentence, users.shown[: len(said) * users.guarded])
+            if len(trials.flags):
+                count_trials(search, trials, evidence, sentence)
+
+
+@inlined
+def _weigh(
+    batch: TrainingBatch,
+    users: Users,
+    said: NDArray[np.int8],
+    sentence: int,
+    outside: int,
+    counted: bool,
+    evidence: Evidence,
+) -> None:
+    """Turn a sentence's marks into evidence, by what is known of the users."""
+    first, end = batch.search.words.starts[sentence], batch.search.words.starts[sentence + 1]
+    audited, reported = counted and is_audited(batch, sentence), 1.0
+    if audited:
+        roll_out(batch.search, batch.scorer, batch.own, sentence, int64(0))
+    if outside != UNKNOWN_VALUE:
+        if audited and not users.shown[first]:
+            _own_confidences(batch, first, end, users.shown)
+        if counted:
+            count_misses(batch, users.shown, first, end, outside, users.misses)
+        reported = report_rate(users.misses) if users.guarded else 1.0
+        reread_gaps(batch.marks, first, end, outside, reported)
+    if audited:
+        unseen = outside if reported < 1 else UNKNOWN_VALUE
+        calibrate_by_marks(batch, sentence, flip_rate(users.tallies), unseen)
+        tally(batch, sentence, users.tallies)
+    weigh_marks(batch, sentence, flip_rate(users.tallies), evidence)
+    if reported < 1:
+        weigh_gaps(said, batch.marks, first, end, reported, evidence)
+
+
+@inlined
+def _own_confidences(batch: TrainingBatch, first: int, end: int, shown: Row) -> None:
+    """Another system's output has no confidences, so take the policy's where it agrees."""
+    for token in range(first, end):
+        if batch.own.values[token] == batch.marks.shown[token]:
+            shown[token] = confidence(batch.calibration, batch.own.belief[token])
 
 
 @inlined
@@ -139,6 +283,7 @@ def _learn_sentence(
     rejected: bool,
     lattice: Lattice,
     trials: Table,
+    bounds: Bounds,
 ) -> None:
     search, starts = batch.search, batch.search.words.starts
     if rejected:
@@ -152,11 +297,7 @@ def _learn_sentence(
         # Among many untried labels, crossing out the best moves little, and still matters.
         enough = min(SKIP_BELOW, lattice.nodes[node].favourite / 2)
         if abs(scale) * _disagreement(lattice, node) > enough:
-            _move_to_posterior(batch, evidence, lattice, node, scale, trials)
-    if not rejected:
-        update_lexicon(search, evidence, sentence)
-        if len(trials.flags):
-            count_trials(search, trials, evidence, sentence)
+            _move_to_posterior(batch, evidence, lattice, node, scale, trials, bounds)
 
 
 @inlined
@@ -188,8 +329,16 @@ def _move_to_posterior(
     node: int,
     scale: float,
     trials: Table,
+    bounds: Bounds,
 ) -> None:
     here, gradient, posterior = lattice.nodes[node], lattice.policy, lattice.posterior
+    search, credit = batch.search, 1.0
+    if len(search.lexicon.entries.flags):
+        token = search.states[node, POSITION]
+        credit = credit_of_dissent(
+            search.lexicon, search.words.attributes[token], batch.marks.shown[token]
+        )
+    trust = trust_at(bounds, here.favourite, here.agreement, credit)
     weigh_actions(batch.search, batch.scorer, evidence, node, lattice)
     index = here.last_edge
     while index != NO_EDGE:
@@ -201,7 +350,7 @@ def _move_to_posterior(
     total = np.float32(0)
     for action in range(len(posterior)):
         total += posterior[action]
-    mass, share = np.float32(scale * here.mass), np.float32(1 / total)
+    mass, share = np.float32(scale * here.mass * math.sqrt(trust)), np.float32(1 / total)
     for action in range(len(posterior)):
         gradient[action] = mass * (gradient[action] - share * posterior[action])
-    update_policy(batch, node, gradient)
+    update_policy_by(batch, node, gradient, bounded(batch.optimiser, bounds, trust))

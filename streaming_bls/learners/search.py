@@ -3,7 +3,9 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,12 +20,16 @@ from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan
 from streaming_bls.explorers.epsilon import Uniform
 from streaming_bls.explorers.greedy import Greedy
 from streaming_bls.explorers.oracle import Oracle
-from streaming_bls.features.lexicon import LEXICON_WIDTH, NO_LEXICON
+from streaming_bls.features.lexicon import NO_LEXICON, new_lexicon
+from streaming_bls.features.phrases import Phrases
+from streaming_bls.features.tenants import BANKS, NO_TENANTS, TENANT_BITS, Tenants, tenant_keys
 from streaming_bls.features.words import Words
 from streaming_bls.learners.base import Learner, Progress
+from streaming_bls.learners.corrections import Memory, new_memory, recall
 from streaming_bls.learners.imitation import imitate
 from streaming_bls.learners.pretrained import Pretrained
 from streaming_bls.learners.relations import Relations
+from streaming_bls.learners.rules import apply_rules, compile_rules, is_ruled, read_rules
 from streaming_bls.learners.training_batch import TrainingBatch, new_training_batch
 from streaming_bls.policies.calibration import calibrate, new_calibration, packed
 from streaming_bls.policies.rollout import Played, best_derivations, new_played
@@ -31,18 +37,26 @@ from streaming_bls.policies.search import Search, new_scorer, new_search
 from streaming_bls.settings.learning import ExplorerName
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.documents import Explored, exploit_by_sentence
-from streaming_bls.tasks.evidence import CORRECTED, Marks, at_face_value
+from streaming_bls.tasks.evidence import (
+    CORRECTED,
+    UNKNOWN_VALUE,
+    Marks,
+    at_face_value,
+    new_evidence,
+)
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
-from streaming_bls.weights.state import State
+from streaming_bls.weights.state import State, Tensors
+from streaming_bls.weights.table import start_at_mean
 
 _RATES = {"tag": 0.16, "chunk": 0.1, "parse": 0.09}
 # AdaGrad's step never falls below the rate over the root of this, however long the stream.
 CEILING = 1_000.0
 _KEPT_FROM_TRAINING = 0.1
 _FEW_LABELS = 32
+_TENANT = attrgetter("tenant")
 
 
 class SearchLearner(Learner):
@@ -50,7 +64,7 @@ class SearchLearner(Learner):
 
     tasks = ("tag", "chunk", "parse")
     explorers: ClassVar[tuple[ExplorerName, ...]] = ("greedy", "epsilon", "boltzmann")
-    takes_shown = takes_pretrained = True
+    takes_shown = takes_pretrained = takes_tenants = takes_rules = True
     task: TokenTask
     sharpness: ClassVar[float] = 1.0  # Turns the policy's scores into log probabilities.
     damping: ClassVar[float] = 0.03
@@ -65,9 +79,11 @@ class SearchLearner(Learner):
         self._pretrained = Pretrained(self.task, self.encoder, rows, self.sharpness)
         all_rows = rows + self._pretrained.dense_rows
         self.policy = state.table("policy", all_rows, width, served=True, optimiser_width=width)
-        self.lexicon = NO_LEXICON
-        if self.task.labels_words:
-            self.lexicon = state.table("lexicon", rows, LEXICON_WIDTH, served=True)
+        self.lexicon = new_lexicon(state, rows) if self.task.labels_words else NO_LEXICON
+        self._tenant_rows = min(rows, 1 << TENANT_BITS)
+        all_rows = self._tenant_rows + BANKS * (spec.encoder.dimensions if spec.encoder else 0)
+        self._tenants = state.table("tenants", all_rows, width, served=True, optimiser_width=width)
+        self._corrections = new_memory(state, self.task.following, self.task.outside)
         self.calibration = state.array("calibration", new_calibration(), served=True)
         self.random = state.array("random", new_random(spec.settings.seed or 0), served=False)
         self.events = state.array("events", np.zeros(1, np.int64), served=False)
@@ -97,9 +113,34 @@ class SearchLearner(Learner):
     def search(self, inputs: Sequence[Input], breadth: int = 1) -> Search:
         task = self.task
         words, vectors, base = self._pretrained.read(task, inputs)
-        return new_search(
-            task.system, words, task.features, self.bits, self.lexicon, breadth, vectors, base
-        )
+        tenants = NO_TENANTS
+        if any(map(_TENANT, inputs)):
+            keys = np.repeat(tenant_keys(inputs), np.diff(words.starts))
+            tenants = Tenants(self._tenants, self._tenant_rows, keys)
+        features = task.features, self.bits, self.lexicon
+        return new_search(task.system, words, *features, breadth, vectors, base, tenants)
+
+    @property
+    def corrections(self) -> Memory:
+        return self._corrections._replace(following=self.task.following)
+
+    @cached_property
+    def _rules(self) -> Phrases | None:
+        return compile_rules(read_rules(self.state), self.task)
+
+    def answering(self, inputs: Sequence[Input]) -> Search:
+        """A search for answers, which rules and remembered corrections have a say in."""
+        search = self.search(inputs)
+        if self._rules is None and not self._corrections.entries[0]:
+            return search
+        tokens = search.words.starts[-1]
+        pins = new_evidence(np.full(tokens, UNKNOWN_VALUE, np.int32), np.zeros(tokens, np.float32))
+        if self._corrections.entries[0]:
+            recall(self.corrections, search.words, tenant_keys(inputs), pins)
+        if self._rules is not None:
+            apply_rules(self._rules, search.words, self.task.following, pins)
+        costs = np.empty(self.policy.values.shape[1], np.float32)
+        return search._replace(base=search.base._replace(given=True, pins=pins, costs=costs))
 
     def training_batch(self, inputs: Sequence[Input], marks: Marks) -> TrainingBatch:
         search = self.search(inputs, self.breadth)
@@ -119,6 +160,9 @@ class SearchLearner(Learner):
             # A label that is only declared has been pushed down everywhere; give it a fair start.
             unseen = np.setdiff1d(np.arange(len(self.spec.labels)), marks.named)
             self.policy.values[:, unseen] = 0
+            if self.spec.task == "chunk":  # Among so few labels, a score of zero would often win.
+                opening = np.flatnonzero(self.task.system.masks[0])
+                start_at_mean(self.policy, np.setdiff1d(opening, unseen), unseen)
         if self.relations:
             self.relations.fit(examples, batch.search.words, marks.named, orders)
 
@@ -130,8 +174,29 @@ class SearchLearner(Learner):
     def supervise(self, batch: TrainingBatch, orders: list[NDArray[np.int64]]) -> None:
         """Pass over the reference data once in each order."""
         for order in orders:
-            self.lexicon.values[:] = 0  # Each pass meets the words anew, as a stream would.
+            self.lexicon.entries.values[:] = 0  # Each pass meets the words anew, as a stream would.
             imitate(batch, at_face_value(batch.marks), order, False)
+
+    def export_for(self, spec: Spec) -> Tensors:
+        """A row of a table holds one or two blocks of a value for each label, or none."""
+        tensors = self.state.export()
+        old = (self.relations.table if self.relations else self.policy).values.shape[1]
+        for name, blank in type(self)(spec, State(self.state.constants)).state.export().items():
+            if name in tensors and blank.shape[1:] != tensors[name].shape[1:]:
+                rows, width = tensors[name].shape
+                blocks = tensors[name].reshape(rows, width // old, old)
+                added = blank.shape[1] // (width // old) - old
+                tensors[name] = np.pad(blocks, [(0, 0), (0, 0), (0, added)]).reshape(
+                    rows, blank.shape[1]
+                )
+        return tensors
+
+    def begin_labels(self, old: int) -> None:
+        new = np.arange(old, len(self.spec.labels))
+        if self.relations:
+            start_at_mean(self.relations.table, np.arange(old), new)
+        else:
+            start_at_mean(self.policy, np.flatnonzero(self.task.system.masks[0, :old]), new)
 
     def best_values(self) -> NDArray[np.float32]:
         """The weights that answer a request which is not to be learned from."""
@@ -140,9 +205,9 @@ class SearchLearner(Learner):
     def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
         outputs = []
         for part in self._parts(inputs):
-            search = self.search(inputs[part])
+            search = self.answering(inputs[part])
             played = best_derivations(search, self.best_values(), self.sharpness)
-            outputs += self._outputs(search.words, played)
+            outputs += self.outputs(search.words, played)
         return outputs
 
     def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored:
@@ -200,7 +265,10 @@ class SearchLearner(Learner):
                     if at > start:
                         yield events[start:at]
                     start = at
+                    old = len(self.spec.labels)
                     self.adopt(self.task.with_label(label))
+                    if len(self.spec.labels) > old:
+                        self.begin_labels(old)
         if start < len(events):
             yield events[start:]
 
@@ -208,19 +276,23 @@ class SearchLearner(Learner):
         return in_parts([each.tokens for each in inputs]) if self.encoder else [slice(None)]
 
     def _deviate(self, inputs: Sequence[Input], explorer: Explorer, random: Random) -> list[Output]:
-        search, latest = self.search(inputs), new_scorer(self.policy.values, self.sharpness)
+        search, latest = self.answering(inputs), new_scorer(self.policy.values, self.sharpness)
         played, deviations = new_played(search), np.zeros(len(inputs), DEVIATION)
         explore_batch(search, latest, explorer, self.plan(), random, played, deviations)
-        outputs = self._outputs(search.words, played)
-        for output, deviation in zip(outputs, deviations.tolist(), strict=True):
-            step, step_chance, chance, by_reference = deviation
-            if step != NO_STEP:
+        outputs = self.outputs(search.words, played)
+        for at, (step, step_chance, chance, by_reference) in enumerate(deviations.tolist()):
+            if step == NO_STEP:
+                continue
+            if self._rules and is_ruled(search.base.pins, search.words.starts[at] + step):
+                outputs[at] = self.exploit_sentences([inputs[at]])[0]
+            else:
+                output = outputs[at]
                 output.step, output.step_probability = step, step_chance
                 output.reference_rollout = bool(by_reference)
                 output.explored, output.log_probability = True, math.log(chance)
         return outputs
 
-    def _outputs(self, words: Words, played: Played) -> list[Output]:
+    def outputs(self, words: Words, played: Played) -> list[Output]:
         starts = words.starts.tolist()
         outputs = self.task.outputs(played.values, played.actions, starts)
         confidence = packed(calibrate(self.calibration, played.belief))

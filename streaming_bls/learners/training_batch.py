@@ -7,11 +7,11 @@ from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.features.lexicon import remember
+from streaming_bls.features.lexicon import outvotes, remember
 from streaming_bls.policies.calibration import Calibration, confidence, new_calibration, observe
 from streaming_bls.policies.rollout import Played, new_played, roll_out
 from streaming_bls.policies.search import Scorer, Search, learn_at, new_scorer
-from streaming_bls.tasks.evidence import CORRECTED, UNJUDGED, WRONG, Evidence, Marks
+from streaming_bls.tasks.evidence import CORRECTED, UNJUDGED, UNKNOWN_VALUE, WRONG, Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.rows import Row
@@ -21,6 +21,7 @@ from streaming_bls.weights.table import Table
 UPDATES, SQUARED_NORM, ESTIMATES, ESTIMATE_SUM, ESTIMATE_SQUARES = range(5)
 SKIP_BELOW = 0.03  # A state where the policy is this close to its target is not worth an update.
 _CONFIRMS, _CROSSES_OUT = 0.1, -1.0  # The weights of evidence that the lexicon takes note of.
+_VOTES_PER_ODDS = 4.0
 _AUDIT_ALL_UNTIL, _AUDIT_EVERY = 500, 8
 
 
@@ -55,18 +56,30 @@ def new_training_batch(
 
 @inlined
 def update_policy(batch: TrainingBatch, state: int, gradient: Row) -> None:
-    norm = learn_at(batch.search, batch.scorer, batch.table, state, gradient, batch.optimiser)
+    update_policy_by(batch, state, gradient, batch.optimiser)
+
+
+@inlined
+def update_policy_by(batch: TrainingBatch, state: int, gradient: Row, optimiser: AdaGrad) -> None:
+    norm = learn_at(batch.search, batch.scorer, batch.table, state, gradient, optimiser)
     batch.progress[UPDATES] += norm > 0
     batch.progress[SQUARED_NORM] += norm
 
 
 @inlined
-def update_lexicon(search: Search, evidence: Evidence, sentence: int) -> None:
-    if len(search.lexicon.values):
-        for token in range(search.words.starts[sentence], search.words.starts[sentence + 1]):
-            weight, label = evidence.weights[token], evidence.named[token]
-            if (weight >= _CONFIRMS or weight <= _CROSSES_OUT) and label >= 0:
-                remember(search.lexicon, search.words.attributes[token], label, weight > 0)
+def update_lexicon(batch: TrainingBatch, evidence: Evidence, sentence: int, shown: Row) -> None:
+    """With the confidences that were `shown`, a word's votes may overrule a verdict."""
+    lexicon, (attributes, starts) = batch.search.lexicon, batch.search.words
+    event = batch.earlier_events + sentence
+    for token in range(starts[sentence], starts[sentence + 1] if len(lexicon.entries.flags) else 0):
+        weight, label, word = evidence.weights[token], evidence.named[token], attributes[token]
+        if _CROSSES_OUT < weight < _CONFIRMS or label < 0:
+            continue
+        if len(shown):
+            odds = _VOTES_PER_ODDS * shown[token] / (1.0001 - shown[token])
+            if outvotes(lexicon, word, label, weight > 0, odds, event):
+                continue
+        remember(lexicon, word, label, weight > 0)
 
 
 @inlined
@@ -79,11 +92,17 @@ def is_audited(batch: TrainingBatch, sentence: int) -> bool:
 @inner
 def audit(batch: TrainingBatch, sentence: int, flip_rate: float) -> None:
     """Predict a sentence again before learning from it, and calibrate against its marks."""
+    roll_out(batch.search, batch.scorer, batch.own, sentence, int64(0))
+    calibrate_by_marks(batch, sentence, flip_rate, int64(UNKNOWN_VALUE))
+
+
+@inner
+def calibrate_by_marks(batch: TrainingBatch, sentence: int, flip_rate: float, unseen: int) -> None:
+    """Tokens shown with the value `unseen` are left out: only their errors get a verdict."""
     marks, own, starts = batch.marks, batch.own, batch.search.words.starts
-    roll_out(batch.search, batch.scorer, own, sentence, int64(0))
     for token in range(starts[sentence], starts[sentence + 1]):
         verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
-        if verdict == UNJUDGED or (verdict == WRONG and not agrees):
+        if verdict == UNJUDGED or marks.shown[token] == unseen or (verdict == WRONG and not agrees):
             continue
         doubt = 0.0 if verdict == CORRECTED else flip_rate
         said_right = 1 - doubt if agrees and verdict != WRONG else doubt

@@ -8,8 +8,24 @@ from pathlib import Path
 from streaming_bls.errors import SettingsError
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
+from streaming_bls.learners.editing import (
+    check_edit,
+    listed_rules,
+    with_edits_of,
+    with_labels,
+    with_rules,
+)
 from streaming_bls.loop.log import open_log
-from streaming_bls.loop.log.records import Body, Pause, Pin, Restore, Resume, Retune, encode_record
+from streaming_bls.loop.log.records import (
+    Body,
+    Edit,
+    Pause,
+    Pin,
+    Restore,
+    Resume,
+    Retune,
+    encode_record,
+)
 from streaming_bls.loop.state.loop_state import require_newest
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
@@ -54,12 +70,17 @@ class Control:
     def retune(self, changes: LearningSettings) -> int:
         return self._append(Retune(_new_id(), changes))
 
+    def edit(self, served: Learner, labels: list[str], rules: dict[str, str | None]) -> int:
+        """Add labels or change rules, after checking them against the model that is `served`."""
+        return self._append(Edit(_new_id(), check_edit(served, labels, rules), rules))
+
     def rollback(self, snapshot: str) -> int:
         return self._append(Restore(_new_id(), self._keep(self._load(snapshot)), "rollback"))
 
     def import_model(self, data: bytes) -> int:
         learner = decode_model(data, "the imported model", self._store.read).learner
-        new, old = learner.spec, require_newest(self._store).learner.spec
+        present = require_newest(self._store).learner
+        new, old = learner.spec, present.spec
         # Applications' requests, and the decisions still open, must fit the new model.
         if (new.task, new.columns) != (old.task, old.columns):
             raise SettingsError(
@@ -68,6 +89,8 @@ class Control:
             )
         if new.settings.explorer == "oracle":
             raise SettingsError("the model explores with oracle, which needs gold labels")
+        if listed_rules(present) and not learner.takes_rules:
+            raise SettingsError("this loop has rules, which the model's learner cannot follow")
         return self._append(Restore(_new_id(), self._keep(learner), "import"))
 
     def _load(self, snapshot: str) -> Learner:
@@ -92,6 +115,23 @@ def retuned(learner: Learner, retune: Retune) -> Learner:
     except SettingsError as error:  # A model was imported after the settings had been checked.
         logger.error("the settings stay as they were: %s", error)
         return learner
+
+
+def edited(learner: Learner, edit: Edit) -> Learner:
+    try:
+        return with_rules(with_labels(learner, edit.labels) if edit.labels else learner, edit.rules)
+    except SettingsError as error:  # As above.
+        logger.error("the labels and rules stay as they were: %s", error)
+        return learner
+
+
+def restored(present: Learner, stored: Learner, restore: Restore) -> Learner:
+    """A stored model, with the labels and rules that the loop has now."""
+    try:
+        return with_edits_of(present, stored, keeps_rules=restore.cause == "import")
+    except SettingsError as error:
+        logger.error("the model that takes over lacks the loop's labels and rules: %s", error)
+        return stored
 
 
 def _new_id() -> str:

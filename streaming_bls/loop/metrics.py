@@ -12,6 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from streaming_bls.events.replies import ActorStatus, GuardStatus
 from streaming_bls.loop.log.event_log import WARNINGS
 from streaming_bls.loop.protocol import (
+    EncoderWorkerStatus,
     Health,
     IngestorStatus,
     ParameterServerStatus,
@@ -109,6 +110,8 @@ def _metrics(report: Report | None) -> Iterator[Metric]:
             yield from metrics
         case IngestorStatus() as status:
             yield from _ingestor_metrics(status)
+        case EncoderWorkerStatus(sentences=sentences):
+            yield _counter("encoded_sentences", "Encoded ahead of the learner.", sentences)
         case ParameterServerStatus() as status:
             yield from _parameter_server_metrics(status)
             yield from _learning_metrics(status.statistics)
@@ -146,6 +149,7 @@ def _parameter_server_metrics(status: ParameterServerStatus) -> Iterator[Metric]
     yield _gauge("feedback_pending", "Events read but not yet settled.", status.counts.pending)
     yield _gauge("learner_lag_seconds", "Age of the last journal record applied.", status.lag_s)
     yield _gauge("learning_paused", "Whether learning is paused.", status.paused)
+    yield _gauge("distrusted_reviewers", "Not believed now.", len(status.distrusted_reviewers))
     yield _counter("lost_records", "Records deleted before they were read.", status.lost_records)
     if status.standby:
         return  # The snapshots are the active deployment's business.
@@ -191,6 +195,8 @@ def _guard_metrics(guard: GuardStatus) -> Iterator[Metric]:
     yield _gauge("guard_alarm", "Whether the guard's alarm stands.", standing, "kind")
     yield _counter("guard_alarms", "Alarms raised.", guard.raised, "kind")
     yield _gauge("guard_evidence", "From 0 to 1, where an alarm is raised.", guard.evidence, "kind")
+    scores = {policy: guard.holdout.get(policy) for policy in ("snapshot", "trusted")}
+    yield _gauge("holdout_score", "Of the newest snapshot, and the trusted.", scores, "policy")
     yield _counter("guard_comparisons", "Rounds of live against control.", guard.comparisons)
     yield _counter("guard_rollbacks", "Rollbacks that the guard ordered.", guard.rollbacks)
     yield _gauge("trusted_policy_version", "The control group's policy.", guard.trusted_version)

@@ -16,6 +16,7 @@ from streaming_bls.weights.state import Tensors
 PARAMETER_SERVER = "parameter_server"
 INGESTOR = "ingestor"
 SERVER_PREFIX = "prediction_server-"
+ENCODER_PREFIX = "encoder_worker-"
 FIRST_SERVER = f"{SERVER_PREFIX}0"
 
 # Whose the journal is: this deployment's, another's, or that of one that runs the first release.
@@ -62,6 +63,7 @@ class ParameterServerStatus(Struct, kw_only=True):
     guard: GuardStatus
     paused: bool
     standby: bool = False
+    distrusted_reviewers: list[str] = []
     pinned: list[str]
     lost_records: int  # Deleted from the log before the loop read them.
     damaged_snapshots: int  # Passed over when this process started.
@@ -82,6 +84,10 @@ class IngestorStatus(Struct, kw_only=True):
     open_decisions: int  # Held in the join's cache.
 
 
+class EncoderWorkerStatus(NamedTuple):
+    sentences: int
+
+
 class ServerStatus(NamedTuple):
     policy_version: int
     predictions: int
@@ -100,7 +106,7 @@ class Report(NamedTuple):
     """`status` is None while the actor recovers."""
 
     actor: ActorStatus
-    status: ParameterServerStatus | IngestorStatus | ServerStatus | None
+    status: ParameterServerStatus | IngestorStatus | ServerStatus | EncoderWorkerStatus | None
     health: Health = Health()
 
     @property

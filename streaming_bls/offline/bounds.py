@@ -5,7 +5,7 @@ from typing import Any
 
 from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.tasks.evidence import RIGHT, UNJUDGED, WRONG
+from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG
 from streaming_bls.tasks.tokens import TokenTask
 
 
@@ -54,4 +54,5 @@ def token_verdicts(
         rest, mentions = task.observed_loss(decision, feedback) == 0, {}
     verdict = RIGHT if rest else UNJUDGED
     shown = task.answers(decision.output)
-    return [mentions.get(at, (verdict, answer)) for at, answer in enumerate(shown)]
+    said = (mentions.get(at, (verdict, answer)) for at, answer in enumerate(shown))
+    return [(CORRECTED if verdict == REMOVED else verdict, answer) for verdict, answer in said]

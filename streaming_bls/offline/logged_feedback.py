@@ -12,10 +12,12 @@ import msgspec
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.decision import Judged
 from streaming_bls.learners.base import Learner
+from streaming_bls.learners.editing import with_edits_of
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import is_replaced
 from streaming_bls.loop.log.journal import Cursor, cursor_at, read_journal
 from streaming_bls.loop.log.records import Batch, Joined, Restore, Retune
+from streaming_bls.loop.state.loop_state import require_newest
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.offline import Selection
 from streaming_bls.storage.model_file import Stored, read_model
@@ -46,8 +48,12 @@ class LoggedFeedback:
         if is_replaced(self._first.extra["ledger"]["log"], self._identity):
             self._log.close()
             raise FileError(store.location, "these snapshots are of another --kafka or --name")
-        self._spans, self._subjects = selection.spans_left_out(), set(selection.without_subject)
-        self._subjects_seen: set[str] = set()
+        self._spans, self._store = selection.spans_left_out(), store
+        self._unwanted = {
+            "subject": {*selection.without_subject},
+            "reviewer": {*selection.without_reviewer},
+        }
+        self._seen: dict[str, set[str]] = {field: set() for field in self._unwanted}
         self._start = self._reached = Cursor()
         self._oldest_ms: int | None = None  # Set if what came before has been pruned.
         self._changes: list[str] = []  # What operators and the guard did to the model.
@@ -72,7 +78,8 @@ class LoggedFeedback:
                 f"{new.task} with {new.columns}"
             )
         self._start = self._reached = self._place_of(stored)
-        return stored.learner
+        # The feedback may name labels that an operator added on the way.
+        return with_edits_of(require_newest(self._store).learner, stored.learner, keeps_rules=True)
 
     def bookmark(self) -> dict[str, Any]:
         """For the file of a model that has learned the batches so far."""
@@ -112,8 +119,9 @@ class LoggedFeedback:
                 f"The log begins at {_written(self._oldest_ms)}: what came before is past the "
                 "loop's --retention."
             )
-        if unseen := sorted(self._subjects - self._subjects_seen):
-            remarks.append(f"No event that was read has the subject {', '.join(unseen)}.")
+        for field, names in self._unwanted.items():
+            if unseen := sorted(names - self._seen[field]):
+                remarks.append(f"No event that was read has the {field} {', '.join(unseen)}.")
         if self._changes:
             remarks.append(
                 f"The loop {'; '.join(self._changes[-_MOST_CHANGES_NAMED:])}. The log still holds "
@@ -123,8 +131,10 @@ class LoggedFeedback:
 
     def _choose(self, joined: Joined, with_silence: bool) -> Judged | None:
         event = joined.decode()
-        if self._is_unwanted(event[0].subject):
+        if self._is_unwanted("subject", event[0].subject):
             why = "by subject"
+        elif self._is_unwanted("reviewer", event[1].reviewer):
+            why = "by reviewer"
         elif any(start <= joined.judged_ms / 1000 < end for start, end in self._spans):
             why = "by time"
         elif joined.silent and not with_silence:
@@ -134,13 +144,13 @@ class LoggedFeedback:
         self.left_out[why] += 1
         return None
 
-    def _is_unwanted(self, subject: str | None) -> bool:
-        if subject is None or not self._subjects:
+    def _is_unwanted(self, field: str, name: str | None) -> bool:
+        if name is None or not (listed := self._unwanted[field]):
             return False
-        # A list of settings is split at commas, and so is a subject that has one.
-        names = {subject} & self._subjects or {part.strip() for part in subject.split(",")}
-        if unwanted := names <= self._subjects:
-            self._subjects_seen |= names
+        # A list of settings is split at commas, and so is a name that has one.
+        names = {name} & listed or {part.strip() for part in name.split(",")}
+        if unwanted := names <= listed:
+            self._seen[field] |= names
         return unwanted
 
     def _place_of(self, stored: Stored) -> Cursor:

@@ -1,4 +1,4 @@
-"""What a base, the team's own model, adds to the scores of a policy. These are never learned."""
+"""What is added to the scores of a policy and never learned: a base's view, and pins."""
 
 from typing import NamedTuple
 
@@ -13,21 +13,29 @@ from streaming_bls.weights.rows import Row
 
 
 class BaseScores(NamedTuple):
-    """A base's view of a batch. What does not suit the task is empty."""
+    """For one batch. What is not in use is empty."""
 
     given: bool
-    of_labels: NDArray[np.float32]  # For each token, a score for each label.
-    heads: Evidence  # An action is charged for each of these heads that it puts out of reach.
+    of_labels: NDArray[np.float32]  # For each token, a base's score for each label.
+    heads: Evidence  # An action is charged for each of a base's heads that it puts out of reach.
+    pins: Evidence  # And likewise for the answers that rules and remembered corrections ask for.
     costs: Row  # Room for those charges.
 
 
 def _no_base() -> BaseScores:
     numbers, floats = np.empty(0, np.int32), np.empty(0, np.float32)
     nothing = Evidence(numbers, floats, np.empty(0, np.bool_), numbers, numbers)
-    return BaseScores(False, np.empty((0, 0), np.float32), nothing, floats)
+    return BaseScores(False, np.empty((0, 0), np.float32), nothing, nothing, floats)
 
 
 NO_BASE = _no_base()
+
+
+@inner
+def prepare_base(base: BaseScores, system: TransitionSystem, first: int, end: int) -> None:
+    for evidence in (base.heads, base.pins):
+        if len(evidence.named):
+            system.prepare(evidence, first, end)
 
 
 @inner
@@ -37,7 +45,8 @@ def add_base(
     if len(base.of_labels):
         for action in range(len(scores)):
             scores[action] += base.of_labels[states[state, POSITION], action]
-    else:
-        system.costs(states, state, base.heads, base.costs)
-        for action in range(len(scores)):
-            scores[action] -= base.costs[action]
+    for evidence in (base.heads, base.pins):
+        if len(evidence.named):
+            system.costs(states, state, evidence, base.costs)
+            for action in range(len(scores)):
+                scores[action] -= base.costs[action]

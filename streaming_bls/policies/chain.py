@@ -70,6 +70,13 @@ class ChainPolicy(LogLinearPolicy[Trellis]):
         bits = _TABLE_BITS - (_width(count, order) - 1).bit_length()
         return {"order": order, "bits": min(max(bits, 16), 20), "epochs": 10}
 
+    def columns_of(self, labels: int) -> list[int]:
+        """Where each weight of a row lies now, if it was made when there were only `labels`."""
+        blocks = 1 if self.spec.settings.order == 1 else 1 + labels
+        return [
+            at * len(self.spec.labels) + label for at in range(blocks) for label in range(labels)
+        ]
+
     def structures(self, inputs: Sequence[Input]) -> Iterator[Trellis]:
         attributes, starts = describe_words(inputs)
         longest = max((len(each.tokens) for each in inputs), default=0)

@@ -6,15 +6,23 @@ import numpy as np
 from numba import boolean
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, kernel
+from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.features.extraction import (
     ExtractedFeatures,
     hash_sentence,
     hash_state,
     new_extracted,
 )
-from streaming_bls.features.lexicon import look_up, prefetch_entry
+from streaming_bls.features.lexicon import Lexicon, look_up, prefetch_entry
 from streaming_bls.features.templates import END, FIRST, POSITION, Templates
+from streaming_bls.features.tenants import (
+    NO_TENANTS,
+    OWN_PACE,
+    SHARED_PACE,
+    Tenants,
+    bank_of,
+    move_to_tenant,
+)
 from streaming_bls.features.vectors import (
     NO_VECTORS,
     Vectors,
@@ -23,9 +31,9 @@ from streaming_bls.features.vectors import (
     score_vectors,
 )
 from streaming_bls.features.words import Words
-from streaming_bls.policies.base_scores import NO_BASE, BaseScores, add_base
+from streaming_bls.policies.base_scores import NO_BASE, BaseScores, add_base, prepare_base
 from streaming_bls.tasks.transitions import TransitionSystem
-from streaming_bls.weights.adagrad import AdaGrad, descend
+from streaming_bls.weights.adagrad import AdaGrad, descend, slowed
 from streaming_bls.weights.rows import (
     Row,
     add_column,
@@ -49,11 +57,12 @@ class Search(NamedTuple):
     words: Words
     templates: Templates
     extracted: ExtractedFeatures
-    lexicon: Table  # With no rows if the templates do not read it.
+    lexicon: Lexicon  # With no rows if the templates do not read it.
     states: NDArray[np.int32]
     rows: NDArray[np.uint32]  # The features of the state last looked at.
     vectors: Vectors
     base: BaseScores
+    tenants: Tenants
 
 
 class Scorer(NamedTuple):
@@ -64,7 +73,7 @@ class Scorer(NamedTuple):
     scores: Row
     shared: NDArray[np.float32]
     shared_position: NDArray[np.int32]
-    over_base: bool  # Whether a base's scores are added, as they are to every policy's.
+    is_policy: bool  # Only a policy's scores gain those of a base and of a tenant.
 
 
 def new_search(
@@ -72,10 +81,11 @@ def new_search(
     words: Words,
     templates: Templates,
     bits: int,
-    lexicon: Table,
+    lexicon: Lexicon,
     breadth: int = 1,
     vectors: Vectors = NO_VECTORS,
     base: BaseScores = NO_BASE,
+    tenants: Tenants = NO_TENANTS,
 ) -> Search:
     """`breadth` is the number of states to make room for at each step."""
     longest = int((words.starts[1:] - words.starts[:-1]).max(initial=0))
@@ -89,13 +99,14 @@ def new_search(
         np.empty(len(templates.seeds), np.uint32),
         vectors,
         base,
+        tenants,
     )
 
 
-def new_scorer(values: NDArray[np.float32], sharpness: float, *, over_base: bool = True) -> Scorer:
+def new_scorer(values: NDArray[np.float32], sharpness: float, *, is_policy: bool = True) -> Scorer:
     rows = np.empty((_REMEMBERED_POSITIONS + 1, values.shape[1]), np.float32)
     nowhere = np.array([_NOWHERE] * _REMEMBERED_POSITIONS, np.int32)
-    return Scorer(values, sharpness, rows[0], rows[1:], nowhere, over_base)
+    return Scorer(values, sharpness, rows[0], rows[1:], nowhere, is_policy)
 
 
 @inlined
@@ -114,7 +125,7 @@ def with_values(scorer: Scorer, values: NDArray[np.float32]) -> Scorer:
         scorer.scores,
         scorer.shared,
         scorer.shared_position,
-        scorer.over_base,
+        scorer.is_policy,
     )
 
 
@@ -123,14 +134,14 @@ def begin(search: Search, sentence: int) -> int:
     """Put a sentence's initial state in row 0, and return its number of steps."""
     first, end = search.words.starts[sentence], search.words.starts[sentence + 1]
     attributes = search.words.attributes
-    if len(search.lexicon.values):
+    if len(search.lexicon.entries.values):
         for token in range(first, end):
-            look_up(search.lexicon.values, attributes[token])
+            look_up(search.lexicon, attributes[token])
         for token in range(end, min(end + _LEXICON_AHEAD, len(attributes))):
-            prefetch_entry(search.lexicon.values, attributes[token])
+            prefetch_entry(search.lexicon, attributes[token])
     hash_sentence(search.templates, attributes, first, end, search.extracted)
-    if len(search.base.heads.named):
-        search.system.prepare(search.base.heads, first, end)
+    if search.base.given:
+        prepare_base(search.base, search.system, first, end)
     search.system.start(search.states, 0, first, end)
     return (end - first) * search.system.steps_per_token
 
@@ -158,8 +169,10 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
         add_vectors(
             search.vectors, scorer.values, search.states[state], boolean(False), scorer.scores
         )
-    if search.base.given and scorer.over_base:
+    if search.base.given and scorer.is_policy:
         add_base(search.base, search.system, search.states, state, scorer.scores)
+    if len(search.tenants.keys) and scorer.is_policy:
+        _add_tenant(search, state, scorer.scores)
 
 
 @inlined
@@ -194,11 +207,44 @@ def learn_at(
     search: Search, scorer: Scorer, table: Table, state: int, gradient: Row, optimiser: AdaGrad
 ) -> float:
     """Descend a gradient with respect to a state's scores. Returns the squared norm."""
+    if len(search.tenants.keys) and scorer.is_policy:
+        optimiser = slowed(optimiser, _descend_tenant(search, state, gradient, optimiser))
     find_rows(search, state)
     _forget(scorer)
     if len(search.vectors.slots):
         descend_vectors(search.vectors, table, search.states[state], gradient, optimiser)
     return descend(table, search.rows, search.templates.paces, gradient, optimiser)
+
+
+@inner
+def _add_tenant(search: Search, state: int, scores: Row) -> None:
+    tenants, now = search.tenants, search.states[state]
+    key = tenants.keys[now[FIRST]]
+    if key:
+        find_rows(search, state)
+        move_to_tenant(tenants, key, search.rows)
+        add_rows(tenants.table.values, search.rows, scores, scores)
+        of_words, slots, fixed, _ = search.vectors
+        vectors = Vectors(
+            of_words, slots[:1], min(fixed, 1), bank_of(tenants, key, of_words.shape[1])
+        )
+        add_vectors(vectors, tenants.table.values, now, boolean(True), scores)
+
+
+@inner
+def _descend_tenant(search: Search, state: int, gradient: Row, optimiser: AdaGrad) -> float:
+    """Returns the pace of the shared weights."""
+    tenants, now, own = search.tenants, search.states[state], slowed(optimiser, OWN_PACE)
+    key = tenants.keys[now[FIRST]]
+    if not key:
+        return 1.0
+    find_rows(search, state)
+    move_to_tenant(tenants, key, search.rows)
+    descend(tenants.table, search.rows, search.templates.paces, gradient, own)
+    of_words, slots, fixed, _ = search.vectors
+    bank = bank_of(tenants, key, of_words.shape[1])
+    descend_vectors(Vectors(of_words, slots[:1], fixed, bank), tenants.table, now, gradient, own)
+    return SHARED_PACE
 
 
 @inlined

@@ -43,4 +43,7 @@ class LearningSettings(LogLinearSettings, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=0, le=256)] | None,
         about("How many unknown labels corrections may bring in."),
     ] = None
+    safeguards: Annotated[
+        bool | None, about("`marginal` doubts careless feedback, and bounds what one event does.")
+    ] = None
     multiple_roots: Annotated[bool | None, about("Let a tree have several roots.")] = None

@@ -23,6 +23,9 @@ class Selection(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     without_time: Annotated[
         tuple[str, ...], about("Leave out the feedback of a span of time, as START/END.")
     ] = ()
+    without_reviewer: Annotated[
+        tuple[str, ...], about("Leave out the feedback that named this `reviewer`.")
+    ] = ()
     without_subject: Annotated[
         tuple[str, ...], about("Leave out the predictions whose request named this `subject`.")
     ] = ()

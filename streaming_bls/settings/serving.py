@@ -19,6 +19,10 @@ class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         Annotated[int, Meta(ge=0, le=65535)], about("The port to listen on; 0 picks a free one.")
     ] = 8000
     replicas: Annotated[Replicas, about("How many prediction servers.")] = 1
+    encoder_workers: Annotated[
+        Annotated[int, Meta(ge=0, le=1024)],
+        about("Actors that encode judged sentences ahead of the parameter server."),
+    ] = 0
     ray_address: Annotated[
         str | None, about("A running Ray cluster, or `auto`. Without it, Ray is embedded.")
     ] = None

@@ -5,11 +5,29 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from streaming_bls.settings.fields import NonNegative, Positive, PositiveCount, Probability, about
+from streaming_bls.limits import MAX_TOKENS
+from streaming_bls.settings.fields import (
+    Count,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Probability,
+    about,
+)
 from streaming_bls.settings.serving import Replicas
 from streaming_bls.settings.training import File, TrainingSettings
 
-UserKind = Literal["marks", "loss", "corrections", "spans", "pairs", "preferences", "mixed"]
+UserKind = Literal[
+    "marks",
+    "loss",
+    "corrections",
+    "spans",
+    "removals",
+    "additions",
+    "pairs",
+    "preferences",
+    "mixed",
+]
 
 
 class ScenarioSettings(TrainingSettings, frozen=True, kw_only=True):
@@ -53,7 +71,9 @@ class UserSettings(Struct, frozen=True, kw_only=True):
     noise: Annotated[
         Probability, about("Share of marks and preferences flipped, and of losses drawn at random.")
     ] = 0.0
-    miss: Annotated[Probability, about("Share of wrong tokens that the user takes as right.")] = 0.0
+    miss: Annotated[
+        Probability, about("Share of wrong tokens, or of missed spans, that the user overlooks.")
+    ] = 0.0
     judged: Annotated[
         Annotated[float, Meta(gt=0, le=1)], about("Share of each sentence's tokens that is judged.")
     ] = 1.0
@@ -61,6 +81,28 @@ class UserSettings(Struct, frozen=True, kw_only=True):
         Literal["chance", "confidence"], about("Judge random tokens, or the least confident.")
     ] = "chance"
     drop: Annotated[Probability, about("Share of predictions that get no feedback.")] = 0.0
+    reviewed: Annotated[
+        Literal["spans"] | None, about("Say that the user saw only the predicted spans.")
+    ] = None
+    read: Annotated[
+        Annotated[float, Meta(gt=0, le=1)],
+        about("Share of each text, from its start, that is read."),
+    ] = 1.0
+    clicks: Annotated[bool, about("Send each edit of a span as an event of its own.")] = False
+    reviewers: Annotated[Count, about("Share the events among this many named reviewers.")] = 0
+    false_reviewers: Annotated[Count, about("How many of them send false corrections.")] = 0
+    tenants: Annotated[
+        Count, about("Share the stream among this many tenants; every other swaps two labels.")
+    ] = 0
+    slips: Annotated[Count, about("Correct the commonest word wrongly in this many sentences.")] = 0
+    vandal: Annotated[
+        Annotated[int, Meta(ge=0, le=MAX_TOKENS)],
+        about("Begin with one event of this many wrong corrections."),
+    ] = 0
+
+    def __post_init__(self) -> None:
+        if self.false_reviewers > self.reviewers:
+            raise ValueError("--false-reviewers are among --reviewers, and cannot be more")
 
 
 class SimulationSettings(UserSettings, frozen=True, kw_only=True):

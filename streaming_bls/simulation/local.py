@@ -14,6 +14,7 @@ from streaming_bls.events.prediction import Shown
 from streaming_bls.learners import build_learner, complete_spec, learner_class
 from streaming_bls.learners.base import Learner
 from streaming_bls.settings.simulation import SimulationSettings, UserKind
+from streaming_bls.simulation.crowd import Crowd
 from streaming_bls.simulation.play_order import play_order
 from streaming_bls.simulation.report import Report
 from streaming_bls.simulation.sentence_scores import SentenceScores, score_policy
@@ -130,14 +131,15 @@ class _Player:
         self._learner = learner
         self._stream = stream
         self._others = [_read_shown(learner, *each) for each in zip(stream, others, strict=False)]
-        self._user = SimulatedUser(spec.task, feedback_kinds(spec, settings), settings, seed)
+        user = SimulatedUser(spec.task, feedback_kinds(spec, settings), settings, seed)
+        self._crowd = Crowd(user, stream, settings, seed)
         self._random = new_random(seed, 1)
         self._by_oracle = spec.settings.explorer == "oracle"
         in_flight = settings.in_flight or 1
         # Batches are quicker, and this small they cost at most an eighth of the staleness.
         self._batch = max(1, min(in_flight // 8, 64))
         self._may_wait = in_flight - self._batch
-        self._waiting: deque[Judged | None] = deque()
+        self._waiting: deque[list[Judged]] = deque()
         self._played = self._version = 0
 
     def play(self, indices: list[int], *, last: bool) -> list[Decision]:
@@ -166,16 +168,16 @@ class _Player:
                 decision.own = output
             else:
                 decision.output, decision.second = output, second
-            feedback = self._user.judge(
+            events = []
+            for feedback in self._crowd.judge(
                 decision.id, example, decision.output, second, output.confidence
-            )
-            try:
-                if feedback is not None:
+            ):
+                try:
                     self._learner.check_feedback(decision, feedback)
-            except EventError:
-                self.totals["rejected"] += 1
-                feedback = None
-            self._waiting.append(None if feedback is None else (decision, feedback))
+                    events.append((decision, feedback))
+                except EventError:
+                    self.totals["rejected"] += 1
+            self._waiting.append(events)
 
     def _predict(self, examples: list[Example]) -> Sequence[tuple[Output, Output | None]]:
         inputs = [example.input for example in examples]
@@ -188,7 +190,7 @@ class _Player:
         return [(output, None) for output in outputs]
 
     def _learn(self, sentences: int) -> None:
-        if events := [event for _ in range(sentences) if (event := self._waiting.popleft())]:
+        if events := [event for _ in range(sentences) for event in self._waiting.popleft()]:
             self.totals["updates"] += self._learner.learn(events).updates
             self.totals["learned"] += len(events)
             self._version += 1

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from streaming_bls.errors import SettingsError
@@ -11,6 +11,7 @@ from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import ScenarioSettings, SimulationSettings
+from streaming_bls.simulation.crowd import staged
 from streaming_bls.simulation.local import feedback_kinds, simulate
 from streaming_bls.simulation.report import Report
 from streaming_bls.spec import Spec
@@ -72,7 +73,7 @@ def prepare_scenario(
     if reference:
         note(f"Training the reference policy on {len(reference):,} sentences.")
     learner = train(spec, files, reference, labels, len(parts[0][0].input.columns))
-    return Scenario(learner.spec, parts, learner, dev, shadow)
+    return Scenario(learner.spec, _staged(parts, spec, simulation), learner, dev, shadow)
 
 
 def scenario_for(
@@ -88,7 +89,15 @@ def scenario_for(
         read_for(spec, file, files, tokeniser)[: files.stream_sentences] for file in files.stream
     ]
     dev = read_for(spec, files.dev, files, tokeniser) if files.dev else []
-    return Scenario(spec, parts, dev=dev, shadow=_read_shadow(files))
+    return Scenario(spec, _staged(parts, spec, simulation), dev=dev, shadow=_read_shadow(files))
+
+
+def _staged(
+    parts: list[list[Example]], spec: Spec, users: SimulationSettings
+) -> list[list[Example]]:
+    stream = iter(staged(list(chain.from_iterable(parts)), spec.task, users))
+    sizes = [len(parts[0]) + bool(users.vandal), *map(len, parts[1:])]
+    return [list(islice(stream, size)) for size in sizes]
 
 
 def _read_shadow(files: ScenarioSettings) -> Learner | None:

@@ -16,6 +16,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request, Shown
 from streaming_bls.settings.learning import TaskName
 from streaming_bls.settings.simulation import SimulationSettings, UserKind
+from streaming_bls.simulation.crowd import Crowd
 from streaming_bls.simulation.sentence_scores import SentenceScores
 from streaming_bls.simulation.user import Seen, SimulatedUser
 
@@ -61,9 +62,9 @@ class Simulator:
     def __init__(self, script: Script, number: int, produce: Producer | None = None) -> None:
         self._script = script
         self._client = Client(script.url, script.api_key, retries=8)
-        self._user = SimulatedUser(
-            script.task, script.kinds, script.settings, script.seed + (number << 64)
-        )
+        seed = script.seed + (number << 64)
+        user = SimulatedUser(script.task, script.kinds, script.settings, seed)
+        self._crowd = Crowd(user, script.stream, script.settings, seed)
         self._produce = produce or self._post
         self._batches = count(1)
 
@@ -119,13 +120,13 @@ class Simulator:
         self, examples: list[Example], seen: Sequence[Seen], predictions: list[Prediction]
     ) -> list[Feedback]:
         events = (
-            self._user.judge(
+            self._crowd.judge(
                 each.id, example, shown, each.pair[1] if each.pair else None, each.confidence
             )
             for example, shown, each in zip(examples, seen, predictions, strict=True)
             if each.logged
         )
-        return [event for event in events if event is not None]
+        return [event for each in events for event in each]
 
     def _post(self, events: list[Feedback]) -> None:
         for reply in self._client.feedback(events):
@@ -152,6 +153,7 @@ def _request(example: Example, learn: bool | None = None) -> Request:
         learn=learn,
         base=base,
         sentences=sentences,
+        tenant=given.tenant,
     )
 
 

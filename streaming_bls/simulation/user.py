@@ -8,14 +8,16 @@ from typing import Any
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
-from streaming_bls.events.feedback import Feedback, SpanEdit
+from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer
 from streaming_bls.scores import metric_for
-from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.learning import FeedbackKind, TaskName
 from streaming_bls.settings.simulation import UserKind, UserSettings
+from streaming_bls.simulation.span_edits import edit_spans
 
 Seen = Output | Answer
+_ONE_SIDED = ("removals", "additions")
+_SPAN_EDITS = ("spans", *_ONE_SIDED)
 TOKEN_TASKS = ("tag", "chunk", "parse")
 # What a learner must take to learn from each kind of user, and the tasks that have such users.
 _KINDS: dict[UserKind, tuple[FeedbackKind, tuple[str, ...] | None]] = {
@@ -23,6 +25,8 @@ _KINDS: dict[UserKind, tuple[FeedbackKind, tuple[str, ...] | None]] = {
     "loss": ("loss", None),
     "corrections": ("corrections", TOKEN_TASKS),
     "spans": ("corrections", ("chunk",)),
+    "removals": ("corrections", ("chunk",)),
+    "additions": ("corrections", ("chunk",)),
     "pairs": ("pairs", None),
     "preferences": ("pairs", None),
 }
@@ -46,14 +50,21 @@ def choose_kinds(
             f"the learner {learner} on the task {task} cannot learn from {wanted}; "
             f"it can from {', '.join(possible)}"
         )
-    kinds = [kind for kind in possible if wanted in (kind, "mixed")]
+    kinds = [
+        kind
+        for kind in possible
+        if wanted == kind or (wanted == "mixed" and kind not in _ONE_SIDED)
+    ]
     if settings.loss_levels and not {"loss", "pairs"} & {*kinds}:
         raise SettingsError(f"--loss-levels needs --feedback loss or pairs, not {wanted}")
-    if (settings.miss or settings.judged < 1) and not {"marks", "corrections"} & {*kinds}:
+    if (settings.reviewed or settings.read < 1 or settings.clicks) and wanted not in _SPAN_EDITS:
+        raise SettingsError(f"--reviewed, --read and --clicks need edits of spans, not {wanted}")
+    misses_tokens = settings.miss and wanted != "spans"
+    if (misses_tokens or settings.judged < 1) and not {"marks", "corrections"} & {*kinds}:
         raise SettingsError(
             f"--miss and --judged need --feedback marks or corrections, not {wanted}"
         )
-    if settings.noise and wanted == "spans":
+    if settings.noise and wanted in _SPAN_EDITS:
         raise SettingsError("--noise works with any feedback but spans")
     return kinds
 
@@ -90,8 +101,9 @@ class SimulatedUser:
         kind = self._kinds[0] if len(self._kinds) == 1 else self._random.choice(self._kinds)
         if kind in ("marks", "corrections"):
             return self._mark(decision_id, example, shown, confidence, kind == "corrections")
-        if kind == "spans":
-            return _edit_spans(decision_id, example, shown)
+        if kind in _SPAN_EDITS:
+            labels = example.labels or [], shown.labels or []
+            return edit_spans(decision_id, *labels, kind, self._settings, self._random)
         loss = self._loss(example, shown)
         if kind == "loss" or second is None:
             return Feedback(decision_id, loss=self._rate(loss))
@@ -159,12 +171,3 @@ class SimulatedUser:
     def _looks_wrong(self, is_wrong: bool) -> bool:
         noticed = is_wrong and self._random.random() >= self._settings.miss
         return noticed != (self._random.random() < self._settings.noise)
-
-
-def _edit_spans(decision_id: str, example: Example, shown: Seen) -> Feedback:
-    gold, given = {*spans_of(example.labels or [])}, {*spans_of(shown.labels or [])}
-    remove, add = (
-        [SpanEdit(token_start=start, token_end=end, label=label) for label, start, end in spans]
-        for spans in (sorted(given - gold), sorted(gold - given))
-    )
-    return Feedback(decision_id, remove=remove, add=add)

@@ -1,5 +1,7 @@
 """Task `chunk`: typed spans, such as phrases or entities, as legal IOB2 sequences."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,12 +9,12 @@ from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback, SpanEdit
 from streaming_bls.events.prediction import Answer, Shown, Span
-from streaming_bls.scores.given_output import read_given_output, token_range
+from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
-from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED
+from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED
 from streaming_bls.tasks.tag import TagTask
-from streaming_bls.tasks.tokens import Mentions
+from streaming_bls.tasks.tokens import Mentions, covered_tokens
 
 OUTSIDE = "O"
 _BEGIN, _INSIDE = "B-", "I-"
@@ -40,6 +42,14 @@ class ChunkTask(TagTask):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.templates = _TEMPLATES if spec.columns else _TEMPLATES + _IN_PLACE_OF_TAGS
+
+    @property
+    def outside(self) -> int:
+        return self.index[OUTSIDE]
+
+    @cached_property
+    def following(self) -> NDArray[np.int32]:
+        return self.encode([_INSIDE + each[2:] if _has_type(each) else each for each in self.index])
 
     def label_set(self, found: set[str]) -> tuple[str, ...]:
         """`O`, then `B-` and `I-` of each type. A bare name, as in a label file, is a type."""
@@ -105,19 +115,26 @@ class ChunkTask(TagTask):
         return label
 
     def edited_tokens(self, decision: Decision, feedback: Feedback) -> Mentions:
-        """A removed span becomes `O`. An added one displaces the spans that it overlaps, and what
-        is left of those is unjudged."""
+        """An added span displaces the spans that it overlaps, and the rest of those is unjudged."""
         shown = self.answers(decision.output)
         spans = {(start, end): label for label, start, end in spans_of(shown)}
-        edited: dict[int, str] = {}
-        for edit in feedback.remove or ():
-            start, end = _token_range(edit, decision.input)
-            if (start, end) not in spans or edit.label not in (None, spans[start, end]):
-                raise _invalid(f"`remove` names a span that was not shown: tokens {start} to {end}")
-            edited |= dict.fromkeys(range(start, end), OUTSIDE)
+
+        def tokens_of(edits: list[SpanEdit] | None, field: str) -> set[int]:
+            named = {(*covered_tokens(edit, decision.input), edit.label) for edit in edits or ()}
+            for start, end, label in named:
+                if (start, end) not in spans or label not in (None, spans[start, end]):
+                    raise _invalid(
+                        f"`{field}` names a span that was not shown: tokens {start} to {end}"
+                    )
+            return {position for start, end, _ in named for position in range(start, end)}
+
+        removed, confirmed = (
+            tokens_of(feedback.remove, "remove"),
+            tokens_of(feedback.confirm, "confirm"),
+        )
         added: dict[int, str] = {}
         for edit in feedback.add or ():
-            start, end = _token_range(edit, decision.input)
+            start, end = covered_tokens(edit, decision.input)
             for position in range(start, end):
                 label = f"{_BEGIN if position == start else _INSIDE}{edit.label}"
                 if added.setdefault(position, label) != label:
@@ -126,19 +143,22 @@ class ChunkTask(TagTask):
         for start, end in spans:
             if any(position in added for position in range(start, end)):
                 mentions |= {at: (UNJUDGED, shown[at]) for at in range(start, end)}
-        for position, label in (edited | added).items():
+        mentions |= dict.fromkeys(removed, (REMOVED, OUTSIDE))
+        for position, label in added.items():
             mentions[position] = (RIGHT if label == shown[position] else CORRECTED, label)
+        for position in confirmed:
+            if mentions.setdefault(position, (RIGHT, shown[position]))[0] != RIGHT:
+                raise _invalid(f"token {position} is in a span that is both confirmed and edited")
         return mentions
+
+    def reviewed_ranges(self, decision: Decision, feedback: Feedback) -> list[tuple[int, int]]:
+        if feedback.reviewed != "spans":
+            return super().reviewed_ranges(decision, feedback)
+        return [(start, end) for _, start, end in spans_of(self.answers(decision.output))]
 
 
 def _has_type(label: str) -> bool:
     return label.startswith((_BEGIN, _INSIDE)) and len(label) > 2
-
-
-def _token_range(edit: SpanEdit, given: Input) -> tuple[int, int]:
-    if (covered := token_range(edit, given)) is None:
-        raise _invalid("a span covers no token, or runs past the end of the sentence")
-    return covered
 
 
 def _invalid(message: str) -> EventError:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from streaming_bls.events.decision import Decision, Input, Judged, Output
 from streaming_bls.events.feedback import Feedback
@@ -19,6 +19,12 @@ from streaming_bls.text.documents import local_heads, split_input
 Explored = list[tuple[Output, Output | None]]
 _SPAN_FIELDS = ("remove", "add", "confirm", "reviewed")
 _TOKEN_FIELDS = ("wrong", "right", "corrections", "relations")
+
+
+class SentenceFeedback(Feedback, gc=False):
+    """What an event says of one sentence. A bound on the event holds for all its sentences."""
+
+    share: float = 1.0
 
 
 def exploit_by_sentence(
@@ -75,7 +81,13 @@ def split_output(given: Input, output: Output, task: str) -> list[Output]:
     ]
 
 
-def split_events(events: Sequence[Judged], task: str, *, blames_all: bool) -> Sequence[Judged]:
+def split_events(
+    events: Sequence[Judged],
+    task: str,
+    share_of: Callable[[Decision, Feedback], float],
+    *,
+    blames_all: bool,
+) -> Sequence[Judged]:
     """An event for each sentence of checked events.
 
     Each sentence gets its text's loss. But unless the learner `blames_all`, a loss of 1 says only
@@ -88,7 +100,8 @@ def split_events(events: Sequence[Judged], task: str, *, blames_all: bool) -> Se
         if not decision.input.sentences:
             parts.append((decision, feedback))
             continue
-        own = list(_sentence_events(decision, feedback, task, keeps_loss=blames_all))
+        whole = SentenceFeedback(**asdict(feedback), share=share_of(decision, feedback))
+        own = list(_sentence_events(decision, whole, task, keeps_loss=blames_all))
         if not blames_all and not feedback.judges_tokens and feedback.loss == 1:
             own = [min(own, key=lambda event: min(event[0].output.confidence or [1.0]))]
         parts += own

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
 
-UNJUDGED, RIGHT, WRONG, CORRECTED = range(4)
+# A token of a removed span is named as outside every span, though the user did not say so.
+UNJUDGED, RIGHT, WRONG, CORRECTED, REMOVED = range(5)
 UNKNOWN_VALUE = -1  # A label that the model does not have.
 NO_ACTION = -1
 
@@ -20,6 +21,7 @@ class Marks(NamedTuple):
 
     verdicts: NDArray[np.int8]
     named: NDArray[np.int32]
+    shown: NDArray[np.int32]
 
 
 class Evidence(NamedTuple):
@@ -44,6 +46,6 @@ def new_evidence(named: NDArray[np.int32], weights: NDArray[np.float32]) -> Evid
 
 
 def at_face_value(marks: Marks) -> Evidence:
-    weights = np.zeros(4, np.float32)
-    weights[[RIGHT, WRONG, CORRECTED]] = 1, -1, 1
+    weights = np.zeros(5, np.float32)
+    weights[[RIGHT, WRONG, CORRECTED, REMOVED]] = 1, -1, 1, 1
     return new_evidence(marks.named, weights[marks.verdicts])

@@ -13,11 +13,21 @@ from streaming_bls.events.decision import Decision, GivenOutput, Input, Judged, 
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer, Request, Shown
+from streaming_bls.events.spans import SpanEdit
 from streaming_bls.features.templates import Templates, compile_templates
 from streaming_bls.features.vectors import Slot
 from streaming_bls.features.words import ATTRIBUTES, column_attribute
+from streaming_bls.scores.given_output import token_range
 from streaming_bls.tasks.base import Task
-from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED, UNKNOWN_VALUE, WRONG, Marks
+from streaming_bls.tasks.evidence import (
+    CORRECTED,
+    REMOVED,
+    RIGHT,
+    UNJUDGED,
+    UNKNOWN_VALUE,
+    WRONG,
+    Marks,
+)
 from streaming_bls.tasks.sentences import read_sentence
 from streaming_bls.tasks.transitions import TransitionSystem
 from streaming_bls.text.tokeniser import Tokeniser
@@ -45,6 +55,16 @@ class TokenTask(Task):
         texts = self.templates + (self.base_templates if self.spec.base else ())
         attributes = ATTRIBUTES | {"base": column_attribute(self.spec.columns)}
         return compile_templates(texts, self.fields, self.spec.columns, attributes)
+
+    @property
+    def outside(self) -> int:
+        """The value of a token that lies between spans, if the task has spans."""
+        return UNKNOWN_VALUE
+
+    @cached_property
+    def following(self) -> NDArray[np.int32]:
+        """For each label that a phrase may begin with, the label of its other tokens."""
+        return np.arange(len(self.spec.labels) * self.labels_words, dtype=np.int32)
 
     @abstractmethod
     def answers(self, holder: Output | Example | GivenOutput) -> list[Any]:
@@ -104,7 +124,7 @@ class TokenTask(Task):
                     f"position {max(positions)} is outside the sentence of {length} tokens; "
                     "positions are 0-based",
                 )
-        if feedback.corrections or feedback.remove or feedback.add:
+        if feedback.corrections or feedback.edits_spans or feedback.reviewed:
             for verdict, answer in self.mentions(decision, feedback).values():
                 if verdict == CORRECTED:
                     self.check_known(answer)
@@ -122,11 +142,11 @@ class TokenTask(Task):
 
     def count_errors(self, decision: Decision, feedback: Feedback) -> int:
         mentions = self.mentions(decision, feedback).values()
-        return sum(verdict in (WRONG, CORRECTED) for verdict, _ in mentions)
+        return sum(verdict in (WRONG, CORRECTED, REMOVED) for verdict, _ in mentions)
 
     def mentions(self, decision: Decision, feedback: Feedback) -> Mentions:
         shown = self.answers(decision.output)
-        mentions = self.edited_tokens(decision, feedback) if feedback.remove or feedback.add else {}
+        mentions = self.edited_tokens(decision, feedback) if feedback.edits_spans else {}
         for position, correction in (feedback.corrections or {}).items():
             assert correction is not None  # Feedback drops nulls.
             answer = self.read_correction(correction, position, len(shown))
@@ -136,38 +156,61 @@ class TokenTask(Task):
             _agree(mentions.setdefault(position, (WRONG, shown[position]))[0] != RIGHT, position)
         for position in feedback.right or ():
             verdict, _ = mentions.setdefault(position, (RIGHT, shown[position]))
-            _agree(verdict != CORRECTED, position)
+            _agree(verdict not in (CORRECTED, REMOVED), position)
+        reached = 0
+        for start, end in sorted(self.reviewed_ranges(decision, feedback)):
+            for position in range(max(start, reached), end):
+                mentions.setdefault(position, (RIGHT, shown[position]))
+            reached = max(reached, end)
         return mentions
+
+    def reviewed_ranges(self, decision: Decision, feedback: Feedback) -> list[tuple[int, int]]:
+        """The tokens that the user looked at. Those that the event does not fault are right."""
+        ranges = feedback.reviewed if isinstance(feedback.reviewed, list) else []
+        return [covered_tokens(each, decision.input) for each in ranges]
 
     def edited_tokens(self, decision: Decision, feedback: Feedback) -> Mentions:
         raise EventError("invalid_feedback", f"the task {self.spec.task} has no spans to edit")
 
     def marks(self, events: Sequence[Judged]) -> Marks:
         """The verdict on every token of checked events."""
-        named: list[Any] = []
-        verdicts = bytearray()
+        shown: list[Any] = []
+        verdicts, named = bytearray(), {}
         for decision, feedback in events:
-            first, shown = len(named), self.answers(decision.output)
-            named += shown
+            first = len(shown)
+            shown += self.answers(decision.output)
             rest = _ALL_RIGHT if feedback.judges_tokens and feedback.judges_all else _NONE_JUDGED
-            verdicts += rest * len(shown)
-            if feedback.corrections or feedback.remove or feedback.add or feedback.right:
+            verdicts += rest * (len(shown) - first)
+            if feedback.corrections or feedback.right or feedback.reviewed or feedback.edits_spans:
                 for position, (verdict, answer) in self.mentions(decision, feedback).items():
-                    verdicts[first + position] = verdict
-                    if verdict == CORRECTED and self.encode([answer])[0] == UNKNOWN_VALUE:
-                        verdicts[first + position] = WRONG
-                    else:
-                        named[first + position] = answer
+                    verdicts[first + position], named[first + position] = verdict, answer
             elif feedback.wrong:
                 for position in feedback.wrong:
                     verdicts[first + position] = WRONG
-        marks = Marks(np.frombuffer(verdicts, np.int8), self.encode(named))
+        values = self.encode(shown)
+        marks = Marks(np.frombuffer(verdicts, np.int8), values.copy(), values)
+        if named:
+            tokens, answers = np.array([*named]), self.encode([*named.values()])
+            known = answers != UNKNOWN_VALUE
+            marks.named[tokens[known]] = answers[known]
+            # Of a correction to a label that the model lacks, only the complaint is left.
+            marks.verdicts[tokens[~known]] = WRONG
         marks.verdicts[marks.named == UNKNOWN_VALUE] = UNJUDGED
         return marks
 
     def gold_marks(self, examples: Sequence[Example]) -> Marks:
         named = self.encode([answer for each in examples for answer in self.answers(each)])
-        return Marks(np.where(named == UNKNOWN_VALUE, UNJUDGED, CORRECTED).astype(np.int8), named)
+        return Marks(
+            np.where(named == UNKNOWN_VALUE, UNJUDGED, CORRECTED).astype(np.int8), named, named
+        )
+
+
+def covered_tokens(span: SpanEdit, given: Input) -> tuple[int, int]:
+    if (covered := token_range(span, given)) is None:
+        raise EventError(
+            "invalid_feedback", "a span covers no token, or runs past the end of the sentence"
+        )
+    return covered
 
 
 def _agree(agreed: bool, position: int) -> None:

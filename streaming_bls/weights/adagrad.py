@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inner
+from streaming_bls.compiled import inlined, inner
 from streaming_bls.weights.lanes import LANES, load, minimum, prefetch, splat, sqrt, store, total
 from streaming_bls.weights.rows import Row, prefetch_column
 from streaming_bls.weights.table import Table, touch
@@ -19,6 +19,22 @@ class AdaGrad(NamedTuple):
     damping: float  # Added to the sum of squares: it tempers a weight's first steps.
     ceiling: float  # The sum of squares stops here.
     dense_pace: float = 0.0  # A factor on the rate, for the weights of an encoder's vectors.
+    # The share of a row's squares, over all actions, that each of its weights counts as its own.
+    caution: float = 0.0
+
+
+@inlined
+def slowed(optimiser: AdaGrad, pace: float) -> AdaGrad:
+    rate, damping, ceiling, dense_pace, caution = optimiser
+    return AdaGrad(rate * pace, damping, ceiling, dense_pace, caution)
+
+
+@inlined
+def row_total(row: Row) -> float:
+    sums = splat(0)
+    for start in range(0, len(row), LANES):
+        sums = sums + load(row, start)
+    return total(sums)
 
 
 @inner
@@ -49,6 +65,8 @@ def descend(
             values, squares = table.values[rows[index]], table.squares[rows[index]]
             seen = load(squares, start) + square
             store(squares, start, minimum(seen, ceiling))
+            if optimiser.caution:
+                seen = seen + splat(optimiser.caution * row_total(squares))
             change = step * splat(paces[index]) / sqrt(seen + damping)
             store(values, start, load(values, start) - change)
     if norm > 0:

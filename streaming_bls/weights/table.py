@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined
+from streaming_bls.compiled import inlined, kernel
 
 USED = 1
 CHANGED = 2
@@ -36,6 +36,21 @@ def touch(table: Table, row: int | np.integer) -> None:
         table.flags[row] = USED | CHANGED
         table.changed[0] += 1
         table.changed[table.changed[0]] = row
+
+
+@kernel
+def start_at_mean(table: Table, known: NDArray[np.int64], new: NDArray[np.int64]) -> None:
+    """Give the `new` columns the mean of the `known`. Their score is then never above all of those,
+    as a score of zero may be, and they learn no faster."""
+    for row in np.flatnonzero(table.flags):
+        for array in (table.values, table.squares):
+            if len(known) and array.shape[1]:
+                total = 0.0
+                for column in known:
+                    total += array[row, column]
+                for column in new:
+                    array[row, column] = total / len(known)
+        touch(table, row)
 
 
 def take_changed_rows(table: Table) -> NDArray[np.int32]:

@@ -28,7 +28,7 @@ def verdicts(**fields):
     marks = CHUNK.marks([judged(**fields)])
     return " ".join(
         [".", "+", "-", CHUNK.spec.labels[named]][verdict]
-        for verdict, named in zip(*marks, strict=True)
+        for verdict, named in zip(marks.verdicts, marks.named, strict=True)
     )
 
 

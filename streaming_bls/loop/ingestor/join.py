@@ -13,6 +13,7 @@ from streaming_bls.events.decision import Decision
 from streaming_bls.events.decoding import decode_feedback, id_in
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners.base import Learner
+from streaming_bls.limits import MAX_PARTS
 from streaming_bls.loop.ingestor.join_cache import HEARD, JUDGED, MOST_USES, OPEN, JoinCache, Use
 from streaming_bls.loop.log.decisions import decode_decision
 from streaming_bls.loop.log.event_log import CLOCK_MARGIN_MS
@@ -93,7 +94,7 @@ class Join:
     def replay(self, batch: Batch) -> None:
         """Do to the cache what making this batch did."""
         for joined in batch.joined:
-            self._mark(joined.id, joined.decided_ms, JUDGED)
+            self._note_learned(joined)
         for source, pending in batch.pending:
             if pending is None:
                 self._cache.release(source)
@@ -221,13 +222,19 @@ class Join:
             # It would be read again after every restart, and stop the loop for good.
             logger.exception("feedback for %r could not be checked", feedback.id)
             raise _RefusedError("invalid", f"it could not be checked: {error!r}") from None
-        if match.state == JUDGED:
+        if feedback.part is not None:
+            parts = self._cache.parts(feedback.id, match.time_ms - self._window_ms, match.time_ms)
+            if feedback.part in parts:
+                raise _RefusedError("duplicate", "this part has been learned already")
+            _check_room(len(parts))
+        elif match.state == JUDGED:
             raise _RefusedError("duplicate", "feedback for this decision has been learned already")
 
     def _settle(self, event: Event, feedback: Feedback, match: _Match) -> None:
         due_ms = event.time_ms + self._settle_ms
         revision = -1 if feedback.revision is None else feedback.revision
-        if rival := self._cache.settling(feedback.id, match.time_ms - self._window_ms):
+        settling = self._cache.settling(feedback.id, match.time_ms - self._window_ms)
+        if rival := next((each for each in settling if each.part == feedback.part), None):
             if event.time_ms > rival.due_ms:
                 raise _RefusedError("duplicate", "the feedback for this decision had settled")
             if revision <= rival.revision:
@@ -236,7 +243,9 @@ class Join:
             self._reject(rival.event, "duplicate", f"revision {revision} replaced it")
             self._size += len(rival.event.data or b"")
             due_ms = min(due_ms, rival.due_ms)
-        self._hold(Pending(event, feedback.id, due_ms, match.time_ms, revision))
+        elif feedback.part is not None:
+            _check_room(sum(each.part is not None for each in settling))
+        self._hold(Pending(event, feedback.id, due_ms, match.time_ms, revision, feedback.part))
 
     def _accept_silence(self, watermark_ms: int) -> None:
         limit = 1  # Most rounds have nothing due, and should not read ahead.
@@ -268,12 +277,26 @@ class Join:
         self, match: _Match, feedback: Feedback, time_ms: int, source: Source | None
     ) -> None:
         """Silence has no `source`."""
-        self._mark(feedback.id, match.time_ms, JUDGED)
         self._size += len(match.data)
         encoded, silent = _encode_json(feedback), source is None
         self.batch.joined.append(
-            Joined(feedback.id, match.time_ms, time_ms, match.data, encoded, silent, source)
+            Joined(
+                feedback.id,
+                match.time_ms,
+                time_ms,
+                match.data,
+                encoded,
+                silent,
+                source,
+                feedback.part,
+            )
         )
+        self._note_learned(self.batch.joined[-1])
+
+    def _note_learned(self, joined: Joined) -> None:
+        self._mark(joined.id, joined.decided_ms, JUDGED if joined.part is None else HEARD)
+        if joined.part is not None:
+            self._cache.add_part(joined.id, joined.decided_ms, joined.part)
 
     def _reject(self, event: Event, reason: Reason, message: str) -> None:
         setattr(self.batch.counts, reason, getattr(self.batch.counts, reason) + 1)
@@ -303,6 +326,11 @@ class Join:
         self._cache.release(pending.event.source)
         self.batch.pending.append((pending.event.source, None))
         self.batch.counts.pending -= 1
+
+
+def _check_room(parts: int) -> None:
+    if parts >= MAX_PARTS:
+        raise _RefusedError("invalid", f"a decision takes at most {MAX_PARTS} parts")
 
 
 def _decoded(data: bytes) -> Decision:

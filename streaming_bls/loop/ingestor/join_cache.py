@@ -18,7 +18,8 @@ from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets
 from streaming_bls.loop.log.journal import Cursor
 from streaming_bls.loop.log.records import Batch, Pending, Source
 
-OPEN, HEARD, JUDGED = range(3)  # HEARD: feedback came, though none could be learned.
+# HEARD: feedback came, though only in parts, or none that could be learned.
+OPEN, HEARD, JUDGED = range(3)
 MOST_USES = 32  # Of one id, that a look-up considers.
 
 _FORMAT_VERSION = 1
@@ -34,6 +35,9 @@ _SCHEMA = """
         number INTEGER PRIMARY KEY, id TEXT, time_ms INTEGER, state INTEGER, data BLOB
     );
     CREATE INDEX IF NOT EXISTS decisions_by_id ON decisions (id, time_ms);
+    CREATE TABLE IF NOT EXISTS parts (id TEXT, decided_ms INTEGER, name TEXT);
+    CREATE INDEX IF NOT EXISTS parts_by_id ON parts (id, decided_ms);
+    CREATE INDEX IF NOT EXISTS parts_by_time ON parts (decided_ms);
     CREATE TABLE IF NOT EXISTS pending (
         partition INTEGER, offset INTEGER, item INTEGER,
         id TEXT, due_ms INTEGER, decided_ms INTEGER, data BLOB,
@@ -120,6 +124,14 @@ class JoinCache:
             (decision_id, start_ms, end_ms, state),
         )
 
+    def add_part(self, decision_id: str, decided_ms: int, name: str) -> None:
+        self._db.execute("INSERT INTO parts VALUES (?, ?, ?)", (decision_id, decided_ms, name))
+
+    def parts(self, decision_id: str, start_ms: int, end_ms: int) -> set[str]:
+        """The parts that have been learned of the decisions with an id, between two times."""
+        query = "SELECT name FROM parts WHERE id = ? AND decided_ms BETWEEN ? AND ?"
+        return {name for (name,) in self._db.execute(query, (decision_id, start_ms, end_ms))}
+
     def filed_after(self, number: int, limit: int) -> Iterable[Filed]:
         query = "SELECT number, id, time_ms, state FROM decisions WHERE number > ? LIMIT ?"
         return itertools.starmap(Filed, self._db.execute(query, (number, limit)).fetchall())
@@ -153,6 +165,7 @@ class JoinCache:
             " WHERE number < ? AND time_ms < ? ORDER BY number DESC LIMIT 1)",
             (end, before_ms),
         )
+        self._db.execute("DELETE FROM parts WHERE decided_ms < ?", (before_ms,))
         return dropped.rowcount > 0
 
     def hold(self, pending: Pending) -> None:
@@ -170,8 +183,10 @@ class JoinCache:
     def last_due(self, after_ms: int) -> Pending | None:
         return self._pending("due_ms > ? ORDER BY due_ms DESC", after_ms)
 
-    def settling(self, decision_id: str, decided_from_ms: int) -> Pending | None:
-        return self._pending("id = ? AND decided_ms >= ?", decision_id, decided_from_ms)
+    def settling(self, decision_id: str, decided_from_ms: int) -> list[Pending]:
+        query = "SELECT data FROM pending WHERE id = ? AND decided_ms >= ?"
+        rows = self._db.execute(query, (decision_id, decided_from_ms))
+        return [_decode_pending(data) for (data,) in rows]
 
     def pending_at(self, source: Source) -> Pending | None:
         return self._pending("(partition, offset, item) = (?, ?, ?)", *source)

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from streaming_bls.learners.base import Learner
-from streaming_bls.loop.control import retuned
+from streaming_bls.loop.control import edited, restored, retuned
 from streaming_bls.loop.ingestor.decision_reader import file_decisions
 from streaming_bls.loop.ingestor.join import Join
 from streaming_bls.loop.ingestor.join_cache import Checkpoint, JoinCache
@@ -21,7 +21,7 @@ from streaming_bls.loop.log.journal import (
     last_record,
     require_same_journal,
 )
-from streaming_bls.loop.log.records import Batch, Command, Restore, Retune
+from streaming_bls.loop.log.records import Batch, Command, Edit, Restore, Retune
 from streaming_bls.loop.protocol import IngestorStatus
 from streaming_bls.loop.state.loop_state import LoopState, load_model, require_newest
 from streaming_bls.settings.log import LogSettings
@@ -103,7 +103,12 @@ class JoinState:
     def obey(self, entry: Entry) -> None:
         self.join.gate = self.join.gate.after(entry)
         if isinstance(entry.body, Restore):
-            self.join.checker = _weightless(load_model(self._store, entry.body.model))
+            stored = _weightless(load_model(self._store, entry.body.model))
+            self.join.checker = restored(self.join.checker, stored, entry.body)
+        elif isinstance(entry.body, Edit):  # Rules have no say in which feedback is valid.
+            self.join.checker = edited(
+                self.join.checker, Edit(entry.body.id, entry.body.labels, {})
+            )
         elif isinstance(entry.body, Retune):
             self.join.checker = retuned(self.join.checker, entry.body)
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from streaming_bls.errors import StreamingBlsError
 from streaming_bls.events.decision import Judged
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.replies import Alarm
 from streaming_bls.loop.log.decisions import decode_decision
 from streaming_bls.loop.log.event_log import NO_IDENTITY
 from streaming_bls.settings.learning import LearningSettings
@@ -58,6 +59,7 @@ class Joined(Struct, array_like=True, gc=False):
     feedback: bytes
     silent: bool = False  # No event came: the window closed, and that counts as acceptance.
     source: Source | None = None
+    part: str | None = None
 
     def decode(self) -> Judged:
         return decode_decision(self.decision), _decode_feedback(self.feedback)
@@ -71,6 +73,7 @@ class Pending(Struct, array_like=True, gc=False):
     due_ms: int
     decided_ms: int | None = None
     revision: int = -1
+    part: str | None = None
 
 
 class Rejected(Struct, array_like=True, gc=False):
@@ -142,7 +145,23 @@ class Nominate(Command, tag="nominate"):
     version: int
 
 
-Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune | Nominate
+class Edit(Command, tag="edit"):
+    """Add labels, then change rules. A phrase with no label loses its rule."""
+
+    labels: list[str]
+    rules: dict[str, str | None]
+
+
+class Finding(Command, tag="finding"):
+    """Whether an alarm stands, by a check that was begun in the guard's period `since`."""
+
+    alarm: Alarm
+    stands: bool
+    since: int
+    scores: dict[str, float] = {}
+
+
+Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune | Nominate | Edit | Finding
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Body).decode

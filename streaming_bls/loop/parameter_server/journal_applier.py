@@ -10,9 +10,9 @@ from typing import Literal, NamedTuple
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Judged
 from streaming_bls.learners.base import Learner
-from streaming_bls.loop.control import retuned
+from streaming_bls.loop.control import edited, restored, retuned
 from streaming_bls.loop.log.journal import Entry
-from streaming_bls.loop.log.records import Batch, Joined, Pin, Restore, Retune
+from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Restore, Retune
 from streaming_bls.loop.state.loop_state import LoopState, load_model
 from streaming_bls.loop.state.statistics import count_events, count_progress
 from streaming_bls.settings.guard import GuardSettings
@@ -43,7 +43,8 @@ class JournalApplier:
         guarding: GuardSettings = GuardSettings(),  # noqa: B008
     ) -> None:
         self.learner, self.loop_state = learner, loop_state
-        self._store, self._reference, self._guarding = store, reference, guarding
+        self._store, self.reference, self._guarding = store, reference, guarding
+        self.latest: list[Judged] = []  # The events of the batch that was learned last.
 
     def apply(self, entry: Entry) -> list[Unlearned]:
         """The caller moves `loop_state.cursor`, which also passes records that do not count."""
@@ -56,12 +57,14 @@ class JournalApplier:
                     loop_state.policy_version += 1
                 loop_state.counts, loop_state.watermark_ms = batch.counts, batch.watermark_ms
                 loop_state.lost_records = batch.lost_records
-            case Restore(model=model, cause=cause):
-                self._replace(load_model(self._store, model))
+            case Restore(model=model, cause=cause) as restore:
+                self._replace(restored(self.learner, load_model(self._store, model), restore))
                 loop_state.statistics.restores += 1
                 loop_state.statistics.divergences += cause == "divergence"
             case Retune() as retune:
                 self._replace(retuned(self.learner, retune))
+            case Edit() as edit:
+                self._replace(edited(self.learner, edit))
             case Pin(snapshot=snapshot, pinned=pinned):
                 others = [name for name in loop_state.pinned if name != snapshot]
                 loop_state.pinned = [*others, snapshot] if pinned else others
@@ -106,12 +109,12 @@ class JournalApplier:
         loop_state.guard.observe(
             events, self.learner.task, loop_state.policy_version, self._guarding
         )
-        progress = self.learner.learn(events)
+        progress, self.latest = self.learner.learn(events), events
         count_progress(sums, progress)
-        if self._reference is not None:
+        if self.reference is not None:
             try:
                 loop_state.curve = loop_state.curve.after(
-                    events, sums, self._reference, time_ms / 1000
+                    events, sums, self.reference, time_ms / 1000
                 )
             except _BATCH_ERRORS:
                 logger.exception("a batch was learned, but is left out of the learning curve")

@@ -4,14 +4,16 @@ import copy
 import logging
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from streaming_bls.errors import FileError, StreamingBlsError
+from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.warm_up import warm_learning
@@ -28,6 +30,7 @@ from streaming_bls.loop.log.records import Batch, Restore, encode_record
 from streaming_bls.loop.log.rejections import encode_rejection
 from streaming_bls.loop.log.retry import Retry
 from streaming_bls.loop.parameter_server.delta_history import History
+from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead, Workers
 from streaming_bls.loop.parameter_server.guard_actions import GuardActions
 from streaming_bls.loop.parameter_server.journal_applier import JournalApplier
 from streaming_bls.loop.parameter_server.snapshot_writer import SnapshotWriter
@@ -40,6 +43,7 @@ from streaming_bls.weights.state import all_finite
 _POLL_S = 1.0
 _SILENCE_S = 3.0  # After this long without a heartbeat, ask whether the journal is still there.
 _DRAIN_S = 10.0
+_ENTRIES_AHEAD = 8
 _SAMPLED_TIMES = 8  # Of each batch.
 logger = logging.getLogger(__name__)
 
@@ -51,7 +55,15 @@ class ParameterServer:
     While another deployment owns the journal, it learns and publishes but writes nothing.
     """
 
-    def __init__(self, settings: LogSettings, state: Path, owner: Owner = Owner()) -> None:  # noqa: B008
+    def __init__(
+        self,
+        settings: LogSettings,
+        state: Path,
+        owner: Owner = Owner(),  # noqa: B008
+        holdout: Sequence[Example] = (),
+        workers: Workers | None = None,
+    ) -> None:
+        self._workers = workers
         self._settings, self._owner, self._retry = settings, owner, Retry()
         self._duty: Duty = "active"
         self._unreported: list[bytes] = []  # For the rejected topic.
@@ -65,7 +77,7 @@ class ParameterServer:
         self._applied_s = time.time()
         self._diverged_at: int | None = None  # The `restored_version` that is not finite.
         self._restore_asked = False
-        self.guard_actions = GuardActions(settings, self._log, self._store)
+        self.guard_actions = GuardActions(settings, self._log, self._store, holdout)
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, then learn what the journal holds and take a snapshot."""
@@ -114,6 +126,8 @@ class ParameterServer:
                 writer.is_outdated = True
             elif self._diverged_at is None and writer.is_due(loop_state):
                 self._save()
+        if not writer.is_outdated and self._diverged_at is None:
+            self.guard_actions.check(self.applier, writer.newest)
         self.guard_actions.attend(loop_state, None if writer.is_outdated else writer.newest)
         if time.monotonic() - self._heard_s > _SILENCE_S:
             require_same_journal(loop_state.log, self._log.identity())
@@ -189,7 +203,7 @@ class ParameterServer:
     def _apply(self, entries: Iterable[Entry]) -> list[int]:
         """Gives the log times of a sample of the feedback."""
         times_ms: list[int] = []
-        for entry in entries:
+        for entry in self._encoded_ahead(entries):
             self._unreported += [
                 encode_rejection(reason, message, joined.id, joined.source, joined.feedback)
                 for joined, reason, message in self.applier.apply(entry)
@@ -203,6 +217,14 @@ class ParameterServer:
             self.applier.loop_state.pinned + self.applier.loop_state.guard.needed
         )
         return times_ms
+
+    def _encoded_ahead(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        unread = iter(entries)
+        while some := [*islice(unread, _ENTRIES_AHEAD if self._workers else 1)]:
+            learner = self.applier.learner
+            if self._workers and learner.encoder:
+                learner.encoder.fetch = EncodingAhead(self._workers, learner, some).fetch
+            yield from some
 
     def _report_unlearned(self) -> None:
         if self._unreported and self._duty == "active":
@@ -239,6 +261,7 @@ class ParameterServer:
             guard=loop_state.guard.status(self._settings),
             paused=loop_state.gate.paused_ms is not None,
             standby=self._duty != "active",
+            distrusted_reviewers=learner.distrusted_reviewers(),
             pinned=loop_state.pinned,
             lost_records=loop_state.lost_records,
             damaged_snapshots=self._damaged,

@@ -55,7 +55,7 @@ class AdminRoutes:
     async def export(self, call: Call) -> Response:
         """A snapshot as a model file; with no `id`, the model as it is now."""
         name = call.query.get("id") or await self._new_snapshot()
-        data = await _in_thread(self._control.export, name)
+        data = await in_thread(self._control.export, name)
         return Response(data, content_type=b"application/octet-stream")
 
     async def import_model(self, call: Call) -> Response:
@@ -88,16 +88,12 @@ class AdminRoutes:
         )
 
     async def _change(self, append: Callable[..., int], *arguments: Any) -> Response:
-        self._require_active()
-        offset = await _in_thread(append, *arguments)
+        require_active(self._predictor)
+        offset = await in_thread(append, *arguments)
         return json_response(Changed(await self._peers.applied(offset)))
 
-    def _require_active(self) -> None:
-        if self._predictor.replica.held.duty != "active":
-            raise EventError("standby", "a standby changes nothing; ask the active deployment")
-
     async def _new_snapshot(self) -> str:
-        self._require_active()
+        require_active(self._predictor)
         try:
             name = await self._peers.snapshot()
         except StreamingBlsError as error:
@@ -107,13 +103,18 @@ class AdminRoutes:
         return name
 
 
+def require_active(predictor: Predictor) -> None:
+    if predictor.replica.held.duty != "active":
+        raise EventError("standby", "a standby changes nothing; ask the active deployment")
+
+
 async def snapshot_entries(
     control: Control, parameter_server: ParameterServerStatus | None
 ) -> list[Snapshot]:
     pinned = parameter_server.pinned if parameter_server else []
     return [
         Snapshot(each.name, each.policy_version, each.time_s, each.size, each.name in pinned)
-        for each in await _in_thread(control.snapshots)
+        for each in await in_thread(control.snapshots)
     ]
 
 
@@ -121,7 +122,7 @@ async def _chosen_snapshot(call: Call) -> str:
     return decode_as(await call.body(_MAX_COMMAND_BYTES), SnapshotChoice).id
 
 
-async def _in_thread(function: Callable[..., Result], *arguments: Any) -> Result:
+async def in_thread(function: Callable[..., Result], *arguments: Any) -> Result:
     try:
         return await asyncio.to_thread(function, *arguments)
     except LogUnavailableError as error:

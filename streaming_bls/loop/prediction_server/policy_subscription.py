@@ -44,4 +44,6 @@ class PolicySubscription:
         replica.apply(update)
         if update.base is None and replica.learner is not None:
             warm_predicting(replica.learner)
+        if replica.trusted is not None:
+            warm_predicting(replica.trusted)
         self._predictor.replica = replica

@@ -13,6 +13,7 @@ from streaming_bls.loop.log import open_log
 from streaming_bls.loop.metrics import ServerMetrics
 from streaming_bls.loop.prediction_server.admin_routes import AdminRoutes
 from streaming_bls.loop.prediction_server.app import App
+from streaming_bls.loop.prediction_server.edit_routes import EditRoutes
 from streaming_bls.loop.prediction_server.feedback_route import FeedbackRoute
 from streaming_bls.loop.prediction_server.http_protocol import HttpProtocol
 from streaming_bls.loop.prediction_server.intake import Intake
@@ -61,6 +62,7 @@ class PredictionServer:
             *self._predict.routes(),
             *FeedbackRoute(self._log, serving.log_timeout, intake, self._predictor).routes(),
             *StatusRoutes(log.name, self._predictor, self._subscription, peers, control).routes(),
+            *EditRoutes(control, peers, self._predictor).routes(),
             *AdminRoutes(control, peers, self._predictor).routes(),
         ]
         app = App([*routes, *schema_routes(routes), *page_routes()], serving, metrics)

@@ -1,7 +1,11 @@
 """A prediction server's copy of the policy."""
 
+from contextlib import suppress
+
+from streaming_bls.errors import SettingsError
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
+from streaming_bls.learners.editing import with_edits_of
 from streaming_bls.loop.protocol import Held, Update
 
 
@@ -29,4 +33,7 @@ class Replica:
         if update.trusted is not None:
             self.trusted = build_learner(update.trusted.spec, update.trusted.tensors)
             trusted_version = update.trusted.version
+        if self.trusted is not None and (update.base is None or update.trusted is not None):
+            with suppress(SettingsError):  # It is of another kind, and has no room for the labels.
+                self.trusted = with_edits_of(self.learner, self.trusted)
         self.held = Held(update.version, update.counts, trusted_version, update.duty)

@@ -149,6 +149,9 @@ class StatusRoutes:
             guard=None if self._parameter_server is None else self._parameter_server.guard,
             failed=sums.failed,
             skipped=sums.skipped,
+            distrusted_reviewers=self._parameter_server.distrusted_reviewers
+            if self._parameter_server
+            else [],
             standby=held.duty != "active",
             faults=[
                 Fault(name, it.permanent, it.fault) for name, it in healths.items() if it.fault

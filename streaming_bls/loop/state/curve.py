@@ -13,7 +13,7 @@ from msgspec.structs import astuple, replace
 from streaming_bls.events.decision import Judged
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.state.statistics import Statistics
-from streaming_bls.tasks.evidence import CORRECTED, RIGHT, WRONG
+from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, WRONG
 from streaming_bls.tasks.tokens import TokenTask
 
 MAX_POINTS = 240
@@ -102,7 +102,8 @@ def _compare(totals: Totals, sample: Sequence[Judged], reference: Learner) -> No
     events = [event for event in sample if event[1].judges_tokens and not event[0].control]
     if not events or not isinstance(task, TokenTask):
         return
-    verdicts, named = task.marks(events)
+    verdicts, named, _ = task.marks(events)
+    verdicts[verdicts == REMOVED] = CORRECTED
     outputs = reference.exploit([decision.input for decision, _ in events])
     agrees = named == task.encode([answer for each in outputs for answer in task.answers(each)])
     known, crossed_out = (verdicts == RIGHT) | (verdicts == CORRECTED), verdicts == WRONG

@@ -14,7 +14,7 @@ from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.replies import Alarm, GuardStatus
 from streaming_bls.loop.log.journal import Entry
-from streaming_bls.loop.log.records import Batch, Nominate, Restore, Resume
+from streaming_bls.loop.log.records import Batch, Finding, Nominate, Restore, Resume
 from streaming_bls.loop.state.sequential_tests import Mean, ShiftTest, WorseTest
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT
@@ -62,6 +62,7 @@ class Guard(Struct):
     raised: dict[Alarm, int] = {}  # Counts over the loop's life, like the next two.
     comparisons: int = 0
     rollbacks: int = 0
+    holdout: dict[str, float] = {}
 
     @property
     def needed(self) -> list[str]:
@@ -88,6 +89,13 @@ class Guard(Struct):
                 self.halted, self.unproven = paused, self.unproven or bool(joined)
             case Nominate() as named if named.id == self._nomination().id and not self.alarms:
                 self.trial = Trial(named.version, Kept(named.snapshot, named.version))
+            case Finding(alarm=alarm) as found if found.since == self.since:
+                self.holdout = found.scores or self.holdout
+                if found.stands:
+                    self._raise(alarm, version)
+                elif alarm in self.alarms:
+                    self.alarms.remove(alarm)
+                    self.trial = Trial(version + 1)  # No snapshot from before this is a candidate.
             case Restore(model=model, cause=cause):
                 self._restart(version)
                 self.rollbacks += cause == "guard"
@@ -110,7 +118,7 @@ class Guard(Struct):
             return Order("pause", f"guard-pause-{self.raised['shift']}")
         # What broken feedback taught is undone only when no more of it can follow.
         poisoned = shifted and self.halted and self.unproven
-        if settings.guard_rollback and (poisoned or "worse" in self.alarms):
+        if settings.guard_rollback and (poisoned or {*self.alarms} - {"shift"}):
             return Order("rollback", f"guard-rollback-{self.rollbacks}")
         if self.alarms or self.trial.candidate is not None:
             return None
@@ -131,6 +139,7 @@ class Guard(Struct):
             candidate_version=None if candidate is None else candidate.version,
             comparisons=self.comparisons,
             rollbacks=self.rollbacks,
+            holdout=self.holdout,
         )
 
     def _add(self, loss: float, decision: Decision, version: int, settings: GuardSettings) -> None:
@@ -167,7 +176,10 @@ class Guard(Struct):
             # It has learned more than the policy that it replaces, and less than the live one.
             self.trusted, self.shift = candidate, ShiftTest((live.value, control.value))
         elif live.value <= control.value and "worse" in self.alarms:
+            # Losses say nothing of what the other alarms are about.
+            unrelated: list[Alarm] = [alarm for alarm in self.alarms if alarm != "worse"]
             self._restart(version + 1)
+            self.alarms = unrelated
         low, high = self.shift.limits(settings.guard_shift)
         if "shift" in self.alarms and low <= control.value <= high:
             self.alarms.remove("shift")
@@ -176,7 +188,7 @@ class Guard(Struct):
     def _restart(self, version: int) -> None:
         """Begin the comparison afresh, with the decisions from `version` on."""
         self.since, self.trial, self.worse = version, Trial(version), WorseTest()
-        self.alarms = [alarm for alarm in self.alarms if alarm != "worse"]
+        self.alarms = [alarm for alarm in self.alarms if alarm == "shift"]
 
     def _nomination(self) -> Order:
         return Order("nominate", f"guard-nominate-{self.trial.since}")

@@ -9,6 +9,7 @@ from streaming_bls.corpora.generated import generate
 from streaming_bls.errors import EventError
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.decisions import split_decisions
+from streaming_bls.settings.log import LogSettings
 from tests.support.serving import (
     LocalLoop,
     metric,
@@ -103,7 +104,9 @@ def test_every_event_is_counted_by_what_became_of_it(tagger, tmp_path):
 
 def test_marks_improve_the_served_model_and_the_curve_shows_it(tagger, tmp_path):
     stream = generate("chat", "tag", 1000)
-    with LocalLoop(tagger, tmp_path) as loop:
+    # The curve leaves out the control group, which the errors counted here would include.
+    log = LogSettings(grace=0.2, batch_interval=0.01, control_share=0)
+    with LocalLoop(tagger, tmp_path, log) as loop:
         errors = []
         for start in range(0, 1000, 50):
             errors.append(teach(loop.client, stream[start : start + 50]))

@@ -14,6 +14,8 @@ const OUTCOMES = {
 const ALARMS = {
   worse: "The live policy is doing worse than the trusted one. Consider a rollback.",
   shift: "Feedback on the frozen control group has jumped: it is broken, or the traffic changed.",
+  rates: "The live policy has lost outputs that users had upheld. Consider a rollback.",
+  holdout: "The newest snapshot scores under the trusted one on the holdout.",
 };
 const rates = { Predictions: [], Learned: [] };
 let previous = null;

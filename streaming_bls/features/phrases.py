@@ -1,0 +1,102 @@
+"""Hashed tables of phrases, and finding their phrases in a batch of sentences.
+
+A row holds a check of its key, then a value: a label counted from 1, or 0 where the key is only the
+beginning of longer phrases.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, kernel
+from streaming_bls.features.hashing import mix, row_of
+from streaming_bls.features.words import FORM, SUFFIX, Words
+
+CHECK, VALUE = range(2)
+PHRASE_WIDTH = 2
+MAX_PHRASE_TOKENS = 32
+NO_ROW = -1
+_LONG_SUFFIX = SUFFIX + 4
+
+
+class Phrases(NamedTuple):
+    values: NDArray[np.float32]
+    probes: int  # The rows that a key may lie in. When all are taken, the last is overwritten.
+
+
+@inlined
+def extended(key: np.uint64, token: NDArray[np.uint32]) -> np.uint64:
+    """The key of a phrase with one more token. Two hashes of it make false matches negligible."""
+    return mix(key, np.uint64(token[FORM]) << np.uint64(32) | np.uint64(token[_LONG_SUFFIX]))
+
+
+@inlined
+def find(phrases: Phrases, key: np.uint64) -> int:
+    row = _place(phrases, key)
+    return row if phrases.values[row, CHECK] == _check(key) else NO_ROW
+
+
+@inlined
+def claim(phrases: Phrases, key: np.uint64) -> int:
+    """The row of a key, which is given one if it has none."""
+    row = _place(phrases, key)
+    if phrases.values[row, CHECK] != _check(key):
+        phrases.values[row, CHECK], phrases.values[row, VALUE] = _check(key), 0
+    return row
+
+
+@kernel
+def fill(phrases: Phrases, words: Words, labels: NDArray[np.int32]) -> None:
+    """Enter each sentence of `words` as a phrase."""
+    for phrase, label in enumerate(labels):
+        key, row = np.uint64(0), NO_ROW
+        for token in range(words.starts[phrase], words.starts[phrase + 1]):
+            key = extended(key, words.attributes[token])
+            row = claim(phrases, key)
+        phrases.values[row, VALUE] = label + 1
+
+
+@kernel
+def match(phrases: Phrases, words: Words, seeds: NDArray[np.uint32]) -> NDArray[np.int32]:
+    """A row of (start, end, label) for each match. Of two that overlap, the longer stands, or the
+    earlier. `seeds` has the start of the keys for each sentence."""
+    found = []
+    for sentence, seed in enumerate(seeds):
+        end = words.starts[sentence + 1]
+        for start in range(words.starts[sentence], end):
+            key = np.uint64(seed)
+            for token in range(start, min(start + MAX_PHRASE_TOKENS, end)):
+                key = extended(key, words.attributes[token])
+                row = find(phrases, key)
+                if row == NO_ROW:
+                    break
+                if phrases.values[row, VALUE]:
+                    found.append((start - token, start, int(phrases.values[row, VALUE]) - 1))
+    found.sort()
+    taken = np.zeros(words.starts[-1], np.bool_)
+    matches, count = np.empty((len(found), 3), np.int32), 0
+    for shortness, start, label in found:
+        end = start - shortness + 1
+        if not taken[start:end].any():
+            taken[start:end] = True
+            matches[count, 0], matches[count, 1], matches[count, 2] = start, end, label
+            count += 1
+    return matches[:count]
+
+
+@inlined
+def _place(phrases: Phrases, key: np.uint64) -> int:
+    """The row that has a key, or the one that it would take."""
+    row = row_of(key, len(phrases.values))
+    for _ in range(phrases.probes - 1):
+        check = phrases.values[row, CHECK]
+        if check == 0 or check == _check(key):
+            break
+        row = (row + 1) & (len(phrases.values) - 1)
+    return row
+
+
+@inlined
+def _check(key: np.uint64) -> np.float32:
+    return np.float32((key >> np.uint64(8)) & np.uint64(0xFFFFFF) | np.uint64(1))

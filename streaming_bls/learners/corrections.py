@@ -1,0 +1,187 @@
+"""The memory that makes a correction stick without letting it spread.
+
+One step of learning often leaves a corrected token wrong, and a larger step would harm the rest. So
+a correction is also kept under the words around it, and a corrected name under its own words. Both
+are read when a policy answers. Learning never sees them, and so goes on until they are needless.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.features.hashing import mix
+from streaming_bls.features.lexicon import Lexicon, has_firm_view
+from streaming_bls.features.phrases import (
+    MAX_PHRASE_TOKENS,
+    NO_ROW,
+    PHRASE_WIDTH,
+    VALUE,
+    Phrases,
+    claim,
+    extended,
+    find,
+    match,
+)
+from streaming_bls.features.words import Words, word_row
+from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, WRONG, Evidence, Marks
+from streaming_bls.weights.state import State
+from streaming_bls.weights.table import Table, touch
+
+_BITS = 18  # A new entry takes its row over from an older one.
+_CONTEXT = 3  # Words on each side.
+_NEAR = 8  # Tokens this near a correction are held as they were confirmed, lest it change them.
+# What each kind of entry adds to a log probability. That of a name is learned: it rises when a name
+# is corrected again, and falls when a remembered one is faulted.
+_OF_CORRECTION, _OF_CONFIRMATION, _OF_NAME = 40.0, 4.0, 5.0
+_NAME_STEP, _MOST_OF_NAME = 0.1, 8.0
+_CONTEXT_SEED = 1 << 40
+
+
+class Memory(NamedTuple):
+    """Under a context, a value is negative if it was only confirmed."""
+
+    table: Table
+    entries: NDArray[np.int64]  # How many were ever made.
+    name_weight: NDArray[np.float64]
+    following: NDArray[np.int32]  # For each label, that of a phrase's next token. Empty for trees.
+    outside: int  # The label of what lies between spans, or -1.
+
+
+def new_memory(state: State, following: NDArray[np.int32], outside: int) -> Memory:
+    table = state.table("corrections", 1 << _BITS, PHRASE_WIDTH, served=True)
+    entries = state.array("corrections_made", np.zeros(1, np.int64), served=True)
+    name_weight = state.array("name_weight", np.array([_OF_NAME]), served=True)
+    return Memory(table, entries, name_weight, following, outside)
+
+
+def recall(memory: Memory, words: Words, tenants: NDArray[np.uint32], pins: Evidence) -> None:
+    """Write what is remembered of a batch into `pins`."""
+    if len(memory.following):
+        names = match(Phrases(memory.table.values, 1), words, tenants)
+        pin_matches(names, memory.following, memory.name_weight[0], pins)
+    _recall_contexts(memory, words, tenants, pins)
+
+
+@kernel
+def pin_matches(
+    matches: NDArray[np.int32], following: NDArray[np.int32], weight: float, pins: Evidence
+) -> None:
+    for start, end, label in matches:
+        for token in range(start, end):
+            pins.named[token] = label if token == start else following[label]
+            pins.weights[token] = weight
+
+
+@kernel
+def _recall_contexts(
+    memory: Memory, words: Words, tenants: NDArray[np.uint32], pins: Evidence
+) -> None:
+    phrases = Phrases(memory.table.values, 1)
+    for sentence, tenant in enumerate(tenants):
+        for token in range(words.starts[sentence], words.starts[sentence + 1]):
+            row = find(phrases, _context(memory, words, sentence, token, tenant))
+            value = 0 if row == NO_ROW else int(phrases.values[row, VALUE])
+            if value:
+                pins.named[token] = abs(value) - 1
+                pins.weights[token] = _OF_CORRECTION if value > 0 else _OF_CONFIRMATION
+
+
+@inner
+def memorise(
+    memory: Memory, words: Words, marks: Marks, lexicon: Lexicon, sentence: int, tenant: int
+) -> None:
+    """Keep a sentence's corrections, and forget what its marks go against."""
+    first, end = words.starts[sentence], words.starts[sentence + 1]
+    held = first  # The tokens before this one have been dealt with.
+    for token in range(first, end):
+        verdict = marks.verdicts[token]
+        if verdict == WRONG and memory.entries[0]:
+            _forget(memory, _context(memory, words, sentence, token, tenant))
+        elif verdict in (CORRECTED, REMOVED):
+            _keep(memory, _context(memory, words, sentence, token, tenant), marks.named[token] + 1)
+            for near in range(max(held, token - _NEAR), min(token + _NEAR + 1, end)):
+                if marks.verdicts[near] == RIGHT:
+                    key = _context(memory, words, sentence, near, tenant)
+                    row = find(Phrases(memory.table.values, 1), key)
+                    if row == NO_ROW or memory.table.values[row, VALUE] != marks.named[near] + 1:
+                        _keep(memory, key, -marks.named[near] - 1)
+                held = near + 1
+    if memory.entries[0] and len(memory.following):
+        _memorise_names(memory, words, marks, lexicon, sentence, tenant)
+
+
+@inlined
+def _memorise_names(
+    memory: Memory, words: Words, marks: Marks, lexicon: Lexicon, sentence: int, tenant: int
+) -> None:
+    first, last = words.starts[sentence], words.starts[sentence + 1]
+    for start in range(first, last):
+        key, faulted = np.uint64(tenant), False
+        for token in range(start, _name_end(memory, marks.shown, start, last)):
+            key = extended(key, words.attributes[token])
+            faulted |= marks.verdicts[token] in (WRONG, CORRECTED, REMOVED)
+        if faulted:
+            _reweigh_names(memory, key, marks.shown[start], -_NAME_STEP)
+            _forget(memory, key)
+    for start in range(first, last):
+        end, corrected, known, firm = _name_end(memory, marks.named, start, last), False, True, True
+        for token in range(start, end):
+            corrected |= marks.verdicts[token] == CORRECTED
+            known &= marks.verdicts[token] in (RIGHT, CORRECTED)
+            firm &= has_firm_view(lexicon, words.attributes[token])
+        if corrected and known and not firm:
+            key = np.uint64(tenant)
+            for token in range(start, end):
+                key = extended(key, words.attributes[token])
+                touch(memory.table, claim(Phrases(memory.table.values, 1), key))
+            _reweigh_names(memory, key, marks.named[start], _NAME_STEP)
+            _keep(memory, key, marks.named[start] + 1)
+
+
+@inlined
+def _reweigh_names(memory: Memory, key: np.uint64, label: int, step: float) -> None:
+    """Take a step, if this name was remembered with this label."""
+    row = find(Phrases(memory.table.values, 1), key)
+    if row != NO_ROW and memory.table.values[row, VALUE] == label + 1:
+        memory.name_weight[0] = min(max(memory.name_weight[0] + step, 0.0), _MOST_OF_NAME)
+
+
+@inlined
+def _name_end(memory: Memory, labels: NDArray[np.int32], start: int, last: int) -> int:
+    """The end of the span, or of the tagged word, that begins at `start`; if none does, `start`."""
+    label = labels[start]
+    if label < 0 or (memory.outside >= 0 and memory.following[label] == label):
+        return start
+    end = start + 1
+    while memory.outside >= 0 and end < last and labels[end] == memory.following[label]:
+        end += 1
+    return end if end - start <= MAX_PHRASE_TOKENS else start
+
+
+@inlined
+def _context(memory: Memory, words: Words, sentence: int, token: int, tenant: int) -> np.uint64:
+    first, end = words.starts[sentence], words.starts[sentence + 1]
+    key = mix(_CONTEXT_SEED, tenant)
+    if not len(memory.following):  # A head is a number, and holds only in a sentence of this shape.
+        key = mix(mix(key, token - first), end - first)
+    for near in range(token - _CONTEXT, token + _CONTEXT + 1):
+        key = extended(key, words.attributes[word_row(words.attributes, first, end, near)])
+    return key
+
+
+@inlined
+def _keep(memory: Memory, key: np.uint64, value: int) -> None:
+    row = claim(Phrases(memory.table.values, 1), key)
+    memory.table.values[row, VALUE] = value
+    memory.entries[0] += 1
+    touch(memory.table, row)
+
+
+@inlined
+def _forget(memory: Memory, key: np.uint64) -> None:
+    row = find(Phrases(memory.table.values, 1), key)
+    if row != NO_ROW:
+        memory.table.values[row, VALUE] = 0
+        touch(memory.table, row)

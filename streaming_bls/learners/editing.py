@@ -1,0 +1,122 @@
+"""Giving a trained model more labels, or other rules. Each call returns a new learner."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from streaming_bls.errors import SettingsError
+from streaming_bls.features.phrases import MAX_PHRASE_TOKENS
+from streaming_bls.learners import build_learner
+from streaming_bls.learners.base import Learner
+from streaming_bls.learners.rules import RULES, Rule, Rules, encode_rules, read_rules
+from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_RULES
+from streaming_bls.spec import Spec
+from streaming_bls.tasks import build_task
+from streaming_bls.weights.state import State, constant_tensors
+
+_MAX_PHRASE_LENGTH = 1_024
+
+
+def with_labels(learner: Learner, names: Iterable[str]) -> Learner:
+    """Add tags, types of span or relations, and keep them through rollbacks."""
+    spec = spec_with_labels(learner.spec, names)
+    if spec == learner.spec:
+        return learner
+    wider = build_learner(spec, learner.export_for(spec))
+    if spec.labels != learner.spec.labels:
+        wider.begin_labels(len(learner.spec.labels))
+    return wider
+
+
+def spec_with_labels(spec: Spec, names: Iterable[str]) -> Spec:
+    if spec.task not in ("tag", "chunk", "parse"):
+        raise SettingsError(f"a model for the task {spec.task} has no labels")
+    for name in (wanted := {*names}):
+        if not 0 < len(name) <= MAX_LABEL_LENGTH or name != name.strip() or not name.isprintable():
+            raise SettingsError(
+                f"a label has 1 to {MAX_LABEL_LENGTH} printable characters, with no space at "
+                f"either end; {name[:MAX_LABEL_LENGTH]!r} has not"
+            )
+    new = [label for label in build_task(spec).label_set(wanted) if label not in spec.labels]
+    kept = tuple(sorted({*spec.kept_labels, *wanted}))
+    return replace(spec, labels=(*spec.labels, *new), kept_labels=kept)
+
+
+def check_edit(
+    learner: Learner, labels: Iterable[str], rules: Mapping[str, str | None]
+) -> list[str]:
+    """Refuse an edit that cannot be made. Gives the labels that it brings or relies on."""
+    if wanted := [*labels]:
+        type(learner)(spec_with_labels(learner.spec, wanted), State(learner.state.constants))
+    if rules:
+        _changed_rules(learner, rules)
+    return sorted({*wanted, *filter(None, rules.values())})
+
+
+def with_rules(learner: Learner, changes: Mapping[str, str | None]) -> Learner:
+    """`changes` has a label for each phrase, or None to remove its rule."""
+    return _holding(learner, encode_rules(_changed_rules(learner, changes))) if changes else learner
+
+
+def with_edits_of(source: Learner, learner: Learner, *, keeps_rules: bool = False) -> Learner:
+    """`learner` with the labels and rules that an operator gave `source`.
+
+    They replace its own rules, unless it `keeps_rules`.
+    """
+    if source.spec.kept_labels:
+        learner = with_labels(learner, source.spec.kept_labels)
+    if not learner.takes_rules or (stored := source.state.constants.get(RULES)) is None:
+        return learner
+    if keeps_rules:  # It is another model, and may split phrases in another way.
+        return with_rules(learner, listed_rules(source))
+    return _holding(learner, stored)
+
+
+def listed_rules(learner: Learner) -> dict[str, str]:
+    """Each phrase with its tag or its type of span."""
+    prefix = "B-" if learner.spec.task == "chunk" else ""
+    return {at: rule.label.removeprefix(prefix) for at, rule in read_rules(learner.state).items()}
+
+
+def _changed_rules(learner: Learner, changes: Mapping[str, str | None]) -> Rules:
+    if not learner.takes_rules or learner.spec.task == "parse":
+        raise SettingsError(
+            "rules need the task tag or chunk, and a search learner such as marginal"
+        )
+    rules = read_rules(learner.state)
+    for given, label in changes.items():
+        phrase = " ".join(given.split())
+        if label is None:
+            rules.pop(phrase, None)
+        else:
+            rules[phrase] = Rule(_first_label(learner.spec, label), _tokens(learner, phrase))
+    if len(rules) > MAX_RULES:
+        raise SettingsError(f"that would make {len(rules):,} rules; the limit is {MAX_RULES:,}")
+    return rules
+
+
+def _holding(learner: Learner, rules: NDArray[np.uint8]) -> Learner:
+    if np.array_equal(rules, learner.state.constants.get(RULES, ())):
+        return learner
+    return build_learner(learner.spec, learner.state.export() | constant_tensors({RULES: rules}))
+
+
+def _first_label(spec: Spec, label: str) -> str:
+    first = f"B-{label.removeprefix('B-')}" if spec.task == "chunk" and label != "O" else label
+    if first not in spec.labels:
+        raise SettingsError(
+            f"the model has no label {label!r}; `streaming-bls labels add` gives it one"
+        )
+    return first
+
+
+def _tokens(learner: Learner, phrase: str) -> list[str]:
+    tokens = learner.tokeniser.split(phrase).tokens if len(phrase) <= _MAX_PHRASE_LENGTH else []
+    if not 0 < max(len(tokens), len(phrase.split())) <= MAX_PHRASE_TOKENS or not tokens:
+        raise SettingsError(
+            f"a phrase has 1 to {MAX_PHRASE_TOKENS} tokens and at most {_MAX_PHRASE_LENGTH:,} "
+            f"characters; {phrase[:80]!r} has not"
+        )
+    return tokens

@@ -1,0 +1,95 @@
+"""An estimate, from the stream, of how often users report a span that the policy missed.
+
+Many interfaces let users remove a span and not add one. Their silence about the gaps between spans
+then says nothing, and a learner that took it for agreement would stop proposing spans for good.
+
+A token that the policy only just left out of a span is about as often in one as a token that it
+only just took in. So users who report every miss fault the first kind about as often as they keep
+the second. This holds however well or badly the policy is calibrated.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.compiled import inlined, inner
+from streaming_bls.learners.training_batch import TrainingBatch
+from streaming_bls.policies.calibration import confidence
+from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG, Evidence, Marks
+from streaming_bls.weights.rows import Row
+
+_GAPS, _SPANS, _SILENCE = range(3)  # The last counts the chances passed since a gap was faulted.
+_IN_SPAN, _SEEN = range(2)
+_IN_DOUBT_BELOW = 0.8
+_MEMORY_TOKENS, _PRIOR_TOKENS = 40, 2
+_USUAL_RATIO = 0.7  # For users who report everything, since the two kinds do differ a little.
+_ALL_REPORTED_FROM = 0.5  # The estimate is rough, and doubt costs those users.
+_SILENT_CHANCES = 12
+
+Misses = NDArray[np.float64]
+
+
+def new_misses() -> Misses:
+    misses = np.zeros((3, 2))
+    misses[_SILENCE, _SEEN] = _SILENT_CHANCES  # No user is known to report a miss until one has.
+    return misses
+
+
+@inlined
+def report_rate(misses: Misses) -> float:
+    if misses[_SILENCE, _SEEN] >= _SILENT_CHANCES:  # Quicker to tell than the ratio is.
+        return 0.0
+    in_gaps = (misses[_GAPS, _IN_SPAN] + _PRIOR_TOKENS / 2) / (misses[_GAPS, _SEEN] + _PRIOR_TOKENS)
+    kept = (misses[_SPANS, _IN_SPAN] + _PRIOR_TOKENS / 2) / (misses[_SPANS, _SEEN] + _PRIOR_TOKENS)
+    rate = (
+        max(in_gaps - _PRIOR_TOKENS / 2 / (_MEMORY_TOKENS + _PRIOR_TOKENS), 0) / kept / _USUAL_RATIO
+    )
+    return rate if rate < _ALL_REPORTED_FROM else 1.0
+
+
+@inner
+def count_misses(
+    batch: TrainingBatch, shown: Row, first: int, end: int, outside: int, misses: Misses
+) -> None:
+    """`shown` is the policy's confidence in each token, or 0 where it gave none."""
+    marks, sure = batch.marks, confidence(batch.calibration, _IN_DOUBT_BELOW)
+    faults = faults_gap = False
+    for token in range(first, end):
+        is_gap = marks.shown[token] == outside
+        faulted = (marks.verdicts[token] != RIGHT) & (marks.verdicts[token] != UNJUDGED)
+        faults, faults_gap = faults | faulted, faults_gap | (faulted & is_gap)
+        if 0 < shown[token] < sure and marks.verdicts[token] != UNJUDGED:
+            counts = misses[_GAPS if is_gap else _SPANS]
+            in_span = (marks.verdicts[token] == RIGHT) != is_gap
+            counts[_IN_SPAN] += in_span - counts[_IN_SPAN] / _MEMORY_TOKENS
+            counts[_SEEN] += 1 - counts[_SEEN] / _MEMORY_TOKENS
+            misses[_SILENCE, _SEEN] += is_gap
+    misses[_SILENCE, _SEEN] = 0 if faults_gap else misses[_SILENCE, _SEEN] + faults
+
+
+@inner
+def reread_gaps(marks: Marks, first: int, end: int, outside: int, reported: float) -> None:
+    """Unless users report every miss, a gap is unjudged, and a removed span merely wrong."""
+    saw_gaps = False
+    for token in range(first, end):
+        if marks.verdicts[token] == RIGHT and marks.shown[token] == outside:
+            saw_gaps = True
+            if reported < 1:
+                marks.verdicts[token] = UNJUDGED
+    for token in range(first, end):
+        if marks.verdicts[token] == REMOVED:
+            if saw_gaps and reported == 1:
+                marks.verdicts[token] = CORRECTED
+            else:
+                marks.verdicts[token], marks.named[token] = WRONG, marks.shown[token]
+
+
+@inlined
+def weigh_gaps(
+    said: NDArray[np.int8], marks: Marks, first: int, end: int, reported: float, evidence: Evidence
+) -> None:
+    """A user who would report a miss with this chance has passed over each of these gaps."""
+    for token in range(first, end):
+        if said[token] == RIGHT and marks.verdicts[token] == UNJUDGED:
+            evidence.weights[token] = -math.log(1 - reported)

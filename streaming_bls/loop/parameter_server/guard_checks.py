@@ -1,0 +1,117 @@
+"""The guard's checks that need a second model: output rates, and scores on a holdout.
+
+They are not part of a replay. What they find goes into the journal, and the guard follows that.
+"""
+
+import logging
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from streaming_bls.errors import StreamingBlsError
+from streaming_bls.events.decision import Judged
+from streaming_bls.events.example import Example
+from streaming_bls.learners import build_learner
+from streaming_bls.learners.base import Learner
+from streaming_bls.loop.log.records import Finding
+from streaming_bls.loop.parameter_server.output_rates import OutputRates
+from streaming_bls.loop.state.guard import Guard
+from streaming_bls.loop.state.loop_state import load_policy
+from streaming_bls.scores import Tally, metric_for
+from streaming_bls.settings.guard import GuardSettings
+from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.tasks.tag import TagTask
+
+_BATCH = 256
+logger = logging.getLogger(__name__)
+
+
+class RateCheck:
+    def __init__(self, store: SnapshotStore) -> None:
+        self._store = store
+        self._rates: OutputRates | None = None
+        self._about: object = None
+        self._said: bool | None = None
+
+    def check(
+        self, events: Sequence[Judged], guard: Guard, live: Learner, first: Learner | None
+    ) -> Finding | None:
+        """`first` is the model that the loop began with, which spares loading a second copy."""
+        if not events or not isinstance(live.task, TagTask):
+            return None
+        about = guard.trusted, guard.since, live.spec.labels
+        if self._rates is None or about != self._about:
+            name = guard.trusted.name
+            trusted = first if first and name == FIRST_SNAPSHOT else _policy(self._store, name)
+            self._rates, self._about, self._said = OutputRates(live.task, trusted), about, None
+        self._rates.observe([each for each in events if each[0].policy_version >= guard.since])
+        is_standing = "rates" in guard.alarms
+        fallen = self._rates.fallen(is_standing=is_standing)
+        # After a restart the sums are empty, and say nothing for a standing alarm's end.
+        may_lift = self._said or self._rates.is_informed
+        if bool(fallen) in (is_standing, self._said) or not (fallen or may_lift):
+            return None
+        self._said = bool(fallen)
+        if fallen:
+            logger.error("the live policy has all but stopped giving %r", fallen)
+        return Finding(uuid.uuid4().hex, "rates", bool(fallen), guard.since)
+
+
+class HoldoutCheck:
+    """Scores each new snapshot in a thread, so that learning goes on meanwhile."""
+
+    def __init__(
+        self, settings: GuardSettings, store: SnapshotStore, examples: Sequence[Example]
+    ) -> None:
+        self._settings, self._store, self._examples = settings, store, examples
+        self._thread = ThreadPoolExecutor(1, "holdout")
+        self._scoring: Future[Finding] | None = None
+        self._asked = self._passed = ""
+        self._trusted_score: tuple[str, float] = ("", 0.0)
+
+    def has_passed(self, snapshot: str) -> bool:
+        return not self._examples or snapshot == self._passed
+
+    def check(self, snapshot: str, guard: Guard) -> Finding | None:
+        if self._scoring is None:
+            if self._examples and snapshot != self._asked:
+                self._asked = snapshot
+                self._scoring = self._thread.submit(
+                    self._compare, snapshot, guard.trusted.name, guard.since
+                )
+            return None
+        if not self._scoring.done():
+            return None
+        scoring, self._scoring = self._scoring, None
+        try:
+            finding = scoring.result()
+        except StreamingBlsError as error:
+            logger.error("snapshot %s was not scored, so is not trusted: %s", self._asked, error)
+            return None
+        self._passed = "" if finding.stands else self._asked
+        return finding
+
+    def _compare(self, snapshot: str, trusted: str, since: int) -> Finding:
+        if self._trusted_score[0] != trusted:
+            self._trusted_score = trusted, self._score(trusted)
+        known = self._trusted_score[1]
+        scores = {
+            "snapshot": known if snapshot == trusted else self._score(snapshot),
+            "trusted": known,
+        }
+        worse = scores["snapshot"] < known - 100 * self._settings.guard_tolerance
+        return Finding(uuid.uuid4().hex, "holdout", worse, since, scores)
+
+    def _score(self, snapshot: str) -> float:
+        policy = _policy(self._store, snapshot)
+        tally = Tally(metric_for(policy.spec.task))
+        for start in range(0, len(self._examples), _BATCH):
+            examples = self._examples[start : start + _BATCH]
+            outputs = policy.exploit([example.input for example in examples])
+            for example, output in zip(examples, outputs, strict=True):
+                tally.add(example, output)
+        return float(tally.score)
+
+
+def _policy(store: SnapshotStore, name: str) -> Learner:
+    return build_learner(*load_policy(store, name))
