@@ -14,7 +14,7 @@ from typing import IO, Any, NamedTuple
 import msgspec
 import numpy as np
 
-from streaming_bls.encoders.encoder import Encoder, load_encoder, loaded_encoder
+from streaming_bls.encoders.encoder import GRAPH, Encoder, load_encoder, loaded_encoder
 from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError, SettingsError
 from streaming_bls.files import open_atomically
 from streaming_bls.learners import build_learner, complete_spec, learner_class
@@ -159,7 +159,7 @@ def _with_encoder(
     def read_beside(stored: str) -> bytes:
         return read_model_bytes(Path(name).parent / f"{stored}.model")
 
-    if spec.encoder is None or any(map(is_constant, tensors)):
+    if spec.encoder is None or any(is_constant(it) and it.endswith(GRAPH) for it in tensors):
         return tensors
     return tensors | constant_tensors(read_encoder(spec.encoder, read or read_beside).files)
 
