@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from streaming_bls.errors import EventError, SettingsError, StreamingBlsError
-from streaming_bls.events.prediction import Request, Shown
+from streaming_bls.events.prediction import Candidate, Request, Shown
 from streaming_bls.loop.ingestor import takeover
 from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.journal import Owner, read_journal
@@ -98,6 +98,8 @@ def test_beside_the_first_release_newer_fields_are_refused():
     require_learnable(Request(tokens=["a"], subject="s"), "standby_to_first_release")
     with pytest.raises(EventError, match="`base` needs this release"):
         require_learnable(request, "standby_to_first_release")
+    with pytest.raises(EventError, match="without `features`"):
+        require_learnable(Request(candidates=[Candidate("a")]), "standby_to_first_release")
 
 
 def test_a_standby_needs_a_loop_on_kafka(start):

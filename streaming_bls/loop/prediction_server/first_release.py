@@ -25,10 +25,15 @@ _NEWER: dict[type, dict[str, object]] = {
 def require_learnable(event: Struct, duty: Duty) -> None:
     if duty != "standby_to_first_release" or getattr(event, "learn", None) is False:
         return
-    for name, default in _NEWER[type(event)].items():
-        if getattr(event, name) != default:
-            raise EventError(
-                "standby",
-                f"`{name}` needs this release to have taken over from the one that is still "
-                "running; send it again then",
-            )
+    newer = [name for name, unset in _NEWER[type(event)].items() if getattr(event, name) != unset]
+    if newer:
+        what = f"`{newer[0]}`"
+    elif isinstance(event, Request) and not all(each.features for each in event.candidates or ()):
+        what = "a candidate without `features`"
+    else:
+        return
+    raise EventError(
+        "standby",
+        f"{what} needs this release to have taken over from the one that is still running; send "
+        "it again then",
+    )
