@@ -43,8 +43,11 @@ _RULES = (
     # Anything else that can be seen: one character, with its accents or as a whole emoji.
     rf"(?!{_INVISIBLE})\X",
 )
-# Most tokens are plain words before a space, and need none of the rules.
-_PLAIN = r"(?!(?i:cannot|gonna|wanna|gotta) )[A-Za-z]++(?= )"
+# Most tokens are plain words, commas or ideographs, and need none of the rules.
+_PLAIN = (
+    r"(?!(?i:cannot|gonna|wanna|gotta)[ ,])[A-Za-z]++(?=[ ,])|[,.](?= |\Z)"
+    r"|[\u4e00-\u9fff，。、](?=[\u4e00-\u9fff，。、]|\Z)"
+)
 _TOKEN = regex.compile(rf"(?=\S)(?:{'|'.join((_PLAIN, *_RULES))})", regex.VERSION1)
 
 

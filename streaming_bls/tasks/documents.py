@@ -143,7 +143,7 @@ def _by_sentence(given: Input, feedback: Feedback, task: str) -> list[dict[str, 
     said: list[dict[str, Any]] = [{} for _ in ranges]
     edited = set(feedback.corrections or ())
     for name in _SPAN_FIELDS:
-        if isinstance(edits := getattr(feedback, name, None), list):
+        if isinstance(edits := getattr(feedback, name), list):
             for fields in said:
                 fields[name] = []
             for edit in edits:

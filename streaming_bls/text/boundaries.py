@@ -236,18 +236,24 @@ def gap_features(
 
 
 @kernel
-def end_features(text: Text, ruled: Flags) -> Rows:
-    """The features of the gap before each token. `ruled` is where the rules begin a sentence."""
-    rows = np.zeros((len(text.tokens), _END_FEATURES), np.int32)
-    form, shape = np.empty(len(rows) + 6, np.uint64), np.empty(len(rows) + 6, np.uint64)
+def end_features(text: Text, ruled: Flags) -> tuple[NDArray[np.int32], Rows]:
+    """The tokens that might begin a sentence, and their features. `ruled` has the rules' verdicts.
+
+    A word in lower case after another word never does.
+    """
+    size, count = len(ruled), 0
+    firsts, rows = np.empty(size, np.int32), np.empty((size, _END_FEATURES), np.int32)
+    form, shape = np.empty(size + 6, np.uint64), np.empty(size + 6, np.uint64)
     for token in range(len(form)):
         form[token], shape[token] = _token(text, token - 3, 0), _token(text, token - 3, 1)
     since = 0
-    for token in range(1, len(rows)):
+    for token in range(1, size):
         since += 1
         left, right = token + 2, token + 3
         start = text.tokens[token, 0]
         spaced, initial = uint64(text.tokens[token - 1, 1] < start), _at(text, start, 1)
+        if initial == _LOWER and _at(text, text.tokens[token - 1, 1] - 1, 1) == _LOWER:
+            continue
         for feature, value in enumerate(
             (
                 initial,
@@ -272,13 +278,13 @@ def end_features(text: Text, ruled: Flags) -> Rows:
                 _mix(_mix(form[left], shape[right]), shape[right + 1]),
                 _mix(_mix(min(since, 6), shape[left]), initial),
                 _mix(_mix(min(since, 6), form[left]), shape[left - 1]),
-                _mix(_mix(min(len(rows) - token, 5), shape[left]), shape[right]),
+                _mix(_mix(min(size - token, 5), shape[left]), shape[right]),
                 _mix(_run(text, start - 4, start + 1, 1), initial),
             )
         ):
-            rows[token, feature] = _row(2 * feature + ruled[token], _mix(value, spaced))
-        since *= not ruled[token]
-    return rows
+            rows[count, feature] = _row(2 * feature + ruled[token], _mix(value, spaced))
+        firsts[count], count, since = token, count + 1, since * (not ruled[token])
+    return firsts[:count], rows[:count]
 
 
 @inlined
@@ -337,12 +343,11 @@ def split_sentences(
     tokens: NDArray[np.int32],
     weights: Weights,
     ruled: Flags,
-) -> NDArray[np.int64]:
+) -> NDArray[np.int32]:
     """The tokens, after the first, that begin a sentence."""
-    rows, begins = (
-        end_features(Text(codes, characters, tokens), ruled),
-        np.zeros(len(ruled), np.bool_),
-    )
-    for token in range(1, len(ruled)):
-        begins[token] = _score(weights, rows[token], ruled[token]) > 0
-    return np.flatnonzero(begins)
+    firsts, rows = end_features(Text(codes, characters, tokens), ruled)
+    count = 0
+    for at, first in enumerate(firsts):
+        if _score(weights, rows[at], ruled[first]) > 0:
+            firsts[count], count = first, count + 1
+    return firsts[:count]

@@ -129,8 +129,8 @@ def _fit_sentences(paragraphs: list[_Paragraph]) -> Tensors:
         ruled, truth = np.zeros((2, len(offsets)), np.bool_)
         ruled[after_punctuation([text[start:end] for start, end in offsets], offsets)] = True
         truth[starts] = True
-        rows = boundaries.end_features(boundaries.new_text(text, offsets), ruled)
-        gaps.append((rows[1:], ruled[1:], truth[1:]))
+        firsts, rows = boundaries.end_features(boundaries.new_text(text, offsets), ruled)
+        gaps.append((rows.copy(), ruled[firsts], truth[firsts]))
     return _fitted(SENTENCES, gaps)
 
 

@@ -33,6 +33,12 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
         """
         changed, is_open = {}, False
         odd = self.apostrophe if self.apostrophe and self.apostrophe[0] in text else None
+        if (
+            not odd
+            and self.words.keys().isdisjoint(tokens)
+            and self.quotes.keys().isdisjoint(tokens)
+        ):
+            return {}
         for at, token in enumerate(tokens):
             if token in self.words:
                 changed[at] = self.words[token]

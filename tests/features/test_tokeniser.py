@@ -5,6 +5,7 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streaming_bls.features import tokeniser
 from streaming_bls.features.tokeniser import tokenise
 
 
@@ -54,6 +55,13 @@ def test_offsets_point_at_the_tokens_and_nothing_visible_is_lost(text):
     units = text.encode("utf-16-le")
     in_units = tokenise(text, "utf16")[1]
     assert [units[2 * start : 2 * end].decode("utf-16-le") for start, end in in_units] == tokens
+
+
+@settings(derandomize=True, max_examples=500, deadline=None, database=None)
+@given(st.lists(st.sampled_from(["cannot", "Mr", "a", "n't", "1", *",.@ 中，\u0301\u200d"])))
+def test_the_quick_path_agrees_with_the_rules(pieces):
+    slow = regex.compile(rf"(?=\S)(?:{'|'.join(tokeniser._RULES)})", regex.VERSION1)
+    assert tokenise("".join(pieces))[0] == slow.findall("".join(pieces))
 
 
 def test_it_splits_web_text_much_as_the_treebank_does(data_folder):

@@ -123,9 +123,10 @@ def test_the_kernels_agree_with_their_twins():
     starts = {start for start, _ in offsets} - set(positions) | set(positions[scores > 0])
     assert boundaries.split_tokens(*ruled, weights, lexicon, 3)[:, 0].tolist() == sorted(starts)
     marks = np.array([chance.random() < 0.2 for _ in offsets])
-    scores = 8 * marks - 4 + weights[boundaries.end_features(ruled, marks)].sum(axis=1)
+    firsts, rows = boundaries.end_features(ruled, marks)
+    scores = 8 * marks[firsts] - 4 + weights[rows].sum(axis=1)
     found = boundaries.split_sentences(*ruled, weights, marks).tolist()
-    assert found == [at for at in np.flatnonzero(scores > 0) if at]
+    assert found == firsts[scores > 0].tolist()
 
 
 def test_chinese_words_are_learned_from_raw_text(data_folder):
