@@ -73,11 +73,12 @@ class LoopUnderTest:
         self, stack: ExitStack, folder: Path, output: Path, brokers: int, extra: dict[str, str]
     ) -> None:
         self.model, self.state, self.disk = folder / "model", folder / "state", folder / "disk"
-        self.output, self._port = output, free_port()
+        self.is_isolated = self.disk.is_mount()  # It then has a network of its own, too.
+        # Ray or a broker may take a port that was picked as free, but never one this low.
+        self.output, self._port = output, 8000 if self.is_isolated else free_port()
         self.url = f"http://127.0.0.1:{self._port}"
         self.client = Client(self.url, _ADMIN_KEY, timeout=10, retries=0)
         self.clock = folder / CLOCK
-        self.is_isolated = self.disk.is_mount()  # It then has a network of its own, too.
         self.sending = threading.Lock()  # The application holds this while it sends feedback.
         self.deleted_events = 0  # In feedback topics that were replaced.
         config = _REPLICATED if brokers > 1 else {}
