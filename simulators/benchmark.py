@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from simulators.support.benchmarking import print_table, save
+from simulators.support.encoder_speed import encoder_ratios
 from simulators.support.peers import native_search
 from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.compiled import kernel
@@ -125,7 +126,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", default=["pos", "np", "parse"])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--encoder", action="store_true", help="the encoders' ratios instead")
     options = parser.parse_args()
+    if options.encoder:
+        print_table("Words per CPU-second", table := encoder_ratios(options.rounds))
+        save("benchmark_encoder", table)
+        return
     results = {scenario: measure(scenario, options.rounds) for scenario in options.scenarios}
     comparisons = {
         "predict": ("predict", "peer predict"),

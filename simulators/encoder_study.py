@@ -18,6 +18,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.pretrained import with_pretrained
+from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.settings.training import TrainingSettings
@@ -30,7 +31,7 @@ from streaming_bls.weights.state import constant_tensors
 
 Table = list[dict[str, Any]]
 CLASSIFIER = TrainingSettings(
-    base="dslim/bert-base-NER", rename=("PER=person", "LOC=location", "ORG=group", "MISC=product")
+    base="dslim/bert-base-NER", rename=("PER=person", "LOC=location", "ORG=corporation", "MISC=O")
 )
 _WINDOW = 500
 _USERS: dict[str, dict[str, Any]] = {
@@ -67,8 +68,8 @@ def other_tasks(seeds: Sequence[int]) -> Table:
     return [
         {"Encoder": encoder or "none"}
         | {name: _scores(name, seeds, encoder=encoder) for name in ("pos", "np", "parse")}
-        for encoder in (None, "small", "base")
-    ]
+        for encoder in (None, "small")
+    ] + [{"Encoder": "base", "pos": _scores("pos", seeds, encoder="base"), "np": "", "parse": ""}]
 
 
 def german(seeds: Sequence[int]) -> Table:
@@ -108,6 +109,25 @@ def strong_base(seeds: Sequence[int]) -> Table:
             | {"Worst window": min(gains), "Median window": statistics.median(gains)}
         )
     return table
+
+
+def agreement(seeds: Sequence[int]) -> Table:
+    """The classifier's spans in transformers that are among our first answers"""
+    import torch
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(CLASSIFIER.base)
+    model = transformers.AutoModelForTokenClassification.from_pretrained(CLASSIFIER.base).eval()
+    learner, found = over_classifier(0), []
+    inputs = [example.input for example in read_scenario("ner").stream[::4]]
+    for given, output in zip(inputs, learner.exploit(inputs), strict=True):
+        pieces = tokenizer(given.tokens, is_split_into_words=True, return_tensors="pt")
+        with torch.no_grad():
+            best = model(**pieces).logits[0].argmax(dim=1).tolist()
+        firsts = map(pieces.word_to_tokens, range(len(given.tokens)))
+        labels = [learner.spec.classifier_labels[best[it.start]] if it else "O" for it in firsts]
+        found += [span in spans_of(output.labels or []) for span in spans_of(labels)]
+    return [{"Spans": len(found), "The same, %": 100 * statistics.mean(found)}]
 
 
 def window_gains(report: Report) -> list[float]:
@@ -151,7 +171,7 @@ def _scores(scenario: str, seeds: Sequence[int], **settings: Any) -> str:
 
 
 TABLES: dict[str, Callable[[Sequence[int]], Table]] = {
-    each.__name__: each for each in (entities, other_tasks, german, bases, strong_base)
+    each.__name__: each for each in (entities, other_tasks, german, bases, strong_base, agreement)
 }
 
 

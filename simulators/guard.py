@@ -1,6 +1,6 @@
 """The guard, at its default share and thresholds, against faults and against calm.
 
-`python -m simulators.guard` takes about three minutes. `--scenario pos` plays calm runs on a real
+`python -m simulators.guard` takes about six minutes. `--scenario pos` plays calm runs on a real
 corpus instead, and shows what the control group costs its score.
 """
 
@@ -14,6 +14,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+from simulators import real_users
 from simulators.support.benchmarking import print_table, save
 from simulators.support.scenarios import load_scenario
 from simulators.support.stepped_loop import (
@@ -25,12 +26,17 @@ from simulators.support.stepped_loop import (
 )
 from streaming_bls.corpora.generated import generate
 from streaming_bls.events.example import Example
+from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
+from streaming_bls.learners.search import SearchLearner
+from streaming_bls.limits import MAX_TOKENS
 from streaming_bls.scores import Tally, metric_for
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserKind, UserSettings
+from streaming_bls.simulation.crowd import Crowd, joined
 from streaming_bls.simulation.sentence_scores import score_policy
+from streaming_bls.simulation.user import SimulatedUser
 
 BATCH = 100
 SNAPSHOT_EVENTS = 2_000
@@ -47,6 +53,7 @@ class Calm(NamedTuple):
     kind: UserKind
     habits: UserSettings
     user: str
+    shyness: float = 0.0  # About what `O` is given at the start, beyond its due.
 
 
 class Fault(NamedTuple):
@@ -61,6 +68,10 @@ CALM = (
     Calm("chunk", "marginal", "marks", UserSettings(judged=0.3), "marks on 30% of tokens"),
     Calm("tag", "bls", "marks", UserSettings(), "marks"),
     Calm("chunk", "el", "loss", UserSettings(loss_levels=2, noise=0.2), "thumbs, 20% at random"),
+    Calm("chunk", "marginal", "removals", UserSettings(), "only removals"),
+    Calm(
+        "chunk", "marginal", "spans", UserSettings(), "span edits, from a model that finds few", 3
+    ),
 )
 
 
@@ -105,6 +116,10 @@ def chat(task: TaskName, sentences: int, seed: int) -> list[Example]:
 
 def calm_runs(case: Calm) -> Row:
     model = generated_reference(case.task, LearningSettings(learner=case.learner, bits=14))
+    if case.shyness:
+        assert isinstance(model, SearchLearner)
+        policy = model.policy
+        policy.values[policy.flags > 0, model.task.outside] += case.shyness / 10
     alarms, promoted, evidence = 0, 0, 0.0
     for seed in SEEDS:
         user = honest_user(case.task, case.kind, case.habits, seed)
@@ -152,6 +167,31 @@ def fault_runs(fault: Fault) -> Row:
     }
 
 
+def unguarded_run(scenario: str, events: int = 1_000) -> Row:
+    """With the learner's safeguards off: users who only remove or, for tags, a vandal's event."""
+    begun = real_users.start(scenario, None)
+    model = with_settings(begun.model, LearningSettings(safeguards=False))
+    spans = model.spec.task == "chunk"
+    user, alarm = honest_user(model.spec.task, "removals" if spans else "marks"), None
+    with TemporaryDirectory() as state, SteppedLoop(model, LogSettings(), Path(state)) as loop:
+        if not spans:
+            text, settings = [joined(begun.stream, MAX_TOKENS)], UserSettings(vandal=MAX_TOKENS)
+            vandal = Crowd(SimulatedUser("tag", ["marks"], settings, 0), text, settings, 0)
+            loop.play(text, lambda it, gold: vandal.judge(it.id, gold, it.output, None, None)[0])
+        for start in range(0, events, BATCH // 2):
+            loop.play(begun.stream[start : start + BATCH // 2], user)
+            if alarm is None and loop.guard.alarms:
+                alarm = f"`{loop.guard.alarms[0]}`, after {start + BATCH // 2} events"
+                change = begun.change(loop.learner)
+        return {
+            "Users": "only remove" if spans else "one event of 10,000 wrong corrections",
+            "Scenario": scenario,
+            "Alarm": alarm or "none",
+            "Change in score by then": change if alarm else begun.change(loop.learner),
+            "Trusted version": loop.guard.trusted_version,
+        }
+
+
 def real_runs(name: str) -> list[Row]:
     scenario, _ = load_scenario(name)
     assert scenario.learner is not None
@@ -175,6 +215,7 @@ def main() -> None:
         print_table(f"Calm runs of {scenario}", real_runs(scenario))
         return
     print_table("Faults; accuracy is the median", faults := [fault_runs(each) for each in FAULTS])
+    print_table("With no safeguards", [*map(unguarded_run, ("ner-shift", "pos"))])
     print_table("Calm runs", calm := [calm_runs(case) for case in CALM])
     save("guard", {"faults": faults, "calm": calm})
 

@@ -14,6 +14,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
+from streaming_bls.limits import MAX_PARTS
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.storage.model_file import read_model, write_model
@@ -129,9 +130,7 @@ class Model:
         """Learn from feedback with the fields of `/v1/feedback`; its `id` may be left out."""
         logged = getattr(prediction, "decision", None)
         if logged is None:
-            raise EventError(
-                "unknown", "the prediction has had its feedback, or was not made here to learn from"
-            )
+            raise EventError("unknown", "the prediction was not made here to learn from")
         given = {"id": prediction.id} | _as_dict(feedback or {}) | fields
         checked = _event(given, Feedback, "invalid_feedback")
         if checked.id != prediction.id:
@@ -140,8 +139,12 @@ class Model:
             )
         decision = msgspec.msgpack.decode(logged, type=Decision)
         self._learner.check_feedback(decision, checked)
+        if checked.part in (parts := vars(prediction).setdefault("parts", set())):
+            raise EventError("unknown", "the prediction has had its feedback, or this part of it")
+        if checked.part is not None and len(parts - {None}) == MAX_PARTS:
+            raise EventError("invalid_feedback", f"a prediction takes at most {MAX_PARTS} parts")
         self._learner.learn([(decision, checked)])
-        del vars(prediction)["decision"]
+        parts.add(checked.part)
         self._policy_version += 1
         self._reseed()
 

@@ -15,7 +15,7 @@ from streaming_bls.tasks.evidence import UNKNOWN_VALUE, new_evidence
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import TokenTask
 
-_MARGIN = 3.0  # What the output of a base in a request gains, in log probability.
+_MARGIN = 4.0  # What the output of a base in a request gains, in log probability.
 _LEAST_CONFIDENCE = 0.1  # However unsure a base is, its output is still the first answer.
 _LOGIT_SHARE = 0.5  # A classifier is too sure of itself outside the text that it learned from.
 _FARTHEST_HEAD = 6

@@ -27,7 +27,7 @@ def verdicts(**fields):
     """A dot for unjudged, + for right, - for wrong, and a correction as itself."""
     marks = CHUNK.marks([judged(**fields)])
     return " ".join(
-        [".", "+", "-", CHUNK.spec.labels[named]][verdict]
+        [".", "+", "-", CHUNK.spec.labels[named], "O"][verdict]
         for verdict, named in zip(marks.verdicts, marks.named, strict=True)
     )
 

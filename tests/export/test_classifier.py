@@ -1,0 +1,47 @@
+"""A token classifier that comes as safetensors: a real export, against transformers itself."""
+
+import pytest
+
+from streaming_bls import Model
+from streaming_bls.errors import SettingsError
+from tests.support.hub import small_tagger
+from tests.support.search import stream
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+LABELS = ["A", "B", "C"]
+
+
+@pytest.fixture(scope="module")
+def classifier(tmp_path_factory):
+    """A pretrained encoder under a random head."""
+    small_tagger()  # Skips where the hub cannot be reached.
+    source, folder = "sentence-transformers/all-MiniLM-L6-v2", tmp_path_factory.mktemp("classifier")
+    torch.manual_seed(0)
+    model = transformers.AutoModelForTokenClassification.from_pretrained(
+        source, id2label=dict(enumerate(LABELS)), num_hidden_layers=3
+    ).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    for part in (model, tokenizer):
+        part.save_pretrained(folder)
+    return folder, model, tokenizer
+
+
+def test_the_first_answers_are_the_classifier_s(classifier, tmp_path, monkeypatch):
+    folder, theirs, tokenizer = classifier
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    model, agreed = Model.train(task="tag", labels=["NEW"], base=folder, rename=["A=a"]), []
+    for example in stream("tag")[:60]:
+        pieces = tokenizer(example.input.tokens, is_split_into_words=True, return_tensors="pt")
+        best = theirs(**pieces).logits[0].argmax(dim=1).tolist()
+        for word, label in enumerate(model.predict(example.input.tokens, learn=False).labels):
+            agreed.append(label == "aBC"[best[pieces.word_to_tokens(word).start]])
+    assert sum(agreed) > 0.95 * len(agreed)  # A random head has many near ties.
+
+    model.learn(model.predict(["Zorp"]), corrections={0: "NEW"})
+    assert model.predict(["Zorp"]).labels == ["NEW"]
+
+
+def test_renaming_a_type_that_it_lacks_is_refused(classifier):
+    with pytest.raises(SettingsError, match=r"names D, and .* has only A, B, C"):
+        Model.train(task="tag", base=classifier[0], rename=["D=d"])
