@@ -39,7 +39,9 @@ class Input(Struct, array_like=True, gc=False):
     @property
     def ranges(self) -> list[tuple[int, int]]:
         """The first token and the end of each sentence."""
-        return list(pairwise([0, *(self.sentences or ()), len(self.tokens)]))
+        if not self.sentences:
+            return [(0, len(self.tokens))]
+        return list(pairwise([0, *self.sentences, len(self.tokens)]))
 
     @property
     def typed_tokens(self) -> list[str]:

@@ -319,7 +319,8 @@ def split_tokens(
     lexicon: Lexicon,
     opened: int,
 ) -> NDArray[np.int32]:
-    """The start and end of each token, once the rules' tokens are cut and joined."""
+    """The start and end of each token, once the rules' are cut and joined. None are given if
+    nothing changes, which is usual and spares the caller their conversion."""
     text = Text(codes, characters, ruled)
     positions, verdicts, rows = gap_features(text, lexicon, opened, ruled[:0])
     tokens, count, gap = np.empty((len(text.codes), 2), np.int32), 0, 0
@@ -333,7 +334,7 @@ def split_tokens(
                 tokens[count, 0] = at
                 count += 1
             tokens[count - 1, 1] = at + 1
-    return tokens[:count]
+    return tokens[: 0 if np.array_equal(tokens[:count], ruled) else count]
 
 
 @kernel

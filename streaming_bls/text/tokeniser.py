@@ -60,8 +60,9 @@ class Tokeniser:
             found = boundaries.split_tokens(
                 *split, weights, self._lexicon, self._conventions.opened
             )
-            split = boundaries.Text(split.codes, split.characters, found)
-            offsets = list(zip(*found.T.tolist(), strict=True))
+            if len(found):
+                split = boundaries.Text(split.codes, split.characters, found)
+                offsets = list(zip(*found.T.tolist(), strict=True))
         tokens = [composed[start:end] for start, end in offsets]
         starts = after_punctuation(tokens, offsets)
         if (weights := self._sentence_weights) is not None:
@@ -110,7 +111,7 @@ class Tokeniser:
 
 def composed_with_places(text: str) -> tuple[str, list[int] | None]:
     """The text in NFC and, if that changes it, the old place of each new one."""
-    if is_normalized("NFC", text):
+    if text.isascii() or is_normalized("NFC", text):
         return text, None
     pieces = _COMPOSABLE.findall(text)
     composed = [normalize("NFC", piece) for piece in pieces]
