@@ -106,7 +106,7 @@ def strong_base(seeds: Sequence[int]) -> Table:
         gains = window_gains(report)
         table.append(
             {"Seed": seed, "Base": report.reference_score, "Over it": report.score}
-            | {"Worst window": min(gains), "Median window": statistics.median(gains)}
+            | {"Worst window": min(gains[::_WINDOW]), "Worst from any start": min(gains)}
         )
     return table
 

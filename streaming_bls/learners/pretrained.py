@@ -15,9 +15,10 @@ from streaming_bls.tasks.evidence import UNKNOWN_VALUE, new_evidence
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import TokenTask
 
-_MARGIN = 4.0  # What the output of a base in a request gains, in log probability.
+_MARGIN = 3.0  # What the output of a base in a request gains, in log probability.
 _LEAST_CONFIDENCE = 0.1  # However unsure a base is, its output is still the first answer.
-_LOGIT_SHARE = 0.5  # A classifier is too sure of itself outside the text that it learned from.
+_LOGIT_SHARE = 0.35  # A classifier is too sure of itself outside the text that it learned from.
+_PACE_OVER_CLASSIFIER = 0.6  # Its vectors have less to add, once its logits are in the score.
 _FARTHEST_HEAD = 6
 _SCRAMBLER = np.uint32(0x9E3779B1)
 
@@ -30,7 +31,9 @@ class Pretrained:
     ) -> None:
         self._encoder, self._sharpness, self._vectors = encoder, sharpness, NO_VECTORS
         if encoder is not None:
-            self._vectors = new_vectors(task.vector_slots, encoder.spec.dimensions, hashed_rows)
+            pace = _PACE_OVER_CLASSIFIER if task.spec.base == "classifier" else 1.0
+            slots = [slot._replace(pace=slot.pace * pace) for slot in task.vector_slots]
+            self._vectors = new_vectors(slots, encoder.spec.dimensions, hashed_rows)
         self.dense_rows = len(self._vectors.slots) * self._vectors.of_words.shape[1]
 
     def read(self, task: TokenTask, inputs: Sequence[Input]) -> tuple[Words, Vectors, BaseScores]:
