@@ -19,6 +19,7 @@ from streaming_bls.weights.table import Table, touch
 TRIAL_BITS = 16
 _PENALTY = 0.4  # Of log probability, for each failure that no success offsets.
 _FLOOR = 0.002  # The probability that every label gains on a word that is always wrong.
+_KEPT = 0.99  # Of a word's counts at each failure, so that an old one is not held for ever.
 _PATIENCE = 6.0  # The floor is at half height after this many failures.
 
 
@@ -29,6 +30,8 @@ def count_trials(search: Search, trials: Table, evidence: Evidence, sentence: in
     for token in range(search.words.starts[sentence], search.words.starts[sentence + 1]):
         row, weight = _row(search, trials, token), evidence.weights[token]
         if evidence.named[token] >= 0 and (weight < -1 or (weight > 1 and trials.flags[row])):
+            for at in range(2 * width * (weight < 0)):
+                trials.values[row, at] *= _KEPT
             trials.values[row, evidence.named[token] + width * (weight < 0)] += 1
             touch(trials, row)
 

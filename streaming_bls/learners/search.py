@@ -212,7 +212,7 @@ class SearchLearner(Learner):
 
     def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored:
         if not self.spec.settings.epsilon and self.spec.settings.exploit != "past":
-            return [(output, None) for output in self.exploit(inputs)]
+            return [(output, None) for output in self.exploit_sentences(inputs)]
         return [(output, None) for output in self._deviate(inputs, self.explorer(), random)]
 
     def explore_by_oracle(self, examples: Sequence[Example], random: Random) -> list[Output]:

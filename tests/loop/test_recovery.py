@@ -166,7 +166,7 @@ def test_learning_goes_on_while_snapshots_cannot_be_written(start, monkeypatch, 
 
     plane.teach(3)
     with monkeypatch.context() as patch:
-        patch.setattr("streaming_bls.storage.model_file.os.fsync", full_disk)
+        patch.setattr("streaming_bls.files.os.fsync", full_disk)
         with pytest.raises(FileError, match="No space"):
             plane.parameter_server.snapshot()
     plane.teach(3)
