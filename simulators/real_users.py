@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from simulators.benchmark import Batches, predict_seconds
 from simulators.support.benchmarking import print_table, save
 from simulators.support.standard import read_scenario, with_encoder
 from streaming_bls.encoders.encoder import Encoder
@@ -23,7 +24,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.spans import SpanEdit
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.editing import with_labels
+from streaming_bls.learners.editing import with_labels, with_rules
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.scores import Tally, metric_for
 from streaming_bls.scores.spans import labels_of, spans_of
@@ -203,6 +204,18 @@ def tenants(begun: Start) -> Figures:
     return figures
 
 
+def rules(begun: Start) -> Figures:
+    """Phrases of two of the stream's words, so that most tokens begin one and few complete it."""
+    stream, draw = begun.stream, random.Random(0)
+    words = sorted({word for each in stream for word in each.input.tokens if word.isalpha()})
+    phrases = (" ".join(draw.sample(words, 2)) for _ in range(100_000))
+    ruled = with_rules(begun.model, dict.fromkeys(phrases, begun.model.spec.labels[1]))
+    batches: Batches = [stream[at : at + 64] for at in range(0, len(stream), 64)]
+    rounds = [[predict_seconds(it, batches) for it in (begun.model, ruled)] for _ in range(7)]
+    plain, slower = map(min, zip(*rounds, strict=True))
+    return {"speed with 100,000 rules, %": 100 * plain / slower}
+
+
 def _trained(
     spec: Spec, encoder: Encoder | None, examples: list[Example], labels: set[str]
 ) -> Learner:
@@ -223,10 +236,9 @@ def _learn(learner: Learner, example: Example, **fields: Any) -> None:
 
 
 TRIALS: dict[str, Sequence[Callable[[Start], Figures]]] = {
-    "ner": (removals, vandal, asking_again, names, new_type, reviewers, tenants),
-    "ner-shift": (removals, vandal, asking_again, names, new_type, reviewers, tenants),
-    "np": (removals, vandal, asking_again, reviewers),
-    "pos": (vandal, slips, asking_again, reviewers, tenants),
+    "ner": (removals,),
+    "ner-shift": (removals, vandal, asking_again, names, new_type, reviewers, tenants, rules),
+    "pos": (vandal, slips, asking_again, reviewers, tenants, rules),
 }
 
 

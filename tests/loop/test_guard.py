@@ -9,6 +9,7 @@ from simulators.support.stepped_loop import honest_user, inverted_user
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log.journal import read_journal
 from streaming_bls.loop.log.records import Pause, Restore
+from streaming_bls.loop.parameter_server.output_rates import OutputRates
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserSettings
@@ -87,7 +88,8 @@ def test_a_snapshot_that_passes_its_trial_is_trusted_and_outlives_pruning(guarde
     assert serves_control(loop, decode_model(loop.control.export(name), name).learner)
 
 
-def test_a_snapshot_of_a_worse_policy_is_not_trusted(guarded):
+def test_a_snapshot_of_a_worse_policy_is_not_trusted(guarded, monkeypatch):
+    monkeypatch.setattr(OutputRates, "observe", lambda *_: None)  # Its alarm would end the trial.
     loop = guarded(reference(learner="el"), guard_trial=40, guard_tolerance=1)
     diverge(loop)
     play(loop)
@@ -100,9 +102,9 @@ def test_a_snapshot_of_a_worse_policy_is_not_trusted(guarded):
 def test_a_diverging_learner_raises_an_alarm_that_a_rollback_lifts(guarded):
     loop = guarded(reference(learner="el"))
     diverge(loop)
-    play(loop, until=lambda: loop.guard.alarms)
+    play(loop, until=lambda: "worse" in loop.guard.alarms)
     play(loop)
-    assert (loop.guard.alarms, loop.guard.rollbacks, loop.paused) == (["worse"], 0, False)
+    assert (loop.guard.alarms, loop.guard.rollbacks, loop.paused) == (["rates", "worse"], 0, False)
     loop.control.rollback("trusted")
     loop.settle()
     assert loop.guard.alarms == []
