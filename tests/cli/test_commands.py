@@ -95,7 +95,7 @@ def test_the_standard_scenarios_run(cli, data_folder, monkeypatch, scenario):
         ("simulate --stream generated/chat", "--task is required (tag, chunk"),
         ("simulate --task tag", "--stream is required"),
         ("simulate --task tag --stream absent.txt", "absent.txt: no such file"),
-        ("simulate absent.toml", "absent.toml: cannot read the settings"),
+        ("simulate absent.toml", "absent.toml: cannot be read"),
         ("simulate --tsak tag", "--task"),
         ("simulate --task parse --learner el --stream absent.txt", "these can: marginal"),
         (f"{TAG} --learner dagger --feedback loss", "it can from corrections"),

@@ -64,7 +64,7 @@ def test_it_learns_from_feedback_on_another_systems_output(task):
 
 @pytest.mark.parametrize("task", ["tag", "chunk"])
 def test_passing_over_settled_tokens_changes_nothing_while_confidence_is_fresh(task):
-    learner = play(reference(task)).learner
+    learner = play(reference(task, safeguards=False)).learner  # Those read the confidences too.
     twin = build_learner(learner.spec, learner.state.export())
     for example in stream(task, 300):
         [decision] = decide(learner, [example.input])
@@ -87,7 +87,8 @@ def test_a_token_that_was_shown_as_certain_is_passed_over_only_if_it_is_confirme
 def test_the_flip_rate_is_estimated(noise):
     learner = play(reference("tag"), noise=noise).learner
     assert njit(lambda tallies: flip_rate(tallies))(learner.tallies) == pytest.approx(
-        noise, abs=0.04
+        max(noise - 0.015, 0),
+        abs=0.04,  # Less the allowance for the policy's own errors.
     )
 
 
@@ -103,6 +104,7 @@ def test_a_cold_start_learns_from_marks_alone():
 
 def test_a_cold_start_works_through_many_labels():
     learner = blank("tag", [f"{number:02}" for number in range(80)])
+    learner.cold[0] = 0  # With no help from varied guesses.
     assert teach(learner, "word", "79", Feedback("0", wrong=[0]), rounds=100)
 
 
