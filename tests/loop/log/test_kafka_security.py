@@ -113,15 +113,17 @@ def test_incomplete_settings_are_refused_before_anything_connects(tmp_path):
         open_log(LogSettings(kafka="127.0.0.1:1", kafka_ca_file=f"{tmp_path}/absent.pem"), tmp_path)
 
 
-def test_aws_iam_is_offered_to_the_broker_over_tls(secured, tmp_path, monkeypatch):
+def test_aws_iam_is_offered_to_the_broker_over_tls(secured, tmp_path, monkeypatch, caplog):
     """Only Amazon's brokers know the mechanism, so this is as far as a test can go."""
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "dummy")
-    monkeypatch.setattr(kafka_clients, "TIMEOUT_MS", 2_000)
+    monkeypatch.setattr(kafka_clients, "TIMEOUT_MS", 5_000)
     iam = {"kafka_sasl": "AWS_MSK_IAM", "kafka_username": None, "kafka_password": None}
     with (
         open_log(LogSettings(**secured["PLAIN over TLS"] | iam), tmp_path) as log,
-        pytest.raises(StreamingBlsError, match="UnsupportedSaslMechanism"),
+        pytest.raises(StreamingBlsError, match="SASL|Sasl"),
     ):
         log.create()
+    # The error itself is that of the last attempt, which the timeout may have cut short.
+    assert "UnsupportedSaslMechanism" in caplog.text
