@@ -122,7 +122,7 @@ def test_aws_iam_is_offered_to_the_broker_over_tls(secured, tmp_path, monkeypatc
     iam = {"kafka_sasl": "AWS_MSK_IAM", "kafka_username": None, "kafka_password": None}
     with (
         open_log(LogSettings(**secured["PLAIN over TLS"] | iam), tmp_path) as log,
-        pytest.raises(StreamingBlsError, match="SASL|Sasl"),
+        pytest.raises(StreamingBlsError, match=r"SASL|Sasl"),
     ):
         log.create()
     # The error itself is that of the last attempt, which the timeout may have cut short.
