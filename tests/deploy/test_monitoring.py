@@ -102,7 +102,7 @@ def test_every_panel_and_alert_reads_data_from_a_live_loop(tmp_path):
         return not waiting
 
     with (
-        LocalLoop(model, tmp_path / "state", log, api_key=KEY) as loop,
+        LocalLoop(model, tmp_path / "state", log, generate("chat", "tag", 20), api_key=KEY) as loop,
         start_prometheus(tmp_path, loop.url.removeprefix("http://"), port) as prometheus,
     ):
         try:

@@ -103,13 +103,13 @@ def metric(client, name, **labels):
 class LocalLoop:
     """The three parts of a loop as threads, on a real port and a real log."""
 
-    def __init__(self, model, state, log=None, **serving):
+    def __init__(self, model, state, log=None, holdout=(), **serving):
         self.log, self.state = log or LogSettings(grace=0.2, batch_interval=0.01), state
         prepare_loop(self.log, state, model, LearningSettings())
         with reserve_port("127.0.0.1", 0) as holder:
             self.port = holder.getsockname()[1]
         settings = replace(ServingSettings(**{"log_timeout": 30} | serving), port=self.port)
-        self.parameter_server = ParameterServer(self.log, state)
+        self.parameter_server = ParameterServer(self.log, state, holdout=holdout)
         self._parts = {
             "prediction_server": PredictionServer(settings, self.log, state, self),
             "ingestor": Ingestor(self.log, state),
