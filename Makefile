@@ -4,12 +4,13 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: help demo install test lint
+.PHONY: help demo install javascript test lint
 
 help:
 	@echo 'make demo     watch the whole loop learn on a generated corpus'
 	@echo 'make install  install into .venv'
 	@echo 'make test     run the tests; ARGS="..." goes to pytest'
+	@echo 'make javascript  install what the tests of the page and of generated clients need'
 	@echo 'make lint     run ruff, mypy and import-linter'
 
 demo: install
@@ -19,6 +20,10 @@ install: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+
+# The tests that need these skip without them.
+javascript:
+	npm install --prefix tests/javascript --no-package-lock --no-audit --no-fund
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -50,7 +50,7 @@ def _quantiles(buckets: str) -> dict[str, str]:
 _PREDICTIONS = _rate("bls_predictions_total")
 _LEARNED = 'bls_feedback_total{outcome="learned"}'
 _FRESHNESS = _quantiles("bls_feedback_to_serving_seconds_bucket")
-_LATENCY = _quantiles('bls_request_duration_seconds_bucket{route="/v1/predict"}')
+_LATENCY = _quantiles('bls_request_duration_seconds_bucket{route=~"/v1/predict.*"}')
 
 LEARNING = [
     [
@@ -92,6 +92,17 @@ LEARNING = [
                 f" / ({_rate('bls_label_tokens_total', 'label')} > 0))"
             },
         ),
+        Panel(
+            "Precision by type",
+            "Of the spans that users judged, those that they kept. The ten worst are drawn.",
+            "percentunit",
+            {
+                "{{type}}": f"bottomk(10, 1 - {_rate('bls_span_errors_total', 'type')}"
+                f" / ({_rate('bls_spans_total', 'type')} > 0))"
+            },
+        ),
+    ],
+    [
         Panel(
             "Cumulative loss",
             "It flattens as the model improves.",

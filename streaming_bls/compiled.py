@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.typing.collections import NamedTupleAttribute
 from numba.extending import infer_getattr, overload_method
 
@@ -28,8 +30,35 @@ _PLAIN_MODULES = ("errors", "events", "limits", "settings", "spec", "corpora", "
 # Sums may be reordered so that they vectorise; infinities and NaNs keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _LinkedOnly(JITCodeLibrary):
+    """Code that is only ever linked into a kernel, which then optimises and emits all of it."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _InnerCompiler(Compiler):
+    """numba would make machine code for each inner function, with all that it calls, and so for a
+    leaf once at every level above it."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        context = self.state.targetctx
+        self.state.library = _LinkedOnly(context.codegen(), function.__qualname__)
+        self.state.flags = self.state.flags.copy()
+        self.state.flags.no_compile = True
+        result = super().compile_extra(function)
+        key = [].clear  # numba files a function under a built-in one, which is never called.
+        context.insert_user_function(key, result.fndesc, [result.library])
+        return result._replace(entry_point=key)
+
+
 # Without numba's runtime a function cannot allocate, but passing arrays costs no reference counts.
-INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "_nrt": False}
+INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "_nrt": False, "pipeline_class": _InnerCompiler}
 
 
 def kernel(function: Function) -> Function:

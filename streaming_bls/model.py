@@ -1,30 +1,51 @@
 """A model in this process: the same learners as the loop's, with no Ray and no event log."""
 
 import itertools
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import msgspec
-from msgspec.structs import asdict
 
 from streaming_bls.errors import EventError, SettingsError
-from streaming_bls.events.decision import Decision
+from streaming_bls.events.decision import Decision, Judged
+from streaming_bls.events.decoding import encode_plain
+from streaming_bls.events.explanation import ExplainRequest, Explanation
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
 from streaming_bls.learners import with_settings
-from streaming_bls.learners.base import Learner
+from streaming_bls.learners.base import BATCH, Learner
+from streaming_bls.learners.explaining import explain
 from streaming_bls.limits import MAX_PARTS
+from streaming_bls.scores.evaluation import Evaluation, evaluate_outputs
 from streaming_bls.settings.learning import LearningSettings, TaskName
-from streaming_bls.settings.training import TrainingSettings
+from streaming_bls.settings.reading import ReadingSettings
+from streaming_bls.settings.training import Columns, TrainingSettings
 from streaming_bls.storage.model_file import read_model, write_model
 from streaming_bls.weights.random import new_random
 
+if TYPE_CHECKING:
+    from streaming_bls.corpora import Corpus
+
 Checked = TypeVar("Checked")
+RequestLike = str | Sequence[str] | Mapping[str, Any] | Request
+FeedbackLike = Mapping[str, Any] | Feedback
+Examples = str | Path | Iterable[str | Path | Mapping[str, Any]]
+
+_encode_decision = msgspec.msgpack.Encoder().encode
+_decode_decision = msgspec.msgpack.Decoder(Decision).decode
 
 
 class _LocalPrediction(Prediction, dict=True, gc=True):
     """A prediction with its decision as an attribute, where the loop would have logged it."""
+
+    logged_as: ClassVar[bytes | None] = None
+    parts_learned: ClassVar[frozenset[str | None]] = frozenset()
+
+
+_Parts = dict[int, tuple[_LocalPrediction, frozenset[str | None]]]  # By a prediction's identity.
 
 
 class Model:
@@ -46,18 +67,20 @@ class Model:
     @classmethod
     def train(
         cls,
-        files: str | Path | Iterable[str | Path] = (),
+        files: Examples = (),
         *,
         task: TaskName,
         labels: str | Path | Iterable[str] = (),
+        columns: int | None = None,
         **settings: Any,
     ) -> Self:
-        """Train a reference policy on files or named data sets, or start from `labels` alone.
+        """Train a reference policy on examples, or start from `labels` alone.
 
+        Examples are paths, names of data sets, or dicts like the lines of a JSON Lines file.
         `labels` is a list or a file of them. `settings` are the options of `streaming-bls train`,
         with underscores: `learner="bls"`, `keep_types=["NP"]`.
         """
-        from streaming_bls.training import new_spec, read_corpora, train
+        from streaming_bls.training import blank_columns, new_spec, read_corpora, train
 
         given = {"task": task, **settings}
         if isinstance(labels, str | Path):
@@ -68,9 +91,12 @@ class Model:
         }
         training = _settings(own, TrainingSettings)
         spec = new_spec(training, _settings(given, LearningSettings))
-        names = [str(file) for file in ([files] if isinstance(files, str | Path) else files)]
-        examples = [example for corpus in read_corpora(names, spec, training) for example in corpus]
-        return cls(train(spec, training, examples, labels))
+        corpora = _corpora(files)
+        # In the first release a blank parser had no column here, though `train` gave it one.
+        columns = _settings(columns, Columns) if corpora or columns is not None else 0
+        columns = blank_columns(spec, columns, has_files=bool(corpora))
+        examples = [each for corpus in read_corpora(corpora, spec, training) for each in corpus]
+        return cls(train(spec, training, examples, labels, columns))
 
     @classmethod
     def load(cls, path: str | Path, **settings: Any) -> Self:
@@ -93,59 +119,119 @@ class Model:
     def labels(self) -> tuple[str, ...]:
         return self._learner.spec.labels
 
-    def predict(
-        self,
-        request: str | Sequence[str] | Mapping[str, Any] | Request | None = None,
-        **fields: Any,
-    ) -> Prediction:
+    def predict(self, request: RequestLike | None = None, **fields: Any) -> Prediction:
         """Predict a text, a list of tokens, or a request with the fields of `/v1/predict`.
 
         With `learn=False` the answer is the policy's best, and takes no feedback.
         """
-        if isinstance(request, str):
-            fields["text"] = request
-        elif isinstance(request, Mapping | Request):
-            fields = _as_dict(request) | fields
-        elif request is not None:
-            fields["tokens"] = request
-        checked = _event(fields, Request, "invalid_request")
-        learning = checked.learn is not False
-        decision_id = checked.id or str(next(self._ids))
-        decision = self._learner.read(checked, decision_id, self._policy_version)
-        self._learner.decide([decision], self._random if learning else None)
-        prediction = _LocalPrediction(
-            **asdict(self._learner.task.respond(decision, logged=learning))
-        )
-        if learning:
-            # A copy, since the caller may edit the lists that the two would share.
-            vars(prediction)["decision"] = msgspec.msgpack.encode(decision)
-        return prediction
+        checked = _checked(_request_fields(request, fields), Request, "invalid_request")
+        if not isinstance(request, Mapping | Request | None) and _look_like_texts(checked.tokens):
+            warnings.warn(
+                "`predict` reads a list as the tokens of one sentence, and these look like texts; "
+                "`predict_many` takes several texts",
+                stacklevel=2,
+            )
+        return self._predict([checked], [self._read(checked)])[0]
+
+    def predict_many(self, requests: Iterable[RequestLike], **fields: Any) -> list[Prediction]:
+        """Predict each of what `predict` takes. Keywords are fields of every request."""
+        if isinstance(requests, str | Mapping | Request):
+            raise EventError("invalid_request", "`predict_many` takes a list; see `predict`")
+        predictions: list[Prediction] = []
+        unread = iter(requests)
+        while batch := [*itertools.islice(unread, BATCH)]:
+            checked, decisions = list[Request](), list[Decision]()
+            try:
+                for request in batch:
+                    given = _checked(_request_fields(request, fields), Request, "invalid_request")
+                    decisions.append(self._read(given))
+                    checked.append(given)
+            except EventError as error:
+                raise _of_item(len(predictions) + len(checked), error) from error
+            predictions += self._predict(checked, decisions)
+        return predictions
 
     def learn(
-        self,
-        prediction: Prediction,
-        feedback: Mapping[str, Any] | Feedback | None = None,
-        **fields: Any,
+        self, prediction: Prediction, feedback: FeedbackLike | None = None, **fields: Any
     ) -> None:
         """Learn from feedback with the fields of `/v1/feedback`; its `id` may be left out."""
-        logged = getattr(prediction, "decision", None)
-        if logged is None:
+        parts: _Parts = {}
+        self._learn([self._judged(prediction, _as_dict(feedback or {}) | fields, parts)], parts)
+
+    def learn_many(self, judged: Iterable[tuple[Prediction, FeedbackLike]]) -> None:
+        """Learn from each prediction and its feedback, in order. If one is refused, from none."""
+        events, parts = list[Judged](), _Parts()
+        for prediction, feedback in judged:
+            try:
+                events.append(self._judged(prediction, _as_dict(feedback), parts))
+            except EventError as error:
+                raise _of_item(len(events), error) from error
+        self._learn(events, parts)
+
+    def evaluate(self, examples: Examples, **options: Any) -> Evaluation:
+        """Score the policy's best answers on what `train` takes. Nothing is learned.
+
+        `options` say how to read a file, as for `streaming-bls evaluate`.
+        """
+        from streaming_bls.training import read_for
+
+        learner, reading = self._learner, _settings(options, ReadingSettings)
+        gold = [
+            example
+            for corpus in _corpora(examples)
+            for example in read_for(learner.spec, corpus, reading, learner.tokeniser)
+        ]
+        if not gold:
+            raise SettingsError("there are no examples to evaluate on")
+        return evaluate_outputs(self.task, gold, learner.exploit_all([it.input for it in gold]))
+
+    def explain(self, request: RequestLike, position: int, **fields: Any) -> Explanation:
+        """What each feature, the encoder and the base gave to the answer for one token."""
+        given = _request_fields(request, fields | {"position": position})
+        checked = _checked(given, ExplainRequest, "invalid_request")
+        return explain(self._learner, checked, self._policy_version)
+
+    def _read(self, request: Request) -> Decision:
+        return self._learner.read(request, request.id or str(next(self._ids)), self._policy_version)
+
+    def _predict(self, requests: list[Request], decisions: list[Decision]) -> list[Prediction]:
+        learner, learns = self._learner, [request.learn is not False for request in requests]
+        learner.decide([*itertools.compress(decisions, learns)], self._random)
+        learner.decide([it for it, live in zip(decisions, learns, strict=True) if not live], None)
+        predictions = []
+        for decision, live in zip(decisions, learns, strict=True):
+            prediction = learner.task.respond(decision, logged=live, kind=_LocalPrediction)
+            if live:
+                # A copy, since the caller may edit the lists that the two would share.
+                vars(prediction)["logged_as"] = _encode_decision(decision)
+            predictions.append(prediction)
+        return predictions
+
+    def _judged(self, prediction: Prediction, fields: dict[str, Any], parts: _Parts) -> Judged:
+        """Check an event, and note its part among those that are about to be learned."""
+        if not isinstance(prediction, _LocalPrediction) or prediction.logged_as is None:
             raise EventError("unknown", "the prediction was not made here to learn from")
-        given = {"id": prediction.id} | _as_dict(feedback or {}) | fields
-        checked = _event(given, Feedback, "invalid_feedback")
-        if checked.id != prediction.id:
+        feedback = _checked({"id": prediction.id, **fields}, Feedback, "invalid_feedback")
+        if feedback.id != prediction.id:
             raise EventError(
-                "invalid_feedback", f"the feedback is for the prediction {checked.id!r}"
+                "invalid_feedback", f"the feedback is for the prediction {feedback.id!r}"
             )
-        decision = msgspec.msgpack.decode(logged, type=Decision)
-        self._learner.check_feedback(decision, checked)
-        if checked.part in (parts := vars(prediction).setdefault("parts", set())):
+        decision = _decode_decision(prediction.logged_as)
+        self._learner.check_feedback(decision, feedback)
+        _, learned = parts.get(id(prediction)) or (prediction, prediction.parts_learned)
+        if feedback.part in learned:
             raise EventError("unknown", "the prediction has had its feedback, or this part of it")
-        if checked.part is not None and len(parts - {None}) == MAX_PARTS:
+        if feedback.part is not None and len(learned - {None}) == MAX_PARTS:
             raise EventError("invalid_feedback", f"a prediction takes at most {MAX_PARTS} parts")
-        self._learner.learn([(decision, checked)])
-        parts.add(checked.part)
-        self._policy_version += 1
+        parts[id(prediction)] = prediction, learned | {feedback.part}
+        return decision, feedback
+
+    def _learn(self, events: list[Judged], parts: _Parts) -> None:
+        for start in range(0, len(events), BATCH):
+            self._learner.learn(events[start : start + BATCH])
+        for prediction, learned in parts.values():
+            vars(prediction)["parts_learned"] = learned
+        self._policy_version += len(events)
         self._reseed()
 
     def _reseed(self) -> None:
@@ -157,21 +243,46 @@ def _as_dict(event: Mapping[str, Any] | msgspec.Struct) -> dict[str, Any]:
     return dict(event) if isinstance(event, Mapping) else msgspec.to_builtins(event)
 
 
-def _event(fields: dict[str, Any], kind: type[Checked], code: str) -> Checked:
+def _request_fields(request: RequestLike | None, fields: dict[str, Any]) -> dict[str, Any]:
+    if request is None:
+        return fields
+    if isinstance(request, str):
+        return {**fields, "text": request}
+    if isinstance(request, list) or not isinstance(request, Mapping | Request):
+        return {**fields, "tokens": request}
+    return _as_dict(request) | fields
+
+
+def _look_like_texts(tokens: list[str] | None) -> bool:
+    """Some tokens have spaces, as in Vietnamese, but seldom most of a sentence's."""
+    words = [len(token.split()) for token in tokens or ()]
+    return bool(words) and (min(words) > 1 or sum(words) >= 3 * len(words))
+
+
+def _corpora(examples: Examples) -> list["Corpus"]:
+    from streaming_bls.corpora import Objects
+
+    items = [examples] if isinstance(examples, str | PathLike | Mapping) else list(examples)
+    corpora: list[Corpus] = []
+    for are_paths, run in itertools.groupby(items, lambda item: isinstance(item, str | PathLike)):
+        given = list(run)
+        corpora += map(str, given) if are_paths else [Objects(given)]
+    return corpora
+
+
+def _checked(fields: dict[str, Any], kind: type[Checked], code: str) -> Checked:
     try:
         # Through JSON, so that it means here just what it would over HTTP.
-        return msgspec.json.decode(msgspec.json.encode(fields, enc_hook=_plain), type=kind)
+        return msgspec.json.decode(encode_plain(fields), type=kind)
     except (ValueError, TypeError) as error:
         raise EventError(code, str(error)) from error
 
 
-def _plain(value: Any) -> Any:
-    if not hasattr(value, "tolist"):
-        raise TypeError(f"{type(value).__name__} is not a JSON type")
-    return value.tolist()
+def _of_item(index: int, error: EventError) -> EventError:
+    return EventError(error.code, f"item {index}: {error.message}")
 
 
-def _settings(given: dict[str, Any], kind: type[Checked]) -> Checked:
+def _settings(given: object, kind: Any) -> Any:
     try:
         return msgspec.convert(given, kind, dec_hook=lambda wanted, value: wanted(value))
     except msgspec.ValidationError as error:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from streaming_bls.corpora import (
     AS_RECOGNISED,
+    Corpus,
     Document,
     read_corpus,
     read_examples,
@@ -66,11 +67,18 @@ def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
     return spec
 
 
+def blank_columns(spec: Spec, columns: int | None, *, has_files: bool) -> int:
+    """The inputs beside the token that a model takes if no file fixes their number."""
+    if has_files and columns is not None:
+        raise SettingsError("--columns is for a blank model; FILES fix their own number")
+    return int(spec.task == "parse") if columns is None else columns
+
+
 def read_corpora(
-    files: Sequence[str],
+    files: Sequence[Corpus],
     spec: Spec,
     options: ReadingSettings = AS_RECOGNISED,
-    report: Callable[[str, Document], None] = warn_of_notes,
+    report: Callable[[Corpus, Document], None] = warn_of_notes,
 ) -> list[list[Example]]:
     """Each file's examples, for a model yet to be trained. They must have the same columns."""
     corpora: list[list[Example]] = []
@@ -90,7 +98,7 @@ def labels_in(examples: Iterable[Example]) -> set[str]:
 
 def read_for(
     spec: Spec,
-    file: str,
+    file: Corpus,
     options: ReadingSettings = AS_RECOGNISED,
     tokeniser: Tokeniser | None = None,
 ) -> list[Example]:
@@ -101,9 +109,9 @@ def read_for(
     return examples
 
 
-def require_columns(file: str, examples: Sequence[Example], columns: int) -> None:
+def require_columns(file: Corpus, examples: Sequence[Example], columns: int) -> None:
     if (found := len(examples[0].input.columns)) != columns:
-        raise FileError(file, f"has {found} input column(s), and the model takes {columns}")
+        raise FileError(str(file), f"has {found} input column(s), and the model takes {columns}")
 
 
 def train(

@@ -33,7 +33,7 @@ groups:
       - alert: RequestsRefused
         expr: >-
           sum by (loop) (rate(streaming_bls_requests_total{status=~"429|5.."}[5m]))
-          / sum by (loop) (rate(streaming_bls_requests_total{route=~"/v1/(predict|feedback)"}[5m]))
+          / sum by (loop) (rate(streaming_bls_requests_total{route=~"/v1/(predict|feedback)(-one|-many)?"}[5m]))
           > 0.01
         for: 5m
         labels: {severity: page}
@@ -42,7 +42,7 @@ groups:
       - alert: PredictionsSlow
         expr: >-
           histogram_quantile(0.99, sum by (loop, le)
-          (rate(streaming_bls_request_duration_seconds_bucket{route="/v1/predict"}[5m]))) > 0.5
+          (rate(streaming_bls_request_duration_seconds_bucket{route=~"/v1/predict.*"}[5m]))) > 0.5
         for: 10m
         labels: {severity: ticket}
         annotations: {summary: Over 1% of predictions take more than half a second.}

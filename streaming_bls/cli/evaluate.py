@@ -1,8 +1,19 @@
 """The command `evaluate`, which scores a model on a labelled file."""
 
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated
 
-from streaming_bls.cli.output import METRIC_NAMES, AsJson, note, print_json, print_rows
+import msgspec
+
+from streaming_bls.cli.output import (
+    METRIC_NAMES,
+    AsJson,
+    check_writable,
+    note,
+    print_json,
+    print_rows,
+)
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import File
@@ -13,27 +24,51 @@ def command(
     reading: ReadingSettings,
     *,
     model: Annotated[File, about("A model or a snapshot.")],
+    by_label: Annotated[bool, about("Also print each label's scores. --json has them.")] = False,
+    errors: Annotated[Path | None, about("Write each mistake here, as a line of JSON.")] = None,
     json: AsJson = False,
 ) -> None:
     """Score a model on a labelled FILE."""
+    from streaming_bls.files import open_atomically
     from streaming_bls.learners.warm_up import compilation_progress
-    from streaming_bls.scores import metric_for
-    from streaming_bls.simulation.sentence_scores import score_policy
+    from streaming_bls.scores.evaluation import evaluate_outputs
+    from streaming_bls.simulation.sentence_scores import SentenceScores
     from streaming_bls.storage.model_file import read_model
     from streaming_bls.training import read_for
 
+    if errors:
+        check_writable(errors)
     learner = read_model(model).learner
     with compilation_progress(note):
-        extracted = score_policy(learner, read_for(learner.spec, file, reading, learner.tokeniser))
-    metric = metric_for(learner.spec.task)
-    extras = metric.extras(extracted.counts.sum(axis=0).tolist())
-    sizes = {"sentences": len(extracted), "tokens": extracted.tokens}
+        examples = read_for(learner.spec, file, reading, learner.tokeniser)
+        outputs = learner.exploit_all([example.input for example in examples])
+    report = evaluate_outputs(learner.spec.task, examples, outputs)
+    if errors:
+        with open_atomically(errors) as out:
+            out.write(msgspec.json.Encoder().encode_lines(report.errors))
+        note(f"Wrote {len(report.errors):,} mistakes to {errors}.")
+    scored = SentenceScores(learner.spec.task)
+    scored.add(range(len(examples)), examples, outputs)
+    sizes = {"sentences": len(scored), "tokens": scored.tokens}
     if json:
-        calibration = {"calibration_error": extracted.calibration_error}
-        print_json({"metric": metric.name, "score": extracted.score} | extras | sizes | calibration)
+        details = {"calibration_error": scored.calibration_error, "by_label": report.by_label}
+        print_json(
+            {"metric": report.metric, "score": report.score} | report.extras | sizes | details
+        )
         return
-    scores = {metric.name: extracted.score} | extras
+    scores = {report.metric: report.score} | report.extras
     print_rows(
         {METRIC_NAMES.get(name, name): f"{score:.2f}" for name, score in scores.items()}
         | {name: f"{size:,}" for name, size in sizes.items()}
     )
+    if by_label and report.by_label:
+        print()
+        print_rows(_label_rows(report.by_label))
+
+
+def _label_rows(by_label: Mapping[str, Mapping[str, float]]) -> dict[str, str]:
+    """The weakest first."""
+    rows = {"": f"{'precision':>9} {'recall':>9} {'F1':>9} {'support':>9}"}
+    for label, scores in sorted(by_label.items(), key=lambda item: item[1]["f1"]):
+        rows[label] = "{precision:9.2f} {recall:9.2f} {f1:9.2f} {support:9,}".format(**scores)
+    return rows

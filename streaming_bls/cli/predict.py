@@ -7,8 +7,6 @@ from streaming_bls.settings.fields import about
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import File
 
-_BATCH = 512
-
 
 def command(
     file: str,
@@ -31,9 +29,8 @@ def command(
         "/dev/stdin" if file == "-" else file, learner.spec, reading, learner.tokeniser
     )
     inputs = document.inputs
-    batches = (inputs[start : start + _BATCH] for start in range(0, len(inputs), _BATCH))
     with compilation_progress(note):
-        outputs = [output for batch in batches for output in learner.exploit(batch)]
+        outputs = learner.exploit_all(inputs)
     if not json:
         print(document.render(outputs), end="")
         return

@@ -4,14 +4,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta
-
 from streaming_bls.cli.output import as_rows, check_writable, note
 from streaming_bls.errors import SettingsError
-from streaming_bls.limits import MAX_COLUMNS
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.learning import LearningSettings
-from streaming_bls.settings.training import TrainingSettings
+from streaming_bls.settings.training import Columns, TrainingSettings
 
 
 def command(
@@ -20,10 +17,7 @@ def command(
     files: tuple[str, ...] = (),
     *,
     out: Annotated[Path, about("Write the model here.")],
-    columns: Annotated[
-        Annotated[int, Meta(ge=0, le=MAX_COLUMNS)] | None,
-        about("Inputs beside the token, for a model with no FILES: 1 for `parse`, else 0."),
-    ] = None,
+    columns: Columns = None,
 ) -> None:
     """Train a reference policy on labelled FILES.
 
@@ -35,19 +29,16 @@ def command(
     from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.pretrained import has_classifier
     from streaming_bls.storage.model_file import write_model
-    from streaming_bls.training import new_spec, read_corpora, train
+    from streaming_bls.training import blank_columns, new_spec, read_corpora, train
 
     spec = new_spec(model, learning)
     if spec.task in ("tag", "chunk") and not (files or model.labels or has_classifier(model)):
         raise SettingsError("give files to train on, or --labels for a blank model")
-    if files and columns is not None:
-        raise SettingsError("--columns is for a blank model; FILES fix their own number")
-    if columns is None:
-        columns = 1 if spec.task == "parse" else 0
+    columns = blank_columns(spec, columns, has_files=bool(files))
     check_writable(out)
 
-    def show(file: str, document: Document) -> None:
-        note(as_rows({"file": file} | summarise(document, spec.task)))
+    def show(file: object, document: Document) -> None:
+        note(as_rows({"file": str(file)} | summarise(document, spec.task)))
 
     examples = list(chain.from_iterable(read_corpora(files, spec, model, show)))
     note(f"Training on {len(examples):,} sentences.")

@@ -22,7 +22,7 @@ from streaming_bls.cluster.watchdog import watch
 from streaming_bls.encoders.encoder import Encoded, Sentence
 from streaming_bls.errors import FileError, NewerFormatError, SettingsError
 from streaming_bls.events.example import Example
-from streaming_bls.events.replies import ActorStatus, Role
+from streaming_bls.events.replies import ActorStatus, Outcome, Role
 from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.log.records import JournalError
@@ -84,6 +84,7 @@ class _Actor:
         # The part is built in its thread, since Ray gives up an actor whose constructor raises.
         self._part: Any = None
         self._ending: Health | None = None
+        self._has_worked = False
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._run, name=self.role, daemon=True)
         self._thread.start()
@@ -100,6 +101,7 @@ class _Actor:
     async def report(self) -> Report:
         context, process = ray.get_runtime_context(), psutil.Process()
         status, times = self._status(), process.cpu_times()
+        self._has_worked |= status is not None
         actor = ActorStatus(
             name=self._name,
             role=self.role,
@@ -130,7 +132,7 @@ class _Actor:
 
     def _health(self) -> Health:
         health = self._ending or (self._part.health() if self._part else Health())
-        if health.fault is None and self._past.crashes and self._status() is None:
+        if health.fault is None and self._past.crashes and not self._has_worked:
             return health._replace(fault=f"it is restarting after {self._past.cause}")
         return health
 
@@ -203,6 +205,9 @@ class IngestorActor(_Actor):
 
     def _build(self, plan: Plan) -> Ingestor:
         return Ingestor(plan.log, plan.state, plan.owner)
+
+    async def outcome(self, decision_id: str) -> Outcome | None:
+        return self._part and await asyncio.to_thread(self._part.outcome, decision_id)
 
 
 class PredictionServerActor(_Actor):

@@ -13,6 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from streaming_bls.encoders.encoder import Encoded, Sentence
 from streaming_bls.errors import StreamingBlsError
+from streaming_bls.events.replies import Outcome
 from streaming_bls.loop.protocol import (
     ENCODER_PREFIX,
     INGESTOR,
@@ -27,6 +28,7 @@ from streaming_bls.spec import EncoderSpec
 _REFRESH_S = 1.0
 _REPORT_WAIT_S = 2.0
 _UPDATE_WAIT_S = 5.0
+_OUTCOME_WAIT_S = 10.0
 _CHANGE_WAIT_S = 20.0
 # Ray itself fails a call to an actor that has died; this only ends one to an actor that hangs.
 _CALL_TIMEOUT_S = 120.0
@@ -64,23 +66,28 @@ class RayPeers:
         return expected | dict(zip(actors, reports, strict=True))
 
     async def update_for(self, held: Held) -> Update | None:
-        update = await self._ask("update_for", held, _UPDATE_WAIT_S)
+        update = await self._ask(PARAMETER_SERVER, "update_for", held, _UPDATE_WAIT_S)
         if update is None:
             await asyncio.sleep(_RETRY_PAUSE_S)
         return update
 
     async def applied(self, offset: int) -> bool:
-        return bool(await self._ask("wait_applied", offset, _CHANGE_WAIT_S))
+        return bool(await self._ask(PARAMETER_SERVER, "wait_applied", offset, _CHANGE_WAIT_S))
 
     async def snapshot(self) -> str | None:
-        return await self._ask("snapshot")
+        return await self._ask(PARAMETER_SERVER, "snapshot")
 
-    async def _ask(self, method: str, *arguments: Any) -> Any:
-        if PARAMETER_SERVER not in self._actors:
+    async def outcome(self, decision_id: str) -> Outcome | None:
+        return await self._ask(INGESTOR, "outcome", decision_id, timeout_s=_OUTCOME_WAIT_S)
+
+    async def _ask(
+        self, name: str, method: str, *arguments: Any, timeout_s: float = _CALL_TIMEOUT_S
+    ) -> Any:
+        if name not in self._actors:
             await self._refresh()
-        if (actor := self._actors.get(PARAMETER_SERVER)) is None:
+        if (actor := self._actors.get(name)) is None:
             return None
-        return await _answer(getattr(actor, method).remote(*arguments), _CALL_TIMEOUT_S)
+        return await _answer(getattr(actor, method).remote(*arguments), timeout_s)
 
     async def _refresh(self) -> None:
         if time.monotonic() - self._found_at > _REFRESH_S:

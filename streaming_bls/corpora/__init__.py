@@ -7,6 +7,8 @@ which, and `checks` judges the sentences that come of it.
 from streaming_bls.corpora.document import Document
 from streaming_bls.corpora.reading import (
     AS_RECOGNISED,
+    Corpus,
+    Objects,
     read_corpus,
     read_document,
     read_examples,
@@ -17,7 +19,9 @@ from streaming_bls.corpora.writing import write_examples
 
 __all__ = [
     "AS_RECOGNISED",
+    "Corpus",
     "Document",
+    "Objects",
     "read_corpus",
     "read_document",
     "read_examples",

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from streaming_bls.corpora.summary import notes_of
 from streaming_bls.corpora.vocabulary import Domain
 from streaming_bls.corpora.writing import as_columns, as_conllu
 from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.events.decoding import encode_plain
 from streaming_bls.events.example import Example
 from streaming_bls.files import read_bytes, read_lines
 from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_TRANSLATION_TOKENS
@@ -31,8 +33,29 @@ GENERATED: dict[str, tuple[Domain, int]] = {
 AS_RECOGNISED = ReadingSettings()
 
 
+class Objects:
+    """Examples in memory. They are read as the lines of a JSON Lines file would be."""
+
+    def __init__(self, objects: Iterable[object]) -> None:
+        lines = bytearray()
+        for number, each in enumerate(objects, 1):
+            try:
+                lines += encode_plain(each) + b"\n"
+            except (TypeError, ValueError) as error:
+                raise FileError(str(self), str(error), number) from error
+        if not lines:
+            raise FileError(str(self), "there are none")
+        self.data = bytes(lines)
+
+    def __str__(self) -> str:
+        return "examples"
+
+
+Corpus = str | Path | Objects
+
+
 def read_examples(
-    file: str | Path,
+    file: Corpus,
     spec: Spec,
     options: ReadingSettings = AS_RECOGNISED,
     tokeniser: Tokeniser | None = None,
@@ -46,19 +69,19 @@ def read_examples(
     return document.examples
 
 
-def warn_of_notes(file: str | Path, document: Document) -> None:
+def warn_of_notes(file: Corpus, document: Document) -> None:
     for note in notes_of(document):
         logging.getLogger(__name__).warning("%s: %s", file, note)
 
 
 def read_corpus(
-    file: str | Path,
+    file: Corpus,
     spec: Spec,
     options: ReadingSettings = AS_RECOGNISED,
     tokeniser: Tokeniser | None = None,
 ) -> Document:
     """Like `read_examples`, with an account of how the file was read."""
-    files: list[str | Path] = [*brat.files_in(file)] or [file]
+    files: list[Corpus] = [*([] if isinstance(file, Objects) else brat.files_in(file))] or [file]
     documents = [_read(each, spec, options, tokeniser, labelled=True) for each in files]
     whole = documents[0]
     for document in documents[1:]:
@@ -109,15 +132,16 @@ def _json_labels(text: str) -> list[str] | None:
 
 
 def _read(
-    file: str | Path,
+    file: Corpus,
     spec: Spec,
     options: ReadingSettings,
     tokeniser: Tokeniser | None,
     *,
     labelled: bool,
 ) -> Document:
-    if str(file) in GENERATED:
-        path, beside, data = Path(file), list[Path](), _generated(str(file), spec)
+    if isinstance(file, Objects) or str(file) in GENERATED:
+        data = file.data if isinstance(file, Objects) else _generated(str(file), spec)
+        path, beside = Path(str(file)), list[Path]()
     else:
         path, *beside = locate_all(file)
         data = read_bytes(path)
@@ -128,7 +152,9 @@ def _read(
         return _read_translations(source)
     name = recognise(source)
     if beside and name not in ("brat", "label-lines"):
-        raise FileError(file, f"the format {name} is one file, and this names {1 + len(beside)}")
+        raise FileError(
+            str(file), f"the format {name} is one file, and this names {1 + len(beside)}"
+        )
     document = FORMATS[name].read(source)
     document.format, document.notes = name, source.notes
     check_sentences(source, document)

@@ -1,6 +1,7 @@
 """Decoding and checking of requests and feedback events, from untrusted bytes."""
 
 from codecs import BOM_UTF8
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -29,6 +30,17 @@ _FEEDBACK = Decoder(Feedback)
 _ITEMS = Decoder(list[Raw])
 _IDENTIFIED = Decoder(_Identified)
 _ANY_JSON = Decoder(Raw)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if not hasattr(value, "tolist"):
+        raise TypeError(f"{type(value).__name__} is not a JSON type")
+    return value.tolist()
+
+
+encode_plain = msgspec.json.Encoder(enc_hook=_plain).encode  # Takes numpy's arrays and numbers too.
 
 
 def decode_request(data: bytes | Raw) -> Request:

@@ -9,6 +9,7 @@ from streaming_bls.events.spans import Label, Position, SpanEdit
 
 Loss = Annotated[float, Meta(ge=0, le=1)]
 PairId = Literal["a", "b"]
+_ORDERS = {"a": (0.0, 1.0), "b": (1.0, 0.0), "equal": (0.5, 0.5)}
 
 
 class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -22,7 +23,7 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     remove: list[SpanEdit] | None = None
     add: list[SpanEdit] | None = None
     complete: bool | None = None
-    preferred: PairId | None = None
+    preferred: Literal["a", "b", "equal"] | None = None
     losses: dict[PairId, Loss] | None = None
     revision: Annotated[int, Meta(ge=0, le=2**63 - 1)] | None = None
     meta: Any = None
@@ -56,6 +57,13 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     @property
     def names_errors(self) -> bool:
         return bool(self.wrong or self.corrections or self.remove or self.add)
+
+    @property
+    def pair_losses(self) -> tuple[float, float] | None:
+        """Those of `a` and `b`. A preference gives only their order."""
+        if self.losses is not None:
+            return self.losses["a"], self.losses["b"]
+        return self.preferred and _ORDERS[self.preferred]
 
     @property
     def edits_spans(self) -> bool:
@@ -94,5 +102,8 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
             return
         if len(self.losses) != 2:
             raise ValueError("`losses` needs both `a` and `b`")
-        if self.preferred is not None and self.losses[self.preferred] > min(self.losses.values()):
+        if self.preferred == "equal":
+            if self.losses["a"] != self.losses["b"]:
+                raise ValueError("`preferred` is `equal`, yet the losses differ")
+        elif self.preferred is not None and self.losses[self.preferred] > min(self.losses.values()):
             raise ValueError("`preferred` names the output with the higher loss")

@@ -78,3 +78,4 @@ class Prediction(Answer, kw_only=True, omit_defaults=True):
     offsets: list[tuple[int, int]] | None = None
     pair: list[Answer] | None = None
     sentences: list[tuple[int, int]] | None = None  # The first token and the end of each.
+    control: bool = False  # The trusted policy answered, for the guard's control group.

@@ -1,6 +1,6 @@
 """The public replies that are not predictions."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -26,6 +26,37 @@ class Accepted(Struct, gc=False):
 
     id: str
     accepted: bool
+
+
+class Outcome(Struct, omit_defaults=True):
+    """What became of the last event for an id."""
+
+    id: str
+    outcome: Literal["none", "pending", "learned", "duplicate", "late", "unknown", "invalid"]
+    reason: str | None = None  # Why it was rejected.
+    earlier_learned: bool = False  # This one was not learned, or not yet, but another was.
+
+
+class Rejection(Struct, omit_defaults=True):
+    """An event that taught nothing, and its place on the feedback topic."""
+
+    reason: str
+    message: str
+    id: str | None
+    partition: int | None
+    offset: int | None
+    event: Any
+    item: int | None = None
+    event_base64: str | None = None
+    time: float | None = None  # When it was rejected, as Unix time.
+
+
+class RejectedPage(Struct):
+    """Ask again with `next` as `start`: at once if there are `more`, and otherwise later."""
+
+    events: list[Rejection]
+    next: int
+    more: bool
 
 
 class ServedPolicy(Struct):

@@ -26,7 +26,7 @@ NO_TOKEN = -1
 VALUE = -1  # In place of an attribute: the field itself.
 REACH = 3  # The largest offset.
 PARTS = 3
-_ATOM = re.compile(r"(?P<near>\w+)\[(?P<offset>-?[0-3])]|(?P<field>\w+)(?:\.(?P<attribute>\w+))?")
+ATOM = re.compile(r"(?P<near>\w+)\[(?P<offset>-?[0-3])]|(?P<field>\w+)(?:\.(?P<attribute>\w+))?")
 
 
 class Atom(NamedTuple):
@@ -53,21 +53,28 @@ class Templates(NamedTuple):
     fixed: int
 
 
+def feature_names(texts: Sequence[str], columns: int) -> list[tuple[str, int]]:
+    """The template and the input column of each of a state's rows. The fixed ones come first."""
+    names = dict.fromkeys(
+        (text, column)
+        for text in texts
+        for column in range(columns if re.search(r"\b(tag|coarse)\b", text) else 1)
+    )
+    return sorted(names, key=lambda name: not all("[" in atom for atom in name[0].split()))
+
+
 def compile_templates(
     texts: Sequence[str],
     fields: Mapping[str, int],
     columns: int,
     attributes: Mapping[str, int] = ATTRIBUTES,
 ) -> Templates:
-    parsed: dict[str, list[Atom]] = {}
-    for text in texts:
-        reads_column = re.search(r"\b(tag|coarse)\b", text)
-        for column in range(columns if reads_column else 1):
-            tag, coarse = column_attribute(column), column_attribute(column, coarse=True)
-            names = {**attributes, "tag": tag, "coarse": coarse}
-            parsed[f"{text}/{column}"] = [_atom(part, fields, names) for part in text.split()]
+    order, parsed = feature_names(texts, columns), dict[tuple[str, int], list[Atom]]()
+    for text, column in order:
+        tag, coarse = column_attribute(column), column_attribute(column, coarse=True)
+        names = {**attributes, "tag": tag, "coarse": coarse}
+        parsed[text, column] = [_atom(part, fields, names) for part in text.split()]
     far = {name: [it for it in used if it.field != POSITION] for name, used in parsed.items()}
-    order = sorted(parsed, key=lambda name: bool(far[name]))
     atoms = [_NOTHING, *sorted({atom for used in far.values() for atom in used})]
     parts = [[atoms.index(it) for it in _filled(far[name])] for name in order if far[name]]
     near, seeds = [], []
@@ -112,7 +119,7 @@ def _pace(atoms: list[Atom]) -> float:
 
 
 def _atom(text: str, fields: Mapping[str, int], attributes: Mapping[str, int]) -> Atom:
-    match = _ATOM.fullmatch(text)
+    match = ATOM.fullmatch(text)
     if match is None:
         raise ValueError(f"{text!r} is not a template atom")
     if match["near"]:

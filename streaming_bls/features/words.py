@@ -30,7 +30,7 @@ ATTRIBUTES = {
 _SEPARATOR = "\0"
 MARK = 1  # The shape of a combining mark, which leaves its letter's shape alone.
 CASELESS = 0x110000  # From here on, a shape is that of a script without case, or of a symbol.
-_SHAPE_LENGTH = 6
+SHAPE_LENGTH = 6
 _BEFORE, _AFTER = 0x2545F491, 0x4F6CDD1D  # Every attribute of what lies outside a sentence.
 _ONE = uint64(1)  # Unsigned indices spare numba a check for negative ones.
 
@@ -152,7 +152,7 @@ def _describe_token(
     while codes[end]:
         folded, kind = characters[codes[end], 0], characters[codes[end], 1]
         form, lower = _extended(form, codes[end]), _extended(lower, folded)
-        is_new = (kind != last_shape) & (kind != MARK) & (shapes < _SHAPE_LENGTH)
+        is_new = (kind != last_shape) & (kind != MARK) & (shapes < SHAPE_LENGTH)
         shape = _either(is_new, _extended(shape, kind), shape)
         last_shape, shapes = _either(is_new, kind, last_shape), shapes + is_new
         end += _ONE

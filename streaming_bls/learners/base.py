@@ -24,6 +24,8 @@ from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State, Tensors
 
+BATCH = 256  # Sentences whose arrays stay in the processor's cache.
+
 
 class Progress(NamedTuple):
     """Sums over one call of `learn`, for the dashboards."""
@@ -77,6 +79,11 @@ class Learner(ABC):
         """The policy's best output for each input."""
         self.tagger.fill_columns(inputs)
         return exploit_by_sentence(self.exploit_sentences, inputs)
+
+    def exploit_all(self, inputs: Sequence[Input]) -> list[Output]:
+        """`exploit` for a whole corpus, a batch at a time."""
+        batches = (inputs[start : start + BATCH] for start in range(0, len(inputs), BATCH))
+        return [output for batch in batches for output in self.exploit(batch)]
 
     def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
         """For each input, the output to show in order to learn, and the second of a pair."""

@@ -60,11 +60,7 @@ class PairwiseRanking(LogLinearLearner):
         return {"pair_feedback": "signed" if centred else "shifted"} | super().defaults(spec)
 
     def losses(self, decision: Decision, feedback: Feedback) -> tuple[float, float] | None:
-        if feedback.losses is not None:
-            return feedback.losses["a"], feedback.losses["b"]
-        if feedback.preferred is None:
-            return None
-        return (0.0, 1.0) if feedback.preferred == "a" else (1.0, 0.0)
+        return feedback.pair_losses
 
     def needs(self, decision: Decision) -> str:
         if decision.second is None:

@@ -4,14 +4,17 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 from numba.core import event
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
+from streaming_bls.events.explanation import ExplainRequest
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate, Request
 from streaming_bls.learners.base import Learner
+from streaming_bls.learners.explaining import explain
+from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.state import State
 
@@ -26,7 +29,7 @@ _FEEDBACK = (
 
 
 def warm_predicting(learner: Learner) -> Decision:
-    """Predict once with exploration and once without."""
+    """Predict once with exploration and once without, and explain."""
     if learner.spec.task == "rerank":
         request = Request(candidates=[Candidate(word, {word: 1.0}, word) for word in _WORDS])
     else:
@@ -36,6 +39,8 @@ def warm_predicting(learner: Learner) -> Decision:
     decision = learner.read(request, "warm", 0)
     learner.decide([decision], None)
     learner.decide([decision], new_random(0))
+    if isinstance(learner.task, TokenTask):
+        explain(learner, ExplainRequest(**asdict(request), position=0), 0)
     return decision
 
 

@@ -172,11 +172,12 @@ def _learning_metrics(sums: Statistics) -> Iterator[Metric]:
     yield _counter("scored_feedback", "Events that revealed a loss.", scored, "group")
     yield _gauge("progressive_loss", "Mean loss over the loop's life.", mean, "group")
     yield _gauge("recent_loss", "Moving average of the loss.", recent, "group")
-    kept = set(list(sums.label_judged)[:MAX_LABELS])
-    judged = _by_label(sums.label_judged, kept)
-    wrong = dict.fromkeys(judged, 0) | _by_label(sums.label_wrong, kept)
+    judged, wrong = _for_few_labels(sums.label_judged, sums.label_wrong)
     yield _counter("label_tokens", "Tokens judged, by the label shown.", judged, "label")
     yield _counter("label_errors", "Tokens marked wrong, by the label shown.", wrong, "label")
+    judged, wrong = _for_few_labels(sums.spans_judged, sums.spans_wrong)
+    yield _counter("spans", "Spans judged, by the type shown.", judged, "type")
+    yield _counter("span_errors", "Spans judged wrong, by the type shown.", wrong, "type")
     yield _counter("updates", "Steps of the optimiser.", sums.updates)
     yield _counter("restores", "Rollbacks and imports.", sums.restores)
     yield _counter("divergences", "Rollbacks from weights that were not finite.", sums.divergences)
@@ -200,6 +201,14 @@ def _guard_metrics(guard: GuardStatus) -> Iterator[Metric]:
     yield _counter("guard_comparisons", "Rounds of live against control.", guard.comparisons)
     yield _counter("guard_rollbacks", "Rollbacks that the guard ordered.", guard.rollbacks)
     yield _gauge("trusted_policy_version", "The control group's policy.", guard.trusted_version)
+
+
+def _for_few_labels(
+    judged: Mapping[str, int], wrong: Mapping[str, int]
+) -> tuple[dict[str, int], dict[str, int]]:
+    kept = set(list(judged)[:MAX_LABELS])
+    judged = _by_label(judged, kept)
+    return judged, dict.fromkeys(judged, 0) | _by_label(wrong, kept)
 
 
 def _by_label(counts: Mapping[str, int], kept: set[str]) -> dict[str, int]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from msgspec import Struct
 from prometheus_client import Metric
 
-from streaming_bls.events.replies import ActorStatus, GuardStatus
+from streaming_bls.events.replies import ActorStatus, GuardStatus, Outcome
 from streaming_bls.loop.log.records import Counts
 from streaming_bls.loop.state.curve import Curve
 from streaming_bls.loop.state.statistics import Statistics
@@ -130,6 +130,9 @@ class Peers(Protocol):
 
     async def applied(self, offset: int) -> bool:
         """Wait a while for the parameter server to apply the journal record at `offset`."""
+
+    async def outcome(self, decision_id: str) -> Outcome | None:
+        """What the ingestor made of the feedback for an id."""
 
     async def snapshot(self) -> str | None:
         """Have the parameter server write a snapshot now, and give its name."""

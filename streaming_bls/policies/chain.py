@@ -13,12 +13,13 @@ from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.extraction import ExtractedFeatures, hash_sentence, new_extracted
-from streaming_bls.features.templates import Templates, compile_templates
+from streaming_bls.features.templates import Templates, compile_templates, feature_names
 from streaming_bls.features.words import describe_words
 from streaming_bls.policies.calibration import packed
+from streaming_bls.policies.inference import part_scores
 from streaming_bls.policies.loglinear import LogLinearPolicy
 from streaming_bls.policies.sparse import distinct_rows
-from streaming_bls.policies.structure import Parts, PerPart
+from streaming_bls.policies.structure import Parts, PerPart, Rows
 from streaming_bls.policies.trellis import Trellis
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
@@ -53,6 +54,7 @@ class ChainPolicy(LogLinearPolicy[Trellis]):
         _check_size(count, order)
         self._numbers = {label: number for number, label in enumerate(spec.labels)}
         self._templates = compile_templates(_TEMPLATES[spec.task], {}, spec.columns)
+        self.feature_names = feature_names(_TEMPLATES[spec.task], spec.columns)
         self._label_rows = np.arange(self.row_count, self.row_count + count, dtype=np.int32)
         follows = np.array([[self._may_follow(a, b) for b in spec.labels] for a in spec.labels])
         self._allowed = follows[:, None].copy() if order == 1 else np.tile(follows, (count, 1, 1))
@@ -108,6 +110,23 @@ class ChainPolicy(LogLinearPolicy[Trellis]):
             return None
         size = (len(structure.slots) + len(self.spec.labels)) * self._states
         return np.bincount(parts, minlength=size).astype(np.float64)
+
+    def scores_of_swaps(
+        self, structure: Trellis, weights: Rows, labels: list[str], token: int
+    ) -> NDArray[np.float32]:
+        """For each label at `token`, what the parts that it has a say in score, with the other
+        `labels` as they are. One that cannot stand there scores minus infinity."""
+        scores, count = part_scores(structure, weights, 1.0), len(labels)
+        numbers = np.array([self._numbers[each] for each in labels], np.int32)
+        swaps = np.full(len(self._numbers), -np.inf, np.float32)
+        end = token + 1 + (self.spec.settings.order or 1)
+        before, after = labels[token - 1] if token else "O", labels[token + 1 : token + 2] or ["O"]
+        for label, number in self._numbers.items():
+            if self._may_follow(before, label) and self._may_follow(label, after[0]):
+                numbers[token] = number
+                parts = _write_path(structure, numbers).reshape(2, count)
+                swaps[number] = scores[parts[:, token:end]].sum()
+        return swaps
 
     def _may_follow(self, previous: str, label: str) -> bool:
         continues = self.spec.task == "chunk" and label.startswith("I-")

@@ -110,7 +110,7 @@ class Bleu(Metric):
 
     def count(self, gold: Example, output: Output | Answer) -> Counts:
         references = [reference.split() for reference in gold.references or [""]]
-        return bleu.bleu_counts(_shown_text(gold, output).split(), references)
+        return bleu.bleu_counts(shown_text(gold, output).split(), references)
 
     def score(self, counts: Sequence[float]) -> float:
         return bleu.corpus_bleu(counts)
@@ -155,7 +155,7 @@ class Tally:
         return self.metric.score(self.counts)
 
 
-def _shown_text(gold: Example, output: Output | Answer) -> str:
+def shown_text(gold: Example, output: Output | Answer) -> str:
     candidates = gold.input.candidates
     if candidates is None or not output.ranking:
         return output.translation or ""

@@ -2,12 +2,19 @@
 
 from typing import Annotated, Literal
 
+from msgspec import Meta
+
+from streaming_bls.limits import MAX_COLUMNS
 from streaming_bls.settings.fields import PositiveCount, about
 from streaming_bls.settings.learning import TaskName
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.sources import INPUT_FILE
 
 File = Annotated[str, INPUT_FILE]
+Columns = Annotated[
+    Annotated[int, Meta(ge=0, le=MAX_COLUMNS)] | None,
+    about("Inputs beside the token, for a model with no FILES: 1 for `parse`, else 0."),
+]
 
 
 class CorpusSettings(ReadingSettings, frozen=True, kw_only=True):

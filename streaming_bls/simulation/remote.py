@@ -14,6 +14,7 @@ from streaming_bls.loop.log import open_log
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import EngineSettings, ScenarioSettings, SimulationSettings
+from streaming_bls.simulation.label_fit import check_labels_fit
 from streaming_bls.simulation.local import feedback_kinds, shadow_outputs
 from streaming_bls.simulation.scenario import Scenario, scenario_for
 from streaming_bls.simulation.simulator import Producer, Script
@@ -33,6 +34,7 @@ class _ServedModel(msgspec.Struct):
     label_column: Literal["upos", "xpos"]
     keep_types: tuple[str, ...] | None
     tokeniser_version: int = 1
+    new_labels: int = 0
 
 
 class _Overview(msgspec.Struct):
@@ -51,11 +53,16 @@ def prepare_remote_scenario(
             msgspec.json.decode(client.call("GET", "/v1/overview"), type=_Overview).model
         )
     settings = LearningSettings(learner=served.pop("learner"), seed=learning.seed)
+    room = served.pop("new_labels")
     for name, value in (asdict(learning) | {"model": files.model}).items():
         if value not in (None, getattr(settings, name, None)):
             flag = name.replace("_", "-")
             raise SettingsError(f"--{flag} cannot change the loop at --url; give it to `serve`")
-    return scenario_for(Spec(settings=settings, **served), files, simulation)
+    scenario = scenario_for(Spec(settings=settings, **served), files, simulation)
+    if scenario.spec.task in ("tag", "chunk"):
+        for file, part in zip(files.stream, scenario.parts, strict=True):
+            check_labels_fit(file, part, scenario.spec, room, engine)
+    return scenario
 
 
 def write_script(

@@ -15,7 +15,6 @@ from streaming_bls.settings.learning import TaskName
 from streaming_bls.simulation.user import Seen, token_answers
 
 _CONFIDENCE_BINS = 10
-_BATCH = 512
 
 
 class SentenceScores:
@@ -103,8 +102,6 @@ class SentenceScores:
 def score_policy(learner: Learner, examples: Sequence[Example]) -> SentenceScores:
     """Score a policy's best outputs, with no exploring and no learning."""
     sentence_scores = SentenceScores(learner.spec.task)
-    for start in range(0, len(examples), _BATCH):
-        batch = examples[start : start + _BATCH]
-        outputs = learner.exploit([example.input for example in batch])
-        sentence_scores.add(range(start, start + len(batch)), batch, outputs)
+    outputs = learner.exploit_all([example.input for example in examples])
+    sentence_scores.add(range(len(examples)), examples, outputs)
     return sentence_scores

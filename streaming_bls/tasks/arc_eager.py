@@ -21,6 +21,7 @@ from streaming_bls.weights.lanes import LANES
 from streaming_bls.weights.rows import Row, fill
 
 SHIFT, REDUCE, LEFT_ARC, RIGHT_ARC = range(4)
+ACTION_NAMES = ("SHIFT", "REDUCE", "LEFT-ARC", "RIGHT-ARC")
 
 # The top of the stack: these fields are inherited when a pop uncovers it again.
 BELOW, STACK_HASH, TOP, SECOND, HEAD = range(3, 8)

@@ -55,15 +55,18 @@ class Task(ABC):
         """The loss of the (first) output shown, from 0 to 1, if checked feedback reveals it."""
         return feedback.losses["a"] if feedback.losses else feedback.loss
 
-    def respond(self, decision: Decision, *, logged: bool) -> Prediction:
+    def respond(
+        self, decision: Decision, *, logged: bool, kind: type[Prediction] = Prediction
+    ) -> Prediction:
         given = decision.input
-        prediction = Prediction(
+        prediction = kind(
             decision.id,
             policy_version=decision.policy_version,
             logged=logged,
             tokens=None if given.candidates is not None else given.typed_tokens,
             offsets=given.offsets,
             sentences=None if given.sentences is None else given.ranges,
+            control=decision.control,
         )
         self.fill_answer(prediction, given, decision.own or decision.output)
         if decision.second is not None:

@@ -14,7 +14,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer, Request, Shown
 from streaming_bls.events.spans import SpanEdit
-from streaming_bls.features.templates import Templates, compile_templates
+from streaming_bls.features.templates import Templates, compile_templates, feature_names
 from streaming_bls.features.vectors import Slot
 from streaming_bls.features.words import ATTRIBUTES, column_attribute
 from streaming_bls.scores.given_output import token_range
@@ -52,9 +52,16 @@ class TokenTask(Task):
 
     @cached_property
     def features(self) -> Templates:
-        texts = self.templates + (self.base_templates if self.spec.base else ())
         attributes = ATTRIBUTES | {"base": column_attribute(self.spec.columns)}
-        return compile_templates(texts, self.fields, self.spec.columns, attributes)
+        return compile_templates(self._texts, self.fields, self.spec.columns, attributes)
+
+    @property
+    def feature_names(self) -> list[tuple[str, int]]:
+        return feature_names(self._texts, self.spec.columns)
+
+    @property
+    def _texts(self) -> tuple[str, ...]:
+        return self.templates + (self.base_templates if self.spec.base else ())
 
     @property
     def outside(self) -> int:

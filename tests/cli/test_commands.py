@@ -40,6 +40,10 @@ def test_train_predict_evaluate_and_simulate_agree(cli, task, metric, suffix):
     assert cli(f"train --task {task} {news} --bits 16 --out a.model").status == 0
     before = cli(f"evaluate --model a.model {chat} --json").json
     assert (before["metric"], before["sentences"]) == (metric, 300)
+    listed = cli(f"evaluate --model a.model {chat} --by-label --errors wrong.jsonl").out
+    assert all(label in listed for label in before["by_label"]) and before["by_label"]
+    mistakes = [*map(json.loads, Path("wrong.jsonl").read_text("utf-8").splitlines())]
+    assert mistakes and all(each["expected"] != each["predicted"] for each in mistakes)
 
     own.write_text(cli(f"predict --model a.model {chat}").out, "utf-8")
     assert cli(f"evaluate --model a.model {own} --json").json["score"] == 100

@@ -77,8 +77,8 @@ class TestALoop:
         before = pids(client)
         with closing(open_log(LogSettings(), folder / "state")) as log:
             log.append("journal", [b"bls\x09 from a later release"])
-        wait_for(lambda: len(faults(client)) == 2)
-        assert all(it["permanent"] and "upgrade" in it["message"] for it in faults(client).values())
+        wait_for(lambda: sum(it["permanent"] for it in faults(client).values()) == 2)
+        assert all("upgrade" in it["message"] for it in faults(client).values())
         assert sorted(client.status()["down"]) == ["ingestor", "parameter_server"]
         assert metric(client, "actor_fault", kind="permanent") == 2
         assert client.predict("Predictions go on").logged

@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[2]
 def test_the_guide_gets_from_a_prediction_to_feedback_over_kafka(tmp_path):
     require_java()
     script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs/guide.md").read_text(), re.S))
-    ports = {"8000": free_port(), "9092": free_port()}
+    ports = {"8000": free_port(), "8080": free_port(), "9092": free_port()}
     script = re.sub("|".join(ports), lambda found: str(ports[found[0]]), script)
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     variables = os.environ | {"PATH": path, "no_proxy": "127.0.0.1"}
@@ -40,4 +40,6 @@ def test_the_guide_gets_from_a_prediction_to_feedback_over_kafka(tmp_path):
     assert '"accepted":true' in printed
     over_http, over_kafka = map(int, re.findall(r"(\d+) learned", printed))
     assert over_http <= 1 <= over_kafka
-    assert "Learned: ['PRON', 'VERB'" in printed
+    before, after = re.findall(r'"spans": (\[.*?\])', printed)
+    assert before == "[]" and '"label": "PLACE", "token_start": 4' in after
+    assert '"outcome":"learned"' in printed and '"choice":"B-PLACE"' in printed

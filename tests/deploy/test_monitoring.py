@@ -91,18 +91,20 @@ def test_every_panel_and_alert_reads_data_from_a_live_loop(tmp_path):
         r"(?:streaming_bls_\w+|\bup)(?:\{.*?\})?", " ".join(r["expr"] for r in RULES)
     )
     waiting |= {selector for selector in selectors if "429" not in selector}
-    model = reference_file(tmp_path, learner="bls")  # It explores, and estimates costs.
-    warm_learning(small_reference(learner="bls"))
+    model = reference_file(tmp_path, "chunk", learner="bls")  # It explores, and estimates costs.
+    warm_learning(small_reference("chunk", learner="bls"))
     log = LogSettings(name="watched", control_share=0.2, control_after=0)
     port, seeds = free_port(), count()
 
     def all_have_data():
-        teach(loop.client, generate("chat", "tag", 40, next(seeds)))
+        teach(loop.client, generate("chat", "chunk", 40, next(seeds)))
         waiting.difference_update([query for query in waiting if has_data(port, query)])
         return not waiting
 
     with (
-        LocalLoop(model, tmp_path / "state", log, generate("chat", "tag", 20), api_key=KEY) as loop,
+        LocalLoop(
+            model, tmp_path / "state", log, generate("chat", "chunk", 20), api_key=KEY
+        ) as loop,
         start_prometheus(tmp_path, loop.url.removeprefix("http://"), port) as prometheus,
     ):
         try:

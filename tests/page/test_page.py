@@ -1,80 +1,13 @@
-"""The built-in page, in Chromium, against live loops."""
+"""The built-in page, in Chromium, against a live tagger."""
 
-import re
+import time
 
-import pytest
 from playwright.sync_api import expect
 
 from streaming_bls.corpora.generated import generate
-from streaming_bls.learners.reference import train_reference
-from streaming_bls.learners.warm_up import warm_learning
-from streaming_bls.settings.learning import LearningSettings
-from streaming_bls.spec import Spec
-from streaming_bls.storage.model_file import write_model
-from tests.support.browser import chromium
-from tests.support.serving import LocalLoop, small_reference, teach, wait_until_served
-
-PATIENCE_MS = 60_000
-expect.set_options(timeout=PATIENCE_MS)
-KEY = "sesame-0123456789abcdef"
-
-
-def serving(learner, folder, **settings):
-    warm_learning(learner)  # As `serve` does: the page does not wait for a compiler.
-    write_model(folder / "model", learner)
-    return LocalLoop(folder / "model", folder / "state", **settings)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a loop's page. It must raise no script error and fetch from no other place."""
-    faults = []
-    with browser.new_context(color_scheme="light") as context:
-        context.set_default_timeout(PATIENCE_MS)
-
-        def open_page(loop):
-            page = context.new_page()
-            page.on("pageerror", faults.append)
-            page.on("dialog", faults.append)
-            page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
-            page.on("request", lambda r: r.url.startswith(loop.url) or faults.append(r.url))
-            page.goto(loop.url)
-            return page
-
-        yield open_page
-    assert not faults
-
-
-@pytest.fixture(scope="module")
-def tagger(tmp_path_factory):
-    with serving(small_reference(), tmp_path_factory.mktemp("tagger")) as loop:
-        yield loop
-
-
-def ask(page, sentence):
-    expect(page.locator("#message")).to_contain_text("Click")
-    page.get_by_label("Sentence").fill(sentence)
-    with page.expect_response("**/v1/predict"):
-        page.keyboard.press("Enter")
-    expect(page.locator("#trial")).to_have_attribute("aria-busy", "false")
-
-
-def insist(page):
-    """Send the marks until none is left standing."""
-    for _ in range(30):
-        with page.expect_response("**/v1/feedback"):
-            page.locator("#send").press("Enter")
-        expect(page.locator("#trial")).to_have_attribute("aria-busy", "false")
-        expect(page.locator("#message")).to_contain_text("Policy")
-        if not page.locator(".token[aria-pressed=true]").count():
-            return
-    pytest.fail("the answer never changed")
+from streaming_bls.settings.log import LogSettings
+from tests.support.page import KEY, ask, check_accessible, insist, send, serving
+from tests.support.serving import small_reference, teach, wait_until_served
 
 
 def test_crossing_out_a_tag_by_keyboard_changes_the_answer(visit, tagger):
@@ -82,12 +15,13 @@ def test_crossing_out_a_tag_by_keyboard_changes_the_answer(visit, tagger):
     ask(page, "They book flights.")
     expect(page.locator(".form")).to_have_text(["They", "book", "flights", "."])
     before = page.locator(".label").nth(1).inner_text()
-    for key in ("Tab", "Tab", "ArrowRight", "Space"):
+    for key in ("Tab", "ArrowRight", "Space"):
         page.keyboard.press(key)
     expect(page.locator("#send")).to_have_text("Send 1 mark")
     insist(page)
     expect(page.locator(".label").nth(1)).not_to_have_text(before)
     expect(page.locator(".word").nth(1)).to_contain_text(f"was {before}")
+    check_accessible(page)
 
 
 def test_markup_stays_text(visit, tagger):
@@ -121,6 +55,7 @@ def test_the_curve_outcomes_and_snapshots_are_live(visit, tagger):
     expect(page.locator("#curve .cursor")).to_have_count(1)
     page.get_by_text("Loss", exact=True).click()
     expect(page.locator("#curve-note")).to_contain_text("Mean loss")
+    check_accessible(page)
 
 
 def test_an_alarm_of_the_guard_is_announced(visit, tagger):
@@ -152,43 +87,72 @@ def test_themes_and_a_phone(visit, tagger):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_correcting_a_span_behind_an_api_key(visit, tmp_path):
-    with serving(small_reference("chunk"), tmp_path, api_key=KEY) as loop:
+def test_the_headline_follows_the_feedback_that_comes_now(visit, tmp_path):
+    with serving(small_reference(), tmp_path) as loop:
         page = visit(loop)
-        for key, note in (("a guess €", "kept in this tab"), (KEY, "refused")):
-            expect(page.locator("#unlock-note")).to_contain_text(note)
-            page.get_by_label("API key", exact=True).fill(key)
-            page.keyboard.press("Enter")
-        ask(page, "The bank raised the price.")
-        expect(page.locator(".span-type")).to_have_text(["NP", "VP", "NP"])
-        page.locator(".token").last.click()
-        page.get_by_label("The right label of .").select_option("B-PP")
-        insist(page)
-        expect(page.locator(".span-type")).to_have_text(["NP", "VP", "NP", "PP"])
-    expect(page.locator("#state")).to_have_text("No answer")
+        teach(loop.client, generate("chat", "tag", 30))
+        expect(page.locator("#curve-note")).to_contain_text("marked wrong")
+        shown = loop.client.predict(["so good"] * 30)
+        loop.client.feedback([{"id": each.id, "loss": 0.25} for each in shown])
+        expect(page.locator("#readout dd").first).to_have_text("0.250")
+        page.get_by_text("Wrong words").click()
+        expect(page.locator("#readout dd").first).to_have_text("–")
 
 
-def test_correcting_a_tree(visit, tmp_path):
-    with serving(small_reference("parse"), tmp_path) as loop:
+def test_feedback_that_is_not_learned_is_not_called_learned(visit, tmp_path):
+    log = LogSettings(grace=0.2, window=4, batch_interval=0.01)
+    with serving(small_reference(), tmp_path, log=log, admin_key=KEY) as loop:
         page = visit(loop)
-        expect(page.locator("#message")).to_contain_text("Click")
-        page.get_by_label("Part-of-speech tags").fill("PRON VERB DET NOUN ADP PROPN")
-        ask(page, "He signed the report of London")
-        expect(page.locator(".arc")).to_have_count(6)
-        page.get_by_role("button", name="London, attached to report").click()
-        page.get_by_label("The right head of London").select_option("signed")
-        expect(page.locator(".arc.wrong, .arc.corrected")).to_have_count(2)
-        insist(page)
-        expect(page.get_by_role("button", name="London, attached to signed")).to_be_visible()
+        message = page.locator("#message")
+        ask(page, "They book flights.")
+        time.sleep(4.2)
+        send(page)
+        expect(message).to_contain_text("Not learned: the feedback came after")
+
+        loop.client.call("POST", "/v1/admin/pause")
+        send(page)
+        expect(message).to_contain_text("Learning is paused")
+        expect(page.locator("#state")).to_have_text("Learning paused, feedback waiting")
+        send(page)
+        loop.client.call("POST", "/v1/admin/resume")
+        expect(message).to_contain_text("Not learned")
+        assert wait_until_served(loop.client, 3)["feedback"]["learned"] == 1
 
 
-@pytest.mark.parametrize(("learner", "button"), [("el", "Poor"), ("pr", "Prefer B")])
-def test_rating_and_comparing_candidates(visit, tmp_path, learner, button):
-    spec = Spec(task="rerank", settings=LearningSettings(learner=learner))
-    with serving(train_reference(spec, []), tmp_path) as loop:
+def test_an_answer_of_the_control_group_is_not_shown_as_an_effect(visit, tagger):
+    def as_control(route):
+        answer = route.fetch().json()
+        if answer["logged"]:
+            answer |= {"control": True, "labels": ["ADJ"] * len(answer["labels"])}
+        route.fulfill(json=answer)
+
+    page = visit(tagger)
+    page.route("**/v1/predict", as_control)
+    ask(page, "the bank")
+    expect(page.locator("#message")).to_contain_text("control group")
+    send(page)
+    expect(page.locator("#message")).to_contain_text("Its best answer is the same")
+    expect(page.locator(".label")).to_have_text(["DET", "NOUN"])
+    assert not page.locator(".was").count()
+    page.unroute_all(behavior="wait")
+
+
+def test_a_dead_actor_a_restart_and_a_server_that_hangs_are_shown(visit, tmp_path):
+    def restarted(route):
+        overview = route.fetch().json()
+        overview["actors"][0]["restarts"] = 1
+        route.fulfill(json=overview)
+
+    with serving(small_reference(), tmp_path) as loop:
         page = visit(loop)
-        page.get_by_placeholder(re.compile("A candidate")).fill("<b>a ||| x=1\nb ||| x=2")
-        page.get_by_role("button", name="Predict").click()
-        expect(page.locator(".ranking").first).to_contain_text("<b>a")
-        page.get_by_role("button", name=button).click()
-        expect(page.locator("#outcome-learned")).to_have_text("1")
+        expect(page.locator("#actors [data-tone=good]")).to_have_count(3)
+        loop.stop("ingestor")
+        expect(page.locator("#actors [data-tone=bad]")).to_have_text("ingestordown")
+        page.route("**/v1/overview", restarted)
+        expect(page.locator("#actors [data-tone=warning]")).to_contain_text("just restarted")
+        page.unroute_all(behavior="wait")
+        unanswered = []
+        page.route("**/v1/overview", lambda route: unanswered.append(route))
+        expect(page.locator("#state")).to_have_text("No answer", timeout=15_000)
+        expect(page.locator("#actors [data-tone=good]")).to_have_count(0)
+        page.unroute_all(behavior="ignoreErrors")

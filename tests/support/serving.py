@@ -149,6 +149,9 @@ class LocalLoop:
     async def applied(self, offset):
         return await asyncio.to_thread(self.parameter_server.wait_applied, offset, 30)
 
+    async def outcome(self, decision_id):
+        return await asyncio.to_thread(self._parts["ingestor"].outcome, decision_id)
+
     async def snapshot(self):
         return await asyncio.to_thread(self.parameter_server.snapshot)
 

@@ -8,6 +8,7 @@ import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from streaming_bls.events.replies import Outcome
 from streaming_bls.loop.ingestor.inbox import Inbox
 from streaming_bls.loop.ingestor.join_state import JoinState
 from streaming_bls.loop.ingestor.takeover import Takeover
@@ -33,6 +34,7 @@ _FOLLOW_S = 0.5
 _CHECKPOINT_S = 5.0
 _CHECK_TOPICS_S = 60.0
 _DRAIN_S = 10.0
+_OUTCOME_WAIT_S = 1.0
 _BURST_S = 3.0  # A throttled loop makes up for a stall this long.
 logger = logging.getLogger(__name__)
 
@@ -45,6 +47,7 @@ class Ingestor:
         self._log, self._store = open_log(settings, state), SnapshotStore(settings, state)
         self._opened, self._retry = ExitStack(), Retry()
         self._status: IngestorStatus | None = None
+        self._joining = threading.Condition()  # Held while events are between two states.
         self._recovered = self._superseded = False
         self._away = True  # The last round did not finish, or there has been none.
 
@@ -54,6 +57,21 @@ class Ingestor:
 
     def health(self) -> Health:
         return Health(self._retry.fault, warnings=self._log.warnings)
+
+    def outcome(self, decision_id: str) -> Outcome | None:
+        """None while recovering. Any thread may ask; it waits a moment for what is unread."""
+        ends: Offsets = {}
+        with suppress(LogUnavailableError):
+            ends = self._log.ends("feedback")[0] if self._retry.fault is None else {}
+
+        def has_read_all() -> bool:
+            if self._status is None or self._state.join.gate.paused_ms is not None:
+                return True
+            return not lag(ends, _offsets(self._state.join.batch))
+
+        with self._joining:
+            self._joining.wait_for(has_read_all, _OUTCOME_WAIT_S)
+            return None if self._status is None else self._state.cache.outcome(decision_id)
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, then join what has arrived and leave in good order.
@@ -69,6 +87,7 @@ class Ingestor:
                     self._superseded = True
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_CORRUPT:
+                self._withdraw_status()
                 self._state.cache.clear()  # So that the next start rebuilds it.
             raise
         finally:
@@ -103,10 +122,12 @@ class Ingestor:
         inbox.fill(feedback)
         state.read_decisions(decisions)
 
-        batch = join.begin()
-        if join.gate.paused_ms is None:
-            self._join_inbox(written, surveyed_ms)
-        batch.positions, batch.feedback_topic = inbox.positions(), inbox.topic.identity
+        with self._joining:
+            batch = join.begin()
+            if join.gate.paused_ms is None:
+                self._join_inbox(written, surveyed_ms)
+            batch.positions, batch.feedback_topic = inbox.positions(), inbox.topic.identity
+            self._joining.notify_all()
         lost = state.take_lost(inbox.topic)
         batch.lost_records += lost
         changed = batch.joined or batch.pending or batch.rejected or lost
@@ -115,6 +136,7 @@ class Ingestor:
         self._feedback_lag, self._away = lag(written, _offsets(batch)), False
         if state.has_forgotten_too_much(self._writer.time_ms):
             logger.warning("the log's clock has gone back, so the join's cache is being rebuilt")
+            self._withdraw_status()
             state.cache.clear()
             self.recover()
             return
@@ -137,9 +159,14 @@ class Ingestor:
 
     def close(self) -> None:
         """Let go of the cache and the log. The next start replays what no checkpoint holds."""
-        self._status = None
+        self._withdraw_status()
         self._opened.close()
         self._log.close()
+
+    def _withdraw_status(self) -> None:
+        """No other thread reads the cache from here on."""
+        with self._joining:
+            self._status = None
 
     def _work(self, stop: threading.Event) -> None:
         self._recovered = False
@@ -169,7 +196,8 @@ class Ingestor:
         self._claim()
 
     def _open(self) -> None:
-        self._recovered, self._status = False, None
+        self._recovered = False
+        self._withdraw_status()
         self._opened.close()
         self._log.check()
         self._checked_s = time.monotonic()

@@ -304,8 +304,10 @@ class Join:
         self._note_heard(self.batch.rejected[-1])
 
     def _note_heard(self, rejected: Rejected) -> None:
-        """A complaint that could not be read is still not silence."""
-        if rejected.reason == "invalid" and rejected.id is not None:
+        if rejected.id is None:
+            return
+        self._cache.note_rejected(rejected)
+        if rejected.reason == "invalid":  # A complaint that could not be read is still not silence.
             self._mark(rejected.id, rejected.event.time_ms, HEARD)
 
     def _mark(self, decision_id: str, time_ms: int, state: int) -> None:

@@ -1,4 +1,4 @@
-"""The join's memory, on disk: recent decisions by id, and the feedback that is pending.
+"""The join's memory, on disk: recent decisions by id, and pending and rejected feedback.
 
 It is only a cache. A checkpoint says how far into the log it is good, and the rest is replayed.
 """
@@ -14,9 +14,10 @@ from typing import IO, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from streaming_bls.events.replies import Outcome
 from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets
 from streaming_bls.loop.log.journal import Cursor
-from streaming_bls.loop.log.records import Batch, Pending, Source
+from streaming_bls.loop.log.records import Batch, Pending, Rejected, Source
 
 # HEARD: feedback came, though only in parts, or none that could be learned.
 OPEN, HEARD, JUDGED = range(3)
@@ -38,6 +39,10 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS parts (id TEXT, decided_ms INTEGER, name TEXT);
     CREATE INDEX IF NOT EXISTS parts_by_id ON parts (id, decided_ms);
     CREATE INDEX IF NOT EXISTS parts_by_time ON parts (decided_ms);
+    CREATE TABLE IF NOT EXISTS rejections (
+        id TEXT PRIMARY KEY, time_ms INTEGER, reason TEXT, message TEXT, learned INTEGER
+    );
+    CREATE INDEX IF NOT EXISTS rejections_by_time ON rejections (time_ms);
     CREATE TABLE IF NOT EXISTS pending (
         partition INTEGER, offset INTEGER, item INTEGER,
         id TEXT, due_ms INTEGER, decided_ms INTEGER, data BLOB,
@@ -132,6 +137,22 @@ class JoinCache:
         query = "SELECT name FROM parts WHERE id = ? AND decided_ms BETWEEN ? AND ?"
         return {name for (name,) in self._db.execute(query, (decision_id, start_ms, end_ms))}
 
+    def note_rejected(self, rejected: Rejected) -> None:
+        """Keep an id's last rejection, with how many of its events had been learned by then."""
+        self._db.execute(
+            f"REPLACE INTO rejections VALUES (?1, ?2, ?3, ?4, {_LEARNED})",
+            (rejected.id, rejected.event.time_ms, rejected.reason, rejected.message[:1000]),
+        )
+
+    def outcome(self, decision_id: str) -> Outcome:
+        (learned,) = self._db.execute(f"SELECT {_LEARNED}", (decision_id,)).fetchone()
+        if self.is_awaited(decision_id):
+            return Outcome(decision_id, "pending", earlier_learned=learned > 0)
+        query = "SELECT reason, message FROM rejections WHERE id = ? AND learned >= ?"
+        if rejection := self._db.execute(query, (decision_id, learned)).fetchone():
+            return Outcome(decision_id, rejection[0], rejection[1], earlier_learned=learned > 0)
+        return Outcome(decision_id, "learned" if learned else "none")
+
     def filed_after(self, number: int, limit: int) -> Iterable[Filed]:
         query = "SELECT number, id, time_ms, state FROM decisions WHERE number > ? LIMIT ?"
         return itertools.starmap(Filed, self._db.execute(query, (number, limit)).fetchall())
@@ -166,6 +187,7 @@ class JoinCache:
             (end, before_ms),
         )
         self._db.execute("DELETE FROM parts WHERE decided_ms < ?", (before_ms,))
+        self._db.execute("DELETE FROM rejections WHERE time_ms < ?", (before_ms,))
         return dropped.rowcount > 0
 
     def hold(self, pending: Pending) -> None:
@@ -209,13 +231,17 @@ class JoinCache:
         return None if row is None else _decode_pending(row[0])
 
     def _open(self) -> None:
-        self._db = sqlite3.connect(self._path)
+        self._db = sqlite3.connect(self._path, check_same_thread=False)
         self._db.executescript(_SCHEMA)
         row = self._db.execute("SELECT data FROM checkpoint").fetchone()
         self.checkpoint = row and msgspec.msgpack.decode(row[0], type=Checkpoint)
         self.last_number = self.checkpoint.last_number if self.checkpoint else 0
 
 
+_LEARNED = (
+    f"(SELECT count(*) FROM decisions WHERE id = ?1 AND state = {JUDGED})"
+    " + (SELECT count(*) FROM parts WHERE id = ?1)"
+)
 _USES = (
     f"SELECT time_ms, state, number, CASE WHEN length(data) < {_LARGE_BYTES} THEN data END"
     f" FROM decisions WHERE id = ? AND time_ms <= ? ORDER BY time_ms DESC LIMIT {MOST_USES}"

@@ -35,8 +35,9 @@ class App:
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         began, call = perf_counter(), Call(scope, receive, self._buffers)
+        path = scope["path"] if scope["path"] in self._routes else self._pattern_of(scope["path"])
         try:
-            response = await self._respond(call)
+            response = await self._respond(call, path)
         except EventError as error:
             response = error_response(error.with_traceback(None))  # That holds the body.
             call.finish()
@@ -54,13 +55,17 @@ class App:
         )
         await send({"type": "http.response.start", "status": response.status, "headers": headers})
         await send({"type": "http.response.body", "body": response.body})
-        route = scope["path"] if scope["path"] in self._routes else "other"
-        self._metrics.requests(route, response.status).inc()
-        self._metrics.durations(route).observe(perf_counter() - began)
+        self._metrics.requests(path, response.status).inc()
+        self._metrics.durations(path).observe(perf_counter() - began)
 
-    async def _respond(self, call: Call) -> Response:
-        path, method = call.scope["path"], call.scope["method"]
-        routes = self._routes.get(path, {})
+    def _pattern_of(self, path: str) -> str:
+        for pattern in self._routes:
+            if pattern.endswith("{id}") and path.startswith(pattern.removesuffix("{id}")):
+                return pattern
+        return "other"
+
+    async def _respond(self, call: Call, path: str) -> Response:
+        method, routes = call.scope["method"], self._routes.get(path, {})
         route = routes.get("GET" if method == "HEAD" else method)
         self._access.check(call.headers, "page" if route is None else route.clearance)
         if route is not None:

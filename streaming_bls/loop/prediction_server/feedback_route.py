@@ -12,7 +12,14 @@ from streaming_bls.loop.log.envelopes import unwrap
 from streaming_bls.loop.log.event_log import EventLog
 from streaming_bls.loop.prediction_server.first_release import require_learnable
 from streaming_bls.loop.prediction_server.group_commit import GroupCommit
-from streaming_bls.loop.prediction_server.http import Call, Response, Route, json_response, refusal
+from streaming_bls.loop.prediction_server.http import (
+    Call,
+    Response,
+    Route,
+    array_routes,
+    json_response,
+    refusal,
+)
 from streaming_bls.loop.prediction_server.intake import Intake
 from streaming_bls.loop.prediction_server.predictor import Predictor
 
@@ -34,8 +41,8 @@ class FeedbackRoute:
         )
 
     def routes(self) -> list[Route]:
-        gives, takes = Accepted | list[Accepted | Refusal], Feedback | list[Feedback]
-        return [Route("POST", "/v1/feedback", "api", self.feedback, gives, takes, _ACCEPTED)]
+        route = Route("POST", "/v1/feedback", "api", self.feedback, Accepted, Feedback, _ACCEPTED)
+        return array_routes(route)
 
     async def feedback(self, call: Call) -> Response:
         """Judge one prediction, or each of an array."""

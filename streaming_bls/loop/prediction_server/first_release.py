@@ -30,6 +30,8 @@ def require_learnable(event: Struct, duty: Duty) -> None:
         what = f"`{newer[0]}`"
     elif isinstance(event, Request) and not all(each.features for each in event.candidates or ()):
         what = "a candidate without `features`"
+    elif isinstance(event, Feedback) and event.preferred == "equal":
+        what = "`equal`"
     else:
         return
     raise EventError(

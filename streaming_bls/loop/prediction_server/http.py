@@ -44,6 +44,7 @@ _HEADERS_OF_STATUS: dict[int, Headers] = {
 }
 STALLED_S = 30  # For a client to send more of its request, or to read more of its answer.
 _DISCARD_S = 2
+ONE, MANY = "-one", "-many"  # End the paths that take only one item, or only an array.
 
 encode_json = msgspec.json.Encoder().encode
 
@@ -70,6 +71,15 @@ class Call:
     @property
     def query(self) -> Mapping[str, str]:
         return dict(parse_qsl(self.scope["query_string"].decode("latin-1")))
+
+    def number(self, name: str, default: int, most: int = 2**62) -> int:
+        """A whole number in the query."""
+        try:
+            if (number := int(self.query.get(name, default))) <= most:
+                return max(number, 0)
+        except ValueError:
+            raise EventError("invalid_request", f"`{name}` must be a whole number") from None
+        raise EventError("invalid_request", f"`{name}` is at most {most}")
 
     async def body(self, limit: int, *, budgeted: bool = True) -> bytes:
         if self.headers.get(b"content-encoding", b"identity") != b"identity":
@@ -131,7 +141,7 @@ class Call:
 class Route(NamedTuple):
     """The handler's docstring, `takes` and `gives` make the route's OpenAPI entry.
 
-    A type of `bytes` stands for a file, and of `str` for text.
+    A type of `bytes` stands for a file, and of `str` for text. A path may end in `{id}`.
     """
 
     method: str
@@ -142,6 +152,19 @@ class Route(NamedTuple):
     takes: Any = None
     status: int = 200
     query: tuple[tuple[str, str], ...] = ()  # Each parameter's name and JSON type.
+    suffix: str = ""  # Tells apart the operations of one handler.
+
+
+def array_routes(route: Route) -> list[Route]:
+    """A route whose types are given for one item, as it takes one or an array; and beside it a
+    route for each alone, whose exact types suit a generated client."""
+    one, takes_many = route.takes, list[route.takes]  # type: ignore[name-defined]
+    gives_many = list[route.gives | Refusal]  # type: ignore[name-defined]
+    return [
+        route._replace(takes=one | takes_many, gives=route.gives | gives_many),
+        route._replace(path=route.path + ONE, suffix="_one"),
+        route._replace(path=route.path + MANY, suffix="_many", takes=takes_many, gives=gives_many),
+    ]
 
 
 def json_response(value: Any, status: int = 200) -> Response:

@@ -6,7 +6,7 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decoding import split_items
 from streaming_bls.loop.log.envelopes import unwrap
 from streaming_bls.loop.prediction_server.budgets import Budget
-from streaming_bls.loop.prediction_server.http import Call
+from streaming_bls.loop.prediction_server.http import MANY, ONE, Call
 from streaming_bls.settings.serving import ServingSettings
 
 
@@ -20,6 +20,9 @@ class Intake:
         body = await call.body(self._settings.max_body_bytes)
         body = unwrap(body) if enveloped else body
         items = split_items(body)
+        if call.scope["path"].endswith(MANY if items is None else ONE):
+            wanted = "an array" if items is None else "one item, not an array"
+            raise EventError("invalid_request", f"this route takes {wanted}")
         if items is not None and len(items) > self._settings.max_batch:
             raise EventError(
                 "too_large",

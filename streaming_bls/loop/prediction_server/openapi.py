@@ -21,13 +21,13 @@ def schema_routes(routes: Sequence[Route]) -> list[Route]:
         """This document."""
         return json_response(openapi_document([*routes, *own]))
 
-    async def feedback(call: Call) -> Response:
+    async def feedback_event_schema(call: Call) -> Response:
         """The JSON Schema of a feedback event, over HTTP or on the feedback topic."""
         return json_response(feedback_schema())
 
     own = [
         Route("GET", "/openapi.json", "page", openapi, dict),
-        Route("GET", "/v1/schemas/feedback.json", "page", feedback, dict),
+        Route("GET", "/v1/schemas/feedback.json", "page", feedback_event_schema, dict),
     ]
     return own
 
@@ -59,7 +59,7 @@ def openapi_document(routes: Sequence[Route]) -> dict[str, Any]:
 
 def _operation(route: Route, components: dict[str, Any]) -> dict[str, Any]:
     operation: dict[str, Any] = {
-        "operationId": route.handler.__name__,
+        "operationId": route.handler.__name__ + route.suffix,
         "summary": inspect.getdoc(route.handler),
         "responses": {
             str(route.status): {"description": "Done.", **_content(route.gives, components)},
@@ -71,6 +71,10 @@ def _operation(route: Route, components: dict[str, Any]) -> dict[str, Any]:
     if route.query:
         operation["parameters"] = [
             {"name": name, "in": "query", "schema": {"type": kind}} for name, kind in route.query
+        ]
+    if route.path.endswith("{id}"):
+        operation["parameters"] = [
+            {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
         ]
     if route.clearance in ("api", "admin"):
         operation["security"] = [{route.clearance: []}]
@@ -90,5 +94,9 @@ def _schema(kind: Any, components: dict[str, Any]) -> dict[str, Any]:
     if get_origin(kind) is list:
         return {"type": "array", "items": _schema(get_args(kind)[0], components)}
     (schema,), used = msgspec.json.schema_components([kind], ref_template=_REFERENCE)
+    for component in used.values():
+        # Generators take a field that has a default for one that is always there.
+        for field in component.get("properties", {}).values():
+            field.pop("default", None)
     components |= used
     return schema

@@ -11,7 +11,6 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.decoding import decode_request
 from streaming_bls.events.prediction import Prediction, Request
-from streaming_bls.events.replies import Refusal
 from streaming_bls.loop.log.decisions import encode_decisions
 from streaming_bls.loop.log.event_log import EventLog
 from streaming_bls.loop.metrics import ServerMetrics
@@ -20,6 +19,7 @@ from streaming_bls.loop.prediction_server.http import (
     Call,
     Response,
     Route,
+    array_routes,
     encode_json,
     json_response,
     refusal,
@@ -70,8 +70,7 @@ class PredictRoute:
         self._slice_bytes = _FIRST_SLICE_BYTES
 
     def routes(self) -> list[Route]:
-        gives = Prediction | list[Prediction | Refusal]
-        return [Route("POST", "/v1/predict", "api", self.predict, gives, Request | list[Request])]
+        return array_routes(Route("POST", "/v1/predict", "api", self.predict, Prediction, Request))
 
     async def predict(self, call: Call) -> Response:
         """Predict one input, or each of an array."""

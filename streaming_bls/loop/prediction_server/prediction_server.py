@@ -16,6 +16,7 @@ from streaming_bls.loop.prediction_server.app import App
 from streaming_bls.loop.prediction_server.edit_routes import EditRoutes
 from streaming_bls.loop.prediction_server.feedback_route import FeedbackRoute
 from streaming_bls.loop.prediction_server.http_protocol import HttpProtocol
+from streaming_bls.loop.prediction_server.inquiry_routes import InquiryRoutes
 from streaming_bls.loop.prediction_server.intake import Intake
 from streaming_bls.loop.prediction_server.openapi import schema_routes
 from streaming_bls.loop.prediction_server.page import page_routes
@@ -61,6 +62,7 @@ class PredictionServer:
         routes = [
             *self._predict.routes(),
             *FeedbackRoute(self._log, serving.log_timeout, intake, self._predictor).routes(),
+            *InquiryRoutes(self._predictor, peers, self._log, intake).routes(),
             *StatusRoutes(log.name, self._predictor, self._subscription, peers, control).routes(),
             *EditRoutes(control, peers, self._predictor).routes(),
             *AdminRoutes(control, peers, self._predictor).routes(),

@@ -19,6 +19,7 @@ from streaming_bls.loop.prediction_server.policy_subscription import PolicySubsc
 from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.protocol import (
     PARAMETER_SERVER,
+    IngestorStatus,
     ParameterServerStatus,
     Peers,
     Reports,
@@ -78,10 +79,7 @@ class StatusRoutes:
 
     async def policy(self, call: Call) -> Response:
         """This server's policy. Waits up to a second for it to reflect `received` events."""
-        try:
-            wanted = int(call.query.get("received", 0))
-        except ValueError:
-            raise EventError("invalid_request", "`received` must be a whole number") from None
+        wanted = call.number("received", 0)
         with suppress(TimeoutError):
             async with asyncio.timeout(_POLICY_WAIT_S):
                 while self._served().received < wanted:
@@ -101,12 +99,17 @@ class StatusRoutes:
                 "labels": learner.spec.labels,
                 "columns": learner.spec.columns,
                 "label_column": learner.spec.label_column,
+                "tags_itself": bool(learner.spec.tags),
+                "new_labels": learner.spec.settings.new_labels or 0,
                 "keep_types": learner.spec.keep_types,
                 "tokeniser_version": learner.spec.tokeniser_version,
                 "feedback_kinds": learner.feedback_kinds,
             },
             "predictions": sum(
                 each.predictions for each in servers if isinstance(each, ServerStatus)
+            ),
+            "waiting": sum(
+                each.feedback_lag for each in servers if isinstance(each, IngestorStatus)
             ),
             "curve": self._parameter_server.curve.points() if self._parameter_server else [],
             "snapshots": await self._known_snapshots(),

@@ -22,7 +22,7 @@ _SAMPLED_EVENTS = 24  # Of each batch, so that the cost does not grow with traff
 _RECENT_EVENTS = 1000
 _FROM_STATISTICS = (
     *("losses", "loss_sum", "control_losses", "control_loss_sum", "updates", "squared_norm"),
-    *("estimates", "estimate_sum", "estimate_squares"),
+    *("estimates", "estimate_sum", "estimate_squares", "comparisons", "comparisons_lost"),
 )
 
 
@@ -45,6 +45,8 @@ class Totals(Struct, array_like=True):
     estimates: float = 0
     estimate_sum: float = 0
     estimate_squares: float = 0
+    comparisons: float = 0
+    comparisons_lost: float = 0
 
 
 class Point(Struct):
@@ -54,6 +56,7 @@ class Point(Struct):
     time: float
     loss: float | None
     control_loss: float | None
+    lost_share: float | None  # Of pairs, those in which the policy's own sample was the worse.
     error_rate: float | None
     reference_error_lower: float | None
     reference_error_upper: float | None
@@ -122,6 +125,7 @@ def _between(start: Totals, end: Totals) -> Point:
         time=end.time_s,
         loss=_mean(sums.loss_sum, sums.losses),
         control_loss=_mean(sums.control_loss_sum, sums.control_losses),
+        lost_share=_mean(sums.comparisons_lost, sums.comparisons),
         error_rate=_mean(sums.wrong, sums.tokens),
         reference_error_lower=_mean(sums.reference_wrong, sums.tokens),
         reference_error_upper=_mean(sums.reference_wrong + sums.reference_in_doubt, sums.tokens),

@@ -1,12 +1,16 @@
 """The sums that the dashboards show."""
 
-from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from streaming_bls.events.decision import Judged
 from streaming_bls.learners.base import Learner, Progress
+from streaming_bls.tasks.chunk import ChunkTask
+from streaming_bls.tasks.evidence import RIGHT, UNJUDGED, Marks
+from streaming_bls.tasks.tokens import TokenTask
 
 _RECENT_EVENTS = 1000
 
@@ -26,6 +30,10 @@ class Statistics(Struct):
     failed: int = 0  # Events counted as learned, in a batch on which the learner raised an error.
     label_judged: dict[str, int] = {}  # Tokens, by the label shown; only the model's own labels.
     label_wrong: dict[str, int] = {}
+    spans_judged: dict[str, int] = {}  # By the type shown, like the next.
+    spans_wrong: dict[str, int] = {}
+    comparisons: int = 0  # Pairs that were judged.
+    comparisons_lost: float = 0.0  # Those in which `b` was better; a tie counts as half.
     # The sums of `Progress`.
     tokens: int = 0
     updates: int = 0
@@ -39,8 +47,6 @@ class Statistics(Struct):
 
 def count_events(sums: Statistics, learner: Learner, events: Sequence[Judged]) -> None:
     """Call this before the events are learned."""
-    judged: list[str] = []
-    wrong: list[str] = []
     for decision, feedback in events:
         loss = learner.task.observed_loss(decision, feedback)
         if loss is not None and decision.control:
@@ -52,19 +58,56 @@ def count_events(sums: Statistics, learner: Learner, events: Sequence[Judged]) -
             sums.loss_sum += loss
             sums.recent_loss = _moved(sums.recent_loss, loss, sums.losses)
         sums.explored += decision.output.explored
-        labels = decision.output.labels
-        if labels and feedback.judges_tokens and not (feedback.add or feedback.remove):
-            crossed_out = {*(feedback.wrong or ()), *(feedback.corrections or ())}
-            wrong += [labels[at] for at in crossed_out]
-            if feedback.judges_all:
-                judged += labels
-            else:
-                judged += [labels[at] for at in crossed_out.union(feedback.right or ())]
-    known = set(learner.spec.labels)
-    for total, seen in ((sums.label_judged, judged), (sums.label_wrong, wrong)):
-        for label, count in Counter(seen).items():
-            if label in known:
-                total[label] = total.get(label, 0) + count
+        if losses := feedback.pair_losses:
+            sums.comparisons += 1
+            sums.comparisons_lost += (losses[0] > losses[1]) + (losses[0] == losses[1]) / 2
+    task = learner.task
+    marked = [event for event in events if event[1].judges_tokens and event[0].output.labels]
+    if marked and isinstance(task, TokenTask) and task.spec.labels:
+        _count_marks(sums, task, marked)
+
+
+def _count_marks(sums: Statistics, task: TokenTask, events: Sequence[Judged]) -> None:
+    names, marks = task.spec.labels, task.marks(events)
+    shown = marks.shown
+    if not task.labels_words:  # A mark on a head counts against the relation that was shown.
+        numbers = {name: number for number, name in enumerate(names)}
+        shown = np.array([numbers.get(it, -1) for d, _ in events for it in d.output.labels or ()])
+    judged = marks.verdicts != UNJUDGED
+    _add(sums.label_judged, names, shown[judged])
+    _add(sums.label_wrong, names, shown[judged & (marks.verdicts != RIGHT)])
+    if isinstance(task, ChunkTask):
+        types, (judged, wrong) = [name[2:] for name in names], _span_verdicts(task, marks, events)
+        _add(sums.spans_judged, types, judged)
+        _add(sums.spans_wrong, types, wrong)
+
+
+def _span_verdicts(
+    task: ChunkTask, marks: Marks, events: Sequence[Judged]
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """The first label of each shown span that was judged, and of each that was wrong.
+
+    A span is wrong if one of its tokens is, if it should have gone on, or if an edit cut it short.
+    """
+    verdicts, named, shown = marks
+    continues = np.array([name.startswith("I-") for name in task.spec.labels] + [False])
+    starts = np.flatnonzero(~continues[shown])
+    faults = (verdicts != RIGHT) & (verdicts != UNJUDGED)
+    faults[:-1] |= continues[named[1:]] & (named[1:] == task.following[shown[:-1]]) & faults[1:]
+    confirmed = np.logical_or.reduceat(verdicts == RIGHT, starts)
+    in_doubt = np.logical_or.reduceat(verdicts == UNJUDGED, starts)
+    wrong, labels = np.logical_or.reduceat(faults, starts), shown[starts]
+    sizes = [len(decision.input.tokens) for decision, _ in events]
+    adds = np.repeat([bool(feedback.add) for _, feedback in events], sizes)
+    wrong |= confirmed & in_doubt & adds[starts]
+    is_span = labels != task.outside
+    return labels[is_span & (wrong | confirmed & ~in_doubt)], labels[is_span & wrong]
+
+
+def _add(totals: dict[str, int], names: Sequence[str], numbers: NDArray[np.int32]) -> None:
+    counts = np.bincount(numbers[numbers >= 0])
+    for number in np.flatnonzero(counts).tolist():
+        totals[names[number]] = totals.get(names[number], 0) + int(counts[number])
 
 
 def count_progress(sums: Statistics, progress: Progress) -> None:

@@ -5,20 +5,20 @@ import { byId } from "./dom.js";
 const TIMEOUT_MS = 30_000;
 let asking = null;
 
-export async function call(path, body) {
-  const key = sessionStorage.getItem("api-key");
+export async function call(path, body, options = {}) {
+  const { key = sessionStorage.getItem("api-key"), timeout = TIMEOUT_MS } = options;
   const response = await fetch(path, {
     method: body ? "POST" : "GET",
     headers: { "content-type": "application/json", ...(key && { authorization: bearer(key) }) },
     body: body && JSON.stringify(body),
-    signal: AbortSignal.timeout(TIMEOUT_MS),
+    signal: AbortSignal.timeout(timeout),
   }).catch(() => {
     throw new Error("the loop does not answer");
   });
-  if (response.status === 401) {
+  if (response.status === 401 && !("key" in options)) {
     asking ??= askForKey(Boolean(key)).finally(() => (asking = null));
     await asking;
-    return call(path, body);
+    return call(path, body, options);
   }
   const answer = await response.json().catch(() => null);
   if (!response.ok || !answer) throw new Error(answer?.error?.message ?? `HTTP ${response.status}`);

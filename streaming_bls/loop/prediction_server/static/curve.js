@@ -30,14 +30,23 @@ const MEASURES = {
     ],
     note: "Mean loss of the outputs shown, by feedback events learned. 0 is perfect.",
   },
+  pairs: {
+    format: percent,
+    tick: (share) => `${+(100 * share).toFixed(2)}%`,
+    series: [{ title: "Pairs lost", tone: "good", keys: ["lost_share"] }],
+    note: "Share of pairs in which B, drawn against the policy, beat its own A. A tie is half.",
+  },
 };
 const KEYS = Object.values(MEASURES).flatMap(({ series }) => series.flatMap(({ keys }) => keys));
 
 const frame = byId("curve");
 let points = [];
 let cursor = null; // The point being read, if not the last.
+let picked = null; // The measure that the user chose, if any.
+let newest = {};
 
 export function showCurve(curve) {
+  newest = curve.at(-1) ?? {};
   points = merged(curve);
   draw();
 }
@@ -66,16 +75,15 @@ function mean(group, key) {
 }
 
 function draw() {
-  const hasMarks = points.some((point) => point.error_rate != null);
-  byId("measure").hidden = !hasMarks;
-  const measure = MEASURES[hasMarks ? byId("measure").querySelector(":checked").value : "loss"];
+  const measure = chosenMeasure();
   const series = measure.series
     .map((each) => ({ ...each, points: points.filter((point) => point[each.keys[0]] != null) }))
     .filter((each) => each.points.length);
   const read = points[cursor] ?? points.at(-1);
   const figures = series.map((each) => {
-    const point = each.points.findLast(({ events }) => events <= read.events) ?? each.points[0];
-    const values = new Set(each.keys.map((key) => measure.format(point[key])));
+    // A stretch without this kind of feedback has no figure; an older one would pass for news.
+    const point = each.points.find(({ events }) => events === read.events);
+    const values = new Set(each.keys.map((key) => (point ? measure.format(point[key]) : "–")));
     return { ...each, point, text: [...values].join(" – ") };
   });
   update(
@@ -86,6 +94,20 @@ function draw() {
   update(byId("curve-note"), series.length > 0 && measure.note);
   frame.ariaLabel = ["Learning curve", ...figures.map((f) => `${f.title} ${f.text}`)].join(". ");
   update(frame, series.length > 0 && chart(measure, figures, read));
+}
+
+// Unless the user has picked one, it is the measure of the feedback that comes now.
+function chosenMeasure() {
+  const measures = (point) =>
+    Object.keys(MEASURES).filter((name) => point[MEASURES[name].series[0].keys[0]] != null);
+  const known = new Set(points.flatMap(measures));
+  const name = known.has(picked) ? picked : (measures(newest)[0] ?? [...known].at(-1) ?? "loss");
+  byId("measure").hidden = known.size < 2;
+  for (const input of byId("measure").querySelectorAll("input")) {
+    input.parentNode.hidden = !known.has(input.value);
+    input.checked = input.value === name;
+  }
+  return MEASURES[name];
 }
 
 function figure(title, text, tone) {
@@ -131,7 +153,7 @@ function drawSeries({ tone, keys, points, point }, x, y) {
         ),
       ]
     : [svg("polyline", { class: "series", points: lower.join(" ") })];
-  const dots = keys.map((key) =>
+  const dots = (point ? keys : []).map((key) =>
     svg("circle", { class: "point", r: 4.5, cx: x(point.events), cy: y(point[key]) }),
   );
   return svg("g", { "data-tone": tone }, parts, dots);
@@ -162,5 +184,8 @@ frame.addEventListener("keydown", ({ key }) => {
 });
 frame.addEventListener("pointerleave", () => moveCursor(null));
 frame.addEventListener("blur", () => moveCursor(null));
-byId("measure").addEventListener("change", draw);
+byId("measure").addEventListener("change", ({ target }) => {
+  picked = target.value;
+  draw();
+});
 new ResizeObserver(draw).observe(frame);

@@ -1,5 +1,7 @@
 // Building elements. Strings always become text nodes, so nothing that a user types is markup.
 
+const GOLDEN_SECTION = 0.618;
+
 export const byId = (id) => document.getElementById(id);
 
 export function html(tag, attributes, ...children) {
@@ -30,3 +32,15 @@ export const count = (number) => Math.round(number).toLocaleString("en");
 export const percent = (share, digits = 1) => `${(100 * share).toFixed(digits)}%`;
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
+export function say(id, tone, text) {
+  byId(id).dataset.tone = tone;
+  update(byId(id), text);
+}
+
+// Neighbours in the model's list of types get distant colours, clear of the red that means wrong.
+export function hue(label, labels) {
+  const typeOf = (each) => each.replace(/^[BI]-/, "");
+  const place = [...new Set(labels.map(typeOf))].indexOf(typeOf(label));
+  return 65 + 265 * (((place + 1) * GOLDEN_SECTION) % 1);
+}

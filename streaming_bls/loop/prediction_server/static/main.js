@@ -1,10 +1,13 @@
+import "./admin.js";
 import { call } from "./api.js";
 import { showCurve } from "./curve.js";
 import { byId, pause } from "./dom.js";
-import { showOverview, showState } from "./overview.js";
-import { followPolicy } from "./trial.js";
+import { showOverview, showSilence } from "./overview.js";
+import { followLoop } from "./trial.js";
 
 const REFRESH_MS = 1000;
+// A server waits up to three seconds for the other actors and the snapshots.
+const ANSWER_MS = 4500;
 const root = document.documentElement;
 
 function showTheme(chosen) {
@@ -22,9 +25,9 @@ byId("theme").addEventListener("click", ({ target }) => {
 
 for (; ; await pause(REFRESH_MS)) {
   if (document.hidden) continue;
-  const overview = await call("v1/overview").catch(() => showState("bad", "No answer"));
+  const overview = await call("v1/overview", undefined, { timeout: ANSWER_MS }).catch(showSilence);
   if (!overview) continue;
   showOverview(overview);
   showCurve(overview.curve);
-  followPolicy(overview.model, overview.policy_version);
+  followLoop(overview);
 }

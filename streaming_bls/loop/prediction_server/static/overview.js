@@ -1,11 +1,11 @@
 // The header, throughput, feedback outcomes, snapshots and actors.
 
-import { byId, count, html, plural, svg, update } from "./dom.js";
+import { byId, count, html, plural, say, svg, update } from "./dom.js";
 
 const HISTORY = 60;
 const OUTCOMES = {
   learned: ["good", "Handed to the learner"],
-  pending: ["reference", "Waiting for its decision, a later revision or a paused learner"],
+  pending: ["reference", "Waiting for its decision or a later revision"],
   duplicate: ["quiet", "Its decision already had feedback"],
   late: ["warning", "Came after its decision's window"],
   unknown: ["warning", "No decision has its id"],
@@ -18,29 +18,35 @@ const ALARMS = {
   holdout: "The newest snapshot scores under the trusted one on the holdout.",
 };
 const rates = { Predictions: [], Learned: [] };
+const RESTART_SHOWN_S = 30;
+const restarts = new Map(); // For each actor, its count of restarts and when that last rose.
 let previous = null;
 
-export function showState(tone, text) {
-  byId("state").dataset.tone = tone;
-  update(byId("state"), text);
+// Nothing that was last heard still holds.
+export function showSilence() {
+  say("state", "bad", "No answer");
+  for (const row of byId("actors").children) {
+    row.dataset.tone = "quiet";
+    row.lastChild.textContent = "not known";
+  }
 }
 
 export function showOverview(overview) {
-  const { name, model, feedback, down, guard } = overview;
+  const { name, model, feedback, down, guard, faults, paused, waiting } = overview;
   document.title = `${name} · streaming-bls`;
   update(byId("name"), name);
-  update(
-    byId("model"),
-    `Task ${model.task} · learner ${model.learner} · explorer ${model.explorer}`,
-  );
+  const explorer = model.explorer && ` · explorer ${model.explorer}`;
+  update(byId("model"), `Task ${model.task} · learner ${model.learner}`, explorer);
   const trusted = guard ? `, trusting ${count(guard.trusted_version)}` : "";
   update(byId("policy"), `serving policy ${count(overview.policy_version)}${trusted}`);
-  update(byId("alarm"), guard?.alarms.map((kind) => ALARMS[kind]).join(" "));
-  if (down.length) showState("bad", `${plural(down.length, "actor")} down`);
-  else if (overview.paused) showState("warning", "Learning paused");
-  else showState("good", "Live");
+  const alarms = guard?.alarms.map((kind) => ALARMS[kind]) ?? [];
+  const troubles = faults.map(({ actor, message }) => `The ${spoken(actor)}: ${message}.`);
+  update(byId("alarm"), [...alarms, ...troubles].join(" "));
+  if (down.length) say("state", "bad", `${plural(down.length, "actor")} down`);
+  else if (paused) say("state", "warning", `Learning paused${waiting ? ", feedback waiting" : ""}`);
+  else say("state", "good", overview.standby ? "Standby" : "Live");
   showThroughput(overview);
-  showOutcomes(feedback);
+  showOutcomes(feedback, paused && waiting);
   update(
     byId("snapshots"),
     overview.snapshots.toReversed().map((each) => snapshotRow(each, overview)),
@@ -76,7 +82,7 @@ function sparkline(values) {
   );
 }
 
-function showOutcomes(feedback) {
+function showOutcomes(feedback, waiting) {
   const shares = [];
   const rows = Object.entries(OUTCOMES).map(([outcome, [tone, meaning]]) => {
     const events = feedback[outcome];
@@ -92,7 +98,8 @@ function showOutcomes(feedback) {
       html("dd", { id: `outcome-${outcome}` }, count(events)),
     );
   });
-  update(byId("received"), `${count(feedback.received)} received`);
+  const unread = waiting && `, ${plural(waiting, "record")} waiting`;
+  update(byId("received"), `${count(feedback.received)} received`, unread);
   update(byId("shares"), shares);
   update(byId("outcomes"), rows);
 }
@@ -111,21 +118,33 @@ function snapshotRow({ id, policy_version, bytes, time, pinned }, overview) {
   );
 }
 
-function showActors({ actors, down }) {
+function showActors({ actors, down, time }) {
   const row = (name, tone, detail) => {
-    const title = html("dt", { class: "dot" }, name.replace(/[_-]/g, " "));
+    const title = html("dt", { class: "dot" }, spoken(name));
     return html("div", { "data-tone": tone }, title, html("dd", {}, detail));
   };
   const running = actors.filter(({ name }) => !down.includes(name));
   update(
     byId("actors"),
-    running.map(({ name, restarts, memory_bytes }) =>
-      row(name, "good", (restarts ? `${plural(restarts, "restart")} · ` : "") + size(memory_bytes)),
-    ),
+    running.map((actor) => {
+      if (sinceRestart(actor, time) < RESTART_SHOWN_S) {
+        return row(actor.name, "warning", "just restarted");
+      }
+      const earlier = actor.restarts ? `${plural(actor.restarts, "restart")} · ` : "";
+      return row(actor.name, "good", earlier + size(actor.memory_bytes));
+    }),
     down.map((name) => row(name, "bad", "down")),
   );
 }
 
+// Ray may bring an actor back between two looks, so its death is told from its count.
+function sinceRestart({ name, restarts: now }, time) {
+  const known = restarts.get(name) ?? { now, time: -Infinity };
+  restarts.set(name, now > known.now ? { now, time } : known);
+  return time - restarts.get(name).time;
+}
+
+const spoken = (actor) => actor.replace(/[_-]/g, " ");
 const size = (bytes) => (bytes < 1e6 ? `${count(bytes / 1e3)} kB` : `${count(bytes / 1e6)} MB`);
 
 function age(seconds) {

@@ -4,21 +4,26 @@ import { byId, html, plural } from "./dom.js";
 
 const EXAMPLE = "omg we can watch that movie w my mom";
 const EXAMPLE_TAGS = "INTJ PRON AUX VERB DET NOUN ADP DET NOUN";
+const PLACEHOLDERS = {
+  rerank: "A candidate a line: its text, and if you like ||| feature=1.5 other=-2",
+  chunk: "Type or paste a text",
+};
 const sentence = byId("sentence");
 const split = (text) => text.trim().split(/\s+/);
-const columnFields = () => [...byId("fields").querySelectorAll("input")];
+const columnFields = () => [...byId("fields").querySelectorAll("input:not(#context)")];
 
 // Fits the form to a model. Returns whether it holds an example that the model can read.
-export function prepareForm({ task, columns }) {
+export function prepareForm({ task, columns: read, tags_itself }) {
+  const columns = tags_itself ? 0 : read;
   for (const field of columnFields()) field.remove();
+  byId("context").hidden = task !== "rerank";
   for (let column = 1; column <= columns; column++) {
     const name =
       task === "parse" && columns === 1 ? "Part-of-speech tags" : `Input column ${column}`;
     const placeholder = `${name}, one for each word`;
     byId("fields").append(html("input", { "aria-label": name, placeholder, required: "" }));
   }
-  sentence.placeholder =
-    task === "rerank" ? "A candidate a line: its text ||| feature=1.5 other=-2" : "Type a sentence";
+  sentence.placeholder = PLACEHOLDERS[task] ?? "Type a sentence";
   const suits = task === "parse" ? columns <= 1 : ["tag", "chunk"].includes(task) && !columns;
   if (!suits || sentence.value) return false;
   sentence.value = EXAMPLE;
@@ -27,9 +32,12 @@ export function prepareForm({ task, columns }) {
 }
 
 export function readForm({ task }) {
-  if (task === "rerank") return { candidates: sentence.value.trim().split(/\n+/).map(candidate) };
+  if (task === "rerank") {
+    const candidates = sentence.value.trim().split(/\s*\n\s*/).map(candidate);
+    return { candidates, context: byId("context").value.trim() || null };
+  }
   const columns = columnFields().map((field) => split(field.value));
-  if (!columns.length) return { text: sentence.value };
+  if (!columns.length) return { text: sentence.value, offset_unit: "utf16" };
   const tokens = split(sentence.value);
   const odd = columns.find((column) => column.length !== tokens.length);
   if (odd)
@@ -39,7 +47,7 @@ export function readForm({ task }) {
 
 function candidate(line, at) {
   const [text, written = ""] = line.split("|||");
-  const features = split(written).map((feature) => feature.split("="));
+  const features = split(written).filter(Boolean).map((feature) => feature.split("="));
   if (!features.every(([, value]) => value && Number.isFinite(+value))) {
     throw new Error(`line ${at + 1} is not of the form “text ||| feature=1.5 other=-2”`);
   }

@@ -15,9 +15,9 @@ export function drawArcs(sentence) {
   const arcs = sentence.values.map((head, at) => ({
     at,
     head,
-    kind: sentence.marks?.has(at) ? "wrong" : sentence.changed(at) ? "changed" : "",
+    kind: sentence.marks.has(at) ? "wrong" : sentence.changed(at) ? "changed" : "",
   }));
-  for (const [at, head] of sentence.marks ?? []) {
+  for (const [at, head] of sentence.marks) {
     if (head !== null) arcs.push({ at, head, kind: "corrected" });
   }
   const height = (stack(arcs) + 1) * LEVEL + 2;

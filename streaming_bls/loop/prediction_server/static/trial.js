@@ -1,37 +1,50 @@
-// The loop by hand: predict, judge the answer, send that, and see the next policy's answer.
+// The loop by hand: predict, judge the answer, send that, and see what became of it.
 
+import { instruction, isTie, outputOf, present } from "./answers.js";
 import { call } from "./api.js";
-import { byId, count, html, pause, percent, plural } from "./dom.js";
+import { byId, count, pause, plural, say } from "./dom.js";
+import { hideExplanation, showExplanation } from "./explanation.js";
 import { prepareForm, readForm, submitOnEnter } from "./question.js";
-import { Words, valuesOf } from "./words.js";
+import { valuesOf } from "./words.js";
 
-const RATINGS = { Useless: 1, Poor: 0.75, Fair: 0.5, Good: 0.25, Perfect: 0 };
 const PATIENCE_MS = 30_000;
 // Under traffic, others' events move the count too, so ours may still be on its way.
 const BUSY_LOOP_MS = 500;
+const PAIR_DRAWS = 8;
+const REJECTIONS = {
+  duplicate: "Not learned: this answer had its feedback already.",
+  late: "Not learned: the feedback came after the loop's window had closed.",
+  unknown: "Not learned: the loop has no record of this answer.",
+  invalid: "Not learned:",
+};
 
 let model = null;
-let shown = null; // The request, its prediction, and the user's marks on that.
+// The request, its prediction and its editor; and `sent`, while feedback has no outcome yet.
+let shown = null;
 
-export function followPolicy(current, version) {
+const tell = (tone, text) => say("message", tone, text);
+const comparesPairs = () => model.feedback_kinds[0] === "pairs";
+// The live policy's best. It neither explores nor falls to the control group.
+const best = (request) => call("v1/predict", { ...request, learn: false });
+
+export function followLoop({ model: current, policy_version: version, paused }) {
   const differs = current.task !== model?.task || current.columns !== model?.columns;
   model = current;
   // Nobody has asked for the example, so it is not logged until it is judged.
-  if (differs && prepareForm(model)) attempt(() => predict({ learn: false }));
+  if (differs && prepareForm(model) && !comparesPairs()) attempt(() => predict(best));
+  else if (shown?.sent && !paused) attempt(report);
   else if (isUntouched() && shown.prediction.policy_version !== version) refresh();
 }
 
 const isUntouched = () =>
-  shown?.preview && !shown.marks.size && !byId("answer").matches(":focus-within, :hover");
+  shown?.isExample && !shown.editor?.size && !byId("trial").matches(":focus-within, :hover");
 
 // The example keeps up with the policy until someone reaches for it.
 async function refresh() {
   const before = shown;
-  const prediction = await call("v1/predict", { ...before.request, learn: false }).catch(
-    () => null,
-  );
+  const prediction = await best(before.request).catch(() => null);
   if (prediction && shown === before && isUntouched() && byId("trial").ariaBusy !== "true") {
-    show({ ...before, prediction });
+    show(before.request, prediction).isExample = true;
   }
 }
 
@@ -42,117 +55,97 @@ async function attempt(action) {
   try {
     await action();
   } catch (error) {
-    say("bad", `That did not work: ${error.message}.`);
+    tell("bad", `That did not work: ${error.message}.`);
   } finally {
     card.ariaBusy = false;
   }
 }
 
-function say(tone, text) {
-  byId("message").dataset.tone = tone;
-  byId("message").textContent = text;
-}
-
-async function predict(options = {}) {
+async function predict(ask) {
   const request = readForm(model);
-  const prediction = await call("v1/predict", { ...request, ...options });
-  show({ request, prediction, marks: new Map(), preview: options.learn === false });
-  say("quiet", instruction(prediction));
+  const prediction = await ask(request);
+  show(request, prediction).isExample = ask === best;
+  const control = "This answer is the trusted policy's, for the control group. ";
+  tell("quiet", (prediction.control ? control : "") + instruction(prediction));
 }
 
-function instruction({ pair, heads, labels }) {
-  if (pair) return "Choose the better answer.";
-  if (heads)
-    return "Click each word whose arrow comes from the wrong head. Correct it if you like.";
-  if (labels) return "Click each word whose label is wrong. Correct it if you like.";
-  return "Rate the answer.";
-}
-
-function show(next, before) {
-  shown = next;
-  const { prediction, marks } = shown;
-  const byWord = !prediction.pair && Boolean(valuesOf(prediction));
-  let content;
-  if (prediction.pair) content = html("div", { class: "choices" }, prediction.pair.map(choice));
-  else if (byWord) content = view(prediction, { marks, before, onMark: labelSendButton });
-  else content = html("div", {}, view(prediction), rating());
-  const hadFocus = byId("answer").contains(document.activeElement);
-  byId("answer").replaceChildren(content);
-  if (hadFocus) content.querySelector("button:enabled")?.focus();
-  byId("send").hidden = !byWord;
-  labelSendButton();
-}
-
-function view(answer, marking = {}) {
-  const { request, prediction } = shown;
-  if (valuesOf(answer)) {
-    return new Words({ tokens: prediction.tokens, answer, labels: model.labels, ...marking })
-      .element;
+// The outputs of a pair are drawn at random, and two of a kind are no question.
+async function logged(request) {
+  for (let draw = 1; ; draw++) {
+    const prediction = await call("v1/predict", request);
+    if (!isTie(prediction) || draw === PAIR_DRAWS) return prediction;
   }
-  if (!answer.ranking) return html("p", { class: "translation", dir: "auto" }, answer.translation);
-  const texts = answer.ranking.map((id) => request.candidates[id].text);
-  return html(
-    "ol",
-    { class: "ranking" },
-    texts.map((text) => html("li", { dir: "auto" }, text)),
-  );
 }
 
-const judgeButton = (text, judgement) =>
-  html("button", { type: "button", onclick: () => attempt(() => send(judgement)) }, text);
-
-function choice(answer) {
-  const button = judgeButton(`Prefer ${answer.id.toUpperCase()}`, { preferred: answer.id });
-  return html("div", { class: "choice" }, view(answer), button);
-}
-
-function rating() {
-  const buttons = Object.entries(RATINGS).map(([text, loss]) => judgeButton(text, { loss }));
-  return html("div", { class: "rating", role: "group", "aria-label": "Rating" }, buttons);
+function show(request, prediction, editing = {}) {
+  const judge = (judgement) => attempt(() => send(judgement));
+  const hooks = { judge, onEdit: labelSendButton, onWord: explain };
+  const { element, editor } = present({ request, prediction, model, ...hooks, ...editing });
+  const hadFocus = byId("answer").contains(document.activeElement);
+  shown = { request, prediction, editor };
+  byId("answer").replaceChildren(element);
+  if (hadFocus) element.querySelector("button:enabled")?.focus();
+  byId("send").hidden = byId("why").hidden = !editor;
+  hideExplanation();
+  labelSendButton();
+  return shown;
 }
 
 function labelSendButton() {
-  const { size } = shown.marks;
-  byId("send").textContent = size ? `Send ${plural(size, "mark")}` : "Send as all right";
+  const { editor } = shown;
+  byId("send").textContent = editor?.size ? `Send ${editor.caption}` : "Send as all right";
 }
 
-function marksAsFeedback() {
-  const marks = [...shown.marks];
-  const wrong = marks.filter(([, right]) => right === null).map(([at]) => at);
-  const corrections = marks.filter(([, right]) => right !== null);
-  return { wrong, corrections: corrections.length ? Object.fromEntries(corrections) : null };
+// Returns whether the word was clicked to be explained.
+function explain(position) {
+  if (byId("why").ariaPressed !== "true") return false;
+  attempt(async () => showExplanation(await call("v1/explain", { ...shown.request, position })));
+  return true;
 }
 
 async function send(judgement) {
-  const { request, prediction: judged } = shown;
-  const decision = judged.logged ? judged : await logged(request, judged);
-  const { feedback: counts, paused } = await call("v1/status");
-  await call("v1/feedback", { id: decision.id, ...judgement });
-  say("quiet", "Sent. Waiting for the next policy…");
-  const learned = !paused && (await served(counts.received + 1));
-  const prediction = await call("v1/predict", request);
-  const standing = marksStanding(prediction);
-  show({ request, prediction, marks: new Map(learned ? standing : []) }, judged);
-  if (learned) say("good", outcome(judged, prediction, standing));
-  else say("warning", "The feedback is stored, but the loop has not learned from it yet.");
+  if (!shown.prediction.logged) await logShown();
+  const [before, status] = await Promise.all([best(shown.request), call("v1/status")]);
+  await call("v1/feedback", { id: shown.prediction.id, ...judgement });
+  Object.assign(shown, { isExample: false, sent: { before, received: status.feedback.received } });
+  if (status.paused) return tell("warning", "Learning is paused. The feedback is stored, and waits.");
+  tell("quiet", "Sent. Waiting for the loop…");
+  await report();
 }
 
-// A mark on a label that has not moved is kept, so that sending it again takes one click.
-const marksStanding = (next) =>
-  [...shown.marks].filter(([at]) => valuesOf(next)[at] === valuesOf(shown.prediction)[at]);
-
 // Only a logged decision takes feedback, and the judgement fits only if it says the same.
-async function logged(request, judged) {
-  const prediction = await call("v1/predict", request);
+async function logShown() {
+  const { request, editor } = shown;
+  const prediction = await logged(request);
   if (!prediction.logged) throw new Error("the event log is down, so it takes no feedback");
-  if (valuesOf(judged) && !prediction.pair && !judged.pair && !changes(judged, prediction))
-    return prediction;
-  show({ request, prediction, marks: new Map(marksStanding(prediction)) }, judged);
-  throw new Error("the answer has changed meanwhile, so judge this one");
+  if (prediction.pair || outputOf(prediction) !== outputOf(shown.prediction)) {
+    show(request, prediction, { edits: editor?.standing(prediction) });
+    const cause = prediction.control ? "fell to the control group" : "came out differently";
+    throw new Error(`the logged answer ${cause}, so judge this one`);
+  }
+  shown.prediction = prediction;
+}
+
+async function report() {
+  const { request, prediction, editor, sent } = shown;
+  const { outcome, reason } = await call(`v1/feedback/${encodeURIComponent(prediction.id)}`);
+  if (["none", "pending"].includes(outcome)) return; // The next overview asks again.
+  shown.sent = null;
+  if (outcome !== "learned") {
+    shown.prediction = { ...prediction, logged: false }; // So that sending again logs it anew.
+    return tell("bad", REJECTIONS[outcome] + (outcome === "invalid" ? ` ${reason}.` : ""));
+  }
+  if (!(await served(sent.received + 1))) {
+    return tell("warning", "The feedback was accepted, but the learner has not reached it yet.");
+  }
+  const after = await best(request);
+  if (editor) show(request, after, { edits: editor.standing(after), earlier: sent.before });
+  else show(request, await logged(request));
+  tell("good", effect(sent.before, after) + (shown.editor?.size ? " Send again to insist." : ""));
 }
 
 async function served(wanted) {
-  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline;) {
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; ) {
     const { received } = await call(`v1/policy?received=${wanted}`);
     if (received > wanted) await pause(BUSY_LOOP_MS);
     if (received >= wanted) return true;
@@ -160,23 +153,23 @@ async function served(wanted) {
   return false;
 }
 
-const changes = (before, after) =>
-  valuesOf(after).filter((value, at) => value !== valuesOf(before)[at]).length;
-
-function outcome(before, after, standing) {
-  const policy = `Policy ${count(after.policy_version)}`;
-  if (after.pair || !valuesOf(after)) return `${policy} has learned from that, and answers anew.`;
-  const changed = changes(before, after);
-  if (changed) return `${policy} has learned from that, and changed ${plural(changed, "word")}.`;
-  const [at] = standing[0] ?? [];
-  if (at === undefined || !after.confidence) return `${policy} has learned from that.`;
-  const [then, now] = [before, after].map(({ confidence }) => percent(confidence[at], 0));
-  return `${policy} was ${then} sure of “${after.tokens[at]}” and is now ${now} sure. Send again to insist.`;
+function effect(before, after) {
+  const learned = `Policy ${count(after.policy_version)} has learned from that`;
+  if (outputOf(before) === outputOf(after)) return `${learned}. Its best answer is the same.`;
+  if (!valuesOf(after)) return `${learned}, and its best answer has changed.`;
+  const changed = valuesOf(after).filter((value, at) => value !== valuesOf(before)[at]);
+  return `${learned}, and changed ${plural(changed.length, "word")}.`;
 }
 
 submitOnEnter(() => model);
-byId("send").addEventListener("click", () => attempt(() => send(marksAsFeedback())));
+byId("send").addEventListener("click", () => attempt(() => send(shown.editor.judgement())));
+byId("why").addEventListener("click", ({ target }) => {
+  const asks = target.ariaPressed !== "true";
+  target.ariaPressed = asks;
+  hideExplanation();
+  tell("quiet", asks ? "Click a word to see why it got its answer." : instruction(shown.prediction));
+});
 byId("ask").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (model) attempt(predict);
+  if (model) attempt(() => predict(logged));
 });

@@ -1,32 +1,50 @@
-// A tagged, chunked or parsed sentence whose words can be crossed out and corrected.
+// Tagged or parsed words that can be crossed out and corrected.
 
-import { html, percent } from "./dom.js";
+import { html, hue, percent, plural } from "./dom.js";
 import { drawArcs } from "./tree.js";
-
-const GOLDEN_SECTION = 0.618;
 
 export const valuesOf = (answer) => answer.heads ?? answer.labels;
 
 export class Words {
-  // `marks` maps a position to its correction, or to null if it is only wrong. Without `marks`
-  // the sentence is for reading alone. `before` is an earlier answer for the same sentence.
-  constructor({ tokens, answer, labels, marks, before, onMark }) {
-    Object.assign(this, { tokens, answer, labels, marks, onMark });
+  // `edits` maps a position to its correction, or to null if it is only wrong. Without `onEdit`
+  // the words are for reading alone. `earlier` is another answer for the same words.
+  constructor({ prediction, answer, labels, edits, earlier, onEdit, onWord }) {
+    Object.assign(this, { tokens: prediction.tokens, answer, labels, onEdit, onWord });
+    this.marks = edits ?? new Map();
     this.values = valuesOf(answer);
-    this.earlier = before ? valuesOf(before) : this.values;
-    this.words = tokens.map((_, at) => this.word(at));
-    this.row = html(
-      "div",
-      {
-        class: answer.spans ? "words spans" : "words",
-        dir: "auto",
-        onkeydown: (e) => this.step(e),
-      },
-      answer.spans ? this.inSpans() : this.words,
-    );
-    this.element = answer.heads ? html("div", { class: "tree" }, this.row) : this.row;
-    if (answer.heads) new ResizeObserver(() => this.redraw()).observe(this.row);
-    for (const at of marks?.keys() ?? []) this.showMark(at);
+    this.earlier = valuesOf(earlier ?? answer);
+    this.sentences = prediction.sentences ?? [[0, this.tokens.length]];
+    this.words = this.tokens.map((_, at) => this.word(at));
+    const row = { class: "words", dir: "auto", onkeydown: (event) => this.step(event) };
+    this.element = this.row = html("div", row, this.words);
+    if (answer.heads) {
+      const frame = { class: "tree", role: "group", "aria-label": "Tree", tabindex: onEdit ? null : 0 };
+      // Only if the frame runs the same way does the part that does not fit lie where it scrolls.
+      this.row.removeAttribute("dir");
+      this.element = html("div", { ...frame, dir: "auto" }, this.row);
+      new ResizeObserver(() => this.redraw()).observe(this.row);
+    }
+    for (const at of this.marks.keys()) this.showMark(at);
+  }
+
+  get size() {
+    return this.marks.size;
+  }
+
+  get caption() {
+    return plural(this.size, "mark");
+  }
+
+  judgement() {
+    const marks = [...this.marks];
+    const wrong = marks.filter(([, right]) => right === null).map(([at]) => at);
+    const corrections = marks.filter(([, right]) => right !== null);
+    return { wrong, corrections: corrections.length ? Object.fromEntries(corrections) : null };
+  }
+
+  // A mark on an answer that has not moved is kept, so that sending it again takes one click.
+  standing(next) {
+    return new Map([...this.marks].filter(([at]) => valuesOf(next)[at] === this.values[at]));
   }
 
   changed(at) {
@@ -34,11 +52,11 @@ export class Words {
   }
 
   toggle(at) {
-    if (!this.marks) return;
+    if (!this.onEdit || this.onWord(at)) return;
     if (!this.marks.delete(at)) this.marks.set(at, null);
     this.showMark(at);
     this.redraw();
-    this.onMark();
+    this.onEdit();
   }
 
   word(at) {
@@ -50,34 +68,19 @@ export class Words {
       {
         class: "token",
         type: "button",
-        disabled: this.marks ? null : "",
+        disabled: this.onEdit ? null : "",
         "aria-pressed": false,
         "aria-label": `${this.tokens[at]}, ${said}. Cross out`,
         title: confidence == null ? null : `${percent(confidence, 0)} sure`,
         onclick: () => this.toggle(at),
       },
       html("span", { class: "form" }, this.tokens[at]),
-      label && this.coloured(label === "O" ? "label plain" : "label", label),
+      label && html("span", { class: "label", "--hue": hue(label, this.labels) }, label),
       confidence != null && html("span", { class: "confidence", "--share": percent(confidence) }),
     );
     const was =
       this.changed(at) && html("span", { class: "was" }, `was ${this.name(this.earlier[at])}`);
     return html("div", { class: was ? "word changed" : "word" }, token, was);
-  }
-
-  coloured(kind, label) {
-    return html("span", { class: kind, "--hue": hue(label, this.labels) }, label);
-  }
-
-  inSpans() {
-    const parts = [...this.words];
-    for (const { label, token_start: start, token_end: end } of this.answer.spans.toReversed()) {
-      const type = this.coloured("span-type", label);
-      const inside = html("div", { class: "words" }, this.words.slice(start, end));
-      const span = html("div", { class: "span", "--hue": hue(label, this.labels) }, type, inside);
-      parts.splice(start, end - start, span);
-    }
-    return parts;
   }
 
   showMark(at) {
@@ -88,9 +91,9 @@ export class Words {
   }
 
   corrector(at) {
-    const heads = [0, ...this.tokens.map((_, other) => other + 1)].filter(
-      (head) => head !== at + 1,
-    );
+    const [first, end] = this.sentences.find(([, end]) => at < end);
+    const others = Array.from({ length: end - first }, (_, place) => first + place + 1);
+    const heads = [0, ...others.filter((head) => head !== at + 1)];
     const choices = (this.answer.heads ? heads : this.labels).filter(
       (each) => each !== this.values[at],
     );
@@ -101,7 +104,7 @@ export class Words {
         onchange: () => {
           this.marks.set(at, choices[select.selectedIndex - 1] ?? null);
           this.redraw();
-          this.onMark();
+          this.onEdit();
         },
       },
       ["wrong", ...choices.map((each) => this.name(each))].map((text) => html("option", {}, text)),
@@ -127,11 +130,4 @@ export class Words {
     const forward = this.row.matches(":dir(rtl)") ? -1 : 1;
     if (step && at >= 0) this.words[at + step * forward]?.firstChild.focus();
   }
-}
-
-// Neighbours in the model's list of types get distant colours, clear of the red that means wrong.
-function hue(label, labels) {
-  const typeOf = (each) => each.replace(/^[BI]-/, "");
-  const place = [...new Set(labels.map(typeOf))].indexOf(typeOf(label));
-  return 65 + 265 * (((place + 1) * GOLDEN_SECTION) % 1);
 }

@@ -1,0 +1,55 @@
+// An answer as it is shown: words to mark, spans to edit, an output to rate, or a pair.
+
+import { html } from "./dom.js";
+import { SpanEditor } from "./spans.js";
+import { Words, valuesOf } from "./words.js";
+
+const RATINGS = { Useless: 1, Poor: 0.75, Fair: 0.5, Good: 0.25, Perfect: 0 };
+
+export const outputOf = (answer) =>
+  JSON.stringify(valuesOf(answer) ?? answer.chosen ?? answer.translation);
+export const isTie = ({ pair }) => Boolean(pair) && outputOf(pair[0]) === outputOf(pair[1]);
+
+export function instruction(prediction) {
+  const { pair, spans, heads, labels } = prediction;
+  if (isTie(prediction)) return "Both answers came out the same, so there is nothing to choose.";
+  if (pair) return "Choose the better answer.";
+  if (spans) return "Select words to add a span, and click a span to remove it.";
+  if (heads)
+    return "Click each word whose arrow comes from the wrong head. Correct it if you like.";
+  if (labels) return "Click each word whose label is wrong. Correct it if you like.";
+  return "Rate the answer.";
+}
+
+// `editor` is there if the answer is judged word by word. Buttons call `judge` otherwise.
+export function present({ request, prediction, model, judge, ...editing }) {
+  const button = (text, judgement) =>
+    html("button", { type: "button", onclick: () => judge(judgement) }, text);
+  const view = (answer, options) => {
+    const Editor = answer.spans ? SpanEditor : valuesOf(answer) && Words;
+    const given = { text: request.text, prediction, answer, labels: model.labels, ...options };
+    return Editor ? new Editor(given) : { element: wholeOutput(request, answer) };
+  };
+  if (isTie(prediction)) return { element: view(prediction).element };
+  if (prediction.pair) {
+    const choices = prediction.pair.map((answer) => {
+      const prefer = button(`Prefer ${answer.id.toUpperCase()}`, { preferred: answer.id });
+      return html("div", { class: "choice" }, view(answer).element, prefer);
+    });
+    const equal = html("div", {}, button("They are equal", { preferred: "equal" }));
+    return { element: html("div", { class: "choices" }, choices, equal) };
+  }
+  if (valuesOf(prediction)) {
+    const editor = view(prediction, editing);
+    return { element: editor.element, editor };
+  }
+  const buttons = Object.entries(RATINGS).map(([text, loss]) => button(text, { loss }));
+  const rating = html("div", { class: "rating", role: "group", "aria-label": "Rating" }, buttons);
+  return { element: html("div", {}, view(prediction).element, rating) };
+}
+
+function wholeOutput({ candidates }, { ranking, translation }) {
+  if (!ranking) return html("p", { class: "translation", dir: "auto" }, translation);
+  const items = ranking.map((id) => html("li", { dir: "auto" }, candidates[id].text));
+  return html("ol", { class: "ranking" }, items);
+}
