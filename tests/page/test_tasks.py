@@ -88,12 +88,12 @@ def test_correcting_a_tree_of_a_parser_that_needs_tags(visit, tmp_path):
         page.get_by_label("Part-of-speech tags").fill("PRON VERB DET NOUN ADP PROPN")
         ask(page, "He signed the report of London")
         expect(page.locator(".arc")).to_have_count(6)
-        page.get_by_role("button", name="London, attached to report").click()
+        page.get_by_role("button", name=re.compile("London.*, attached to report")).click()
         page.get_by_label("The right head of London").select_option("signed")
         expect(page.locator(".arc.wrong, .arc.corrected")).to_have_count(2)
         check_accessible(page)
         insist(page)
-        expect(page.get_by_role("button", name="London, attached to signed")).to_be_visible()
+        expect(page.get_by_role("button", name=re.compile("London.*, attached to signed"))).to_be_visible()
 
 
 @pytest.mark.parametrize("words", ["the bank rose and", "הבנק עלה היום מאוד"])

@@ -58,4 +58,4 @@ def check_accessible(page):
     page.evaluate(installed("axe-core/axe.min.js").read_text())
     for scheme in ("dark", "light"):
         page.emulate_media(color_scheme=scheme, reduced_motion="reduce")
-        assert page.evaluate(_VIOLATIONS) == []
+        assert not (found := page.evaluate(_VIOLATIONS)), found

@@ -58,7 +58,14 @@ export class SpanEditor {
   }
 
   listen() {
-    this.text.addEventListener("mouseup", () => this.addSelection());
+    let pressed = -1;
+    this.text.addEventListener("mousedown", ({ target }) => (pressed = this.pieces.indexOf(target)));
+    this.text.addEventListener("mouseup", ({ target }) => {
+      // A quick drag can end before the browser has selected anything.
+      const ends = [pressed, this.pieces.indexOf(target)];
+      if (!this.addSelection() && !ends.includes(-1) && ends[0] !== ends[1]) this.add(...ends);
+      pressed = -1;
+    });
     this.element.addEventListener("keydown", (event) => {
       if (!(event.ctrlKey || event.metaKey || event.altKey) && this.press(event)) {
         event.preventDefault();

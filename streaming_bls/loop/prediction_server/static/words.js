@@ -62,7 +62,8 @@ export class Words {
   word(at) {
     const confidence = this.answer.confidence?.[at];
     const label = this.answer.labels?.[at];
-    const said = this.answer.heads ? `attached to ${this.name(this.values[at])}` : label;
+    const visible = label ? `${this.tokens[at]} ${label}` : this.tokens[at];
+    const head = this.answer.heads ? `, attached to ${this.name(this.values[at])}` : "";
     const token = html(
       "button",
       {
@@ -70,11 +71,12 @@ export class Words {
         type: "button",
         disabled: this.onEdit ? null : "",
         "aria-pressed": false,
-        "aria-label": `${this.tokens[at]}, ${said}. Cross out`,
+        "aria-label": `${visible}${head}. Cross out`,
         title: confidence == null ? null : `${percent(confidence, 0)} sure`,
         onclick: () => this.toggle(at),
       },
       html("span", { class: "form" }, this.tokens[at]),
+      " ",
       label && html("span", { class: "label", "--hue": hue(label, this.labels) }, label),
       confidence != null && html("span", { class: "confidence", "--share": percent(confidence) }),
     );
