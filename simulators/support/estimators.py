@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Decision, Judged
-from streaming_bls.learners.bls import Bls, Estimator, estimate_costs
+from streaming_bls.learners.bls import Bls
+from streaming_bls.learners.cost_estimate import Estimator, estimate_costs
 from streaming_bls.learners.deviating import Logged, replay
 from streaming_bls.learners.lols import importance_sample
 from streaming_bls.learners.training_batch import TrainingBatch

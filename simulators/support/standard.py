@@ -21,6 +21,7 @@ from streaming_bls.settings.sources import build, resolve, settings_of
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.report import Report
+from streaming_bls.simulation.scenario import streamed
 from streaming_bls.spec import Spec
 from streaming_bls.training import labels_in, new_spec, read_corpora
 from streaming_bls.weights.state import constant_tensors
@@ -39,14 +40,13 @@ def read_scenario(name: str) -> Corpora:
     files = build(ScenarioSettings, values)
     spec = new_spec(files, LearningSettings())
     parts = read_corpora([*files.reference, *files.stream], spec)
+    reference = [*chain(*parts[: len(files.reference)])][: files.reference_sentences]
+    stream = [*chain(*(streamed(part, files) for part in parts[len(files.reference) :]))]
     if spec.task == "parse":
-        parts = [[replace(example, labels=None) for example in part] for part in parts]
-    reference, streams = parts[: len(files.reference)], parts[len(files.reference) :]
-    return Corpora(
-        spec,
-        [*chain(*reference)][: files.reference_sentences],
-        [*chain(*(part[: files.stream_sentences] for part in streams))],
-    )
+        reference, stream = (
+            [replace(it, labels=None) for it in each] for each in (reference, stream)
+        )
+    return Corpora(spec, reference, stream)
 
 
 @cache

@@ -15,10 +15,12 @@ from streaming_bls.explorers.thompson import Thompson
 from streaming_bls.policies.rollout import Played, first_step, roll_out
 from streaming_bls.policies.search import Scorer, Search, score, with_values
 from streaming_bls.weights.random import Random, draw, uniform
-from streaming_bls.weights.rows import Row, softmax
+from streaming_bls.weights.rows import Row, best_action, softmax
 
 NO_STEP = -1
 _LEAST_DOUBT = 1e-3  # Keeps every step possible when they are chosen by uncertainty.
+_UNIFORM, _UNCERTAINTY, _REGRET = range(3)
+STEP_RULES = {"uniform": _UNIFORM, "uncertainty": _UNCERTAINTY, "regret": _REGRET}
 
 DEVIATION = np.dtype(
     [("step", "i8"), ("step_probability", "f8"), ("probability", "f8"), ("by_reference", "?")],
@@ -38,10 +40,11 @@ EXPLORERS: tuple[type[Explorer], ...] = (Greedy, Uniform, Boltzmann, Thompson, O
 
 class Plan(NamedTuple):
     epsilon: float  # The share of sentences with a deviation.
-    by_uncertainty: bool
+    step_rule: int
     beta: float  # The share of those that the reference rolls out.
     reference: NDArray[np.float32]
     exploited: NDArray[np.float32]  # The other sentences get one of these tables, drawn uniformly.
+    regressors: Scorer  # Only the rule `regret` reads them.
 
 
 @kernel
@@ -64,9 +67,10 @@ def explore_batch(
             continue
         roll_out(search, latest, played, sentence, int64(0))
         first, end = first_step(search, sentence), first_step(search, sentence + 1)
-        step, deviation.step_probability = _choose_step(
-            played.probabilities[first:end], plan.by_uncertainty, random, weights[: end - first]
-        )
+        for at in range(first, end):
+            weights[at - first] = _worth(search, plan, played, at - first, at)
+        step = draw(weights[: end - first], random)
+        deviation.step_probability = _share(weights[: end - first], step)
         score(search, latest, step)
         mask = search.system.masks[search.system.legal(search.states, step)]
         explorer.distribution(search, step, latest.scores, mask, chances)
@@ -84,13 +88,17 @@ def explore_batch(
 
 
 @inlined
-def _choose_step(
-    probabilities: Row, by_uncertainty: bool, random: Random, weights: NDArray[np.float64]
-) -> tuple[int, float]:
-    for step, probability in enumerate(probabilities):
-        weights[step] = 1 - probability + _LEAST_DOUBT if by_uncertainty else 1
-    step = draw(weights, random)
-    return step, _share(weights, step)
+def _worth(search: Search, plan: Plan, played: Played, step: int, at: int) -> float:
+    """In proportion to the chance that a step is chosen. `at` is its place in `played`."""
+    doubt = 1 - played.probabilities[at] + _LEAST_DOUBT
+    if plan.step_rule != _REGRET:
+        return doubt if plan.step_rule == _UNCERTAINTY else 1.0
+    # The regressors learn from every token, and so know before the policy where it is wrong.
+    scores = plan.regressors.scores
+    score(search, plan.regressors, step)
+    best = best_action(scores, search.system.masks[search.system.legal(search.states, step)])
+    regret = max(min(scores[best], 1.0) - min(max(scores[played.actions[at]], 0.0), 1.0), 0.0)
+    return (regret + doubt) ** 3
 
 
 @inlined

@@ -1,7 +1,8 @@
 """`Learner`, the interface that the model, the loop and the simulator use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from streaming_bls.encoders.encoder import load_encoder
@@ -54,6 +55,8 @@ class Learner(ABC):
     takes_pairs: ClassVar[bool] = False  # Whether it can use a verdict on a pair of outputs.
     takes_tenants: ClassVar[bool] = False
     takes_rules: ClassVar[bool] = False
+    # How the first release's models behave, in settings that it did not have.
+    released_settings: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     family: ClassVar[str]  # Learners of one family can take over each other's weights.
 
     def __init__(self, spec: Spec, state: State) -> None:

@@ -1,49 +1,33 @@
 """`bls`: Bandit Learning to Search (Sharaf and Daumé III 2017).
 
-This is the learning half of Algorithm 1, with Algorithm 2. The acting half, which runs earlier and
-in another process, is `explorers/deviation.py`.
+This is the learning half of Algorithm 1. The acting half, which runs earlier and in another
+process, is `explorers/deviation.py`, and Algorithm 2 is `cost_estimate.py`.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
-from numba import boolean, int32
-from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, kernel
+from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Judged
 from streaming_bls.explorers.deviation import NO_STEP
+from streaming_bls.learners.cost_estimate import WHOLE_LOSS, Estimator, estimate_costs
 from streaming_bls.learners.cost_sensitive import CostSensitiveLearner
-from streaming_bls.learners.costs import (
-    UNKNOWN_COST,
-    Regressors,
-    marked_cost,
-    predicted_cost,
-    update_one_against_all,
-    update_regressors,
-)
+from streaming_bls.learners.costs import regression_errors, update_regressors
 from streaming_bls.learners.deviating import Logged, record_estimates, replay
-from streaming_bls.learners.training_batch import TrainingBatch
+from streaming_bls.learners.search import CEILING
+from streaming_bls.learners.training_batch import TrainingBatch, update_policy
 from streaming_bls.policies.rollout import first_step
-from streaming_bls.policies.search import (
-    Scorer,
-    Search,
-    new_scorer,
-    prefetch_action,
-    score,
-)
+from streaming_bls.policies.search import prefetch_action
 from streaming_bls.spec import Spec
-from streaming_bls.weights.rows import Row, best_action
+from streaming_bls.weights.adagrad import AdaGrad
 
-
-class Estimator(NamedTuple):
-    rho: Regressors
-    reference: Scorer
-    local_costs: bool
-    # The first roll-out from a deviation: each step's state, and the estimated cost from it on.
-    signatures: NDArray[np.int64]
-    cost_to_go: NDArray[np.float64]
+_NORMALISED_RATES = {"tag": 0.1, "chunk": 0.15, "parse": 0.03}
+_NORMALISED_TEMPERATURES = {"tag": 0.07, "chunk": 0.04, "parse": 0.05}
+_DAMPING, _DENSE_PACE = 0.2, 2.0
+_NOISE_PER_STEP = 0.5  # In the variance of a whole loss, against that of one action's cost.
 
 
 class Bls(CostSensitiveLearner):
@@ -61,20 +45,29 @@ class Bls(CostSensitiveLearner):
     explorers = ("boltzmann", "epsilon", "greedy", "thompson", "oracle")
     feedback_kinds = ("marks", "corrections")
     family = "bls"
-    breadth = 2  # The states that were played, and one roll-out's.
+    released_settings = MappingProxyType({"normalised": False})
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
-        return super().defaults(spec) | {"local_costs": False, "deviation": "uniform"}
+        own = {
+            "local_costs": False,
+            "reuse_marks": False,
+            "deviation": "uniform",
+            "normalised": True,
+        }
+        defaults = super().defaults(spec) | own
+        if spec.settings.normalised is not False:
+            defaults["learning_rate"] = _NORMALISED_RATES[spec.task]
+            if spec.settings.explorer != "thompson":
+                defaults["temperature"] = _NORMALISED_TEMPERATURES[spec.task]
+        return defaults
 
-    def estimator(self, search: Search) -> Estimator:
-        return Estimator(
-            self.regressors(),
-            new_scorer(self.history.reference, self.sharpness),
-            bool(self.spec.settings.local_costs),
-            np.empty(len(search.states), np.int64),
-            np.empty(len(search.states)),
-        )
+    @property
+    def optimiser(self) -> AdaGrad:
+        plain = super().optimiser
+        if not self.spec.settings.normalised:
+            return plain
+        return AdaGrad(plain.rate, _DAMPING, CEILING, _DENSE_PACE, normalised=True)
 
     def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
         _study(batch, self.logged(events), self.estimator(batch.search))
@@ -93,74 +86,16 @@ def _study(batch: TrainingBatch, logged: Logged, estimator: Estimator) -> None:
             prefetch_action(search, estimator.rho.table.values, step, action)
         if deviation.step != NO_STEP:
             rollout_policy = estimator.reference if deviation.by_reference else batch.scorer
-            estimate_costs(batch, estimator, rollout_policy, actions, deviation.step, costs)
-            record_estimates(batch, deviation.step, costs)
-            update_one_against_all(batch, deviation.step, costs)
+            step, normalised = deviation.step, batch.optimiser.normalised
+            modelled = estimate_costs(batch, estimator, rollout_policy, actions, step, costs)
+            record_estimates(batch, step, costs)
+            # A whole loss holds the luck of every other token. It must not set the level that all
+            # the actions are measured from, and its own example weighs less.
+            taken, luck, weight = actions[step], 0.0, 1.0
+            if normalised and estimator.marks_used == WHOLE_LOSS:
+                luck, weight = costs[taken] - modelled, 1 / (1 + _NOISE_PER_STEP * len(actions))
+            costs[taken] -= luck
+            regression_errors(batch, step, costs, 1.0 if normalised else np.inf)
+            costs[taken] = weight * (costs[taken] + luck)
+            update_policy(batch, step, costs)
         update_regressors(search, estimator.rho, batch.marks, actions)
-
-
-@inlined
-def estimate_costs(
-    batch: TrainingBatch,
-    estimator: Estimator,
-    rollout_policy: Scorer,
-    actions: NDArray[np.int32],
-    step: int,
-    costs: Row,
-) -> None:
-    """Algorithm 2: the cost of the whole sentence after each legal action at the deviation."""
-    search, rho, taken, steps = batch.search, estimator.rho, actions[step], len(actions)
-    roll_in = 0.0
-    for earlier in range(step):
-        roll_in += predicted_cost(search, rho, earlier, actions[earlier])
-    # Other roll-outs stop where they rejoin this one.
-    rest = _roll_out(search, estimator, rollout_policy, step, taken, steps, boolean(True))
-    if estimator.local_costs:
-        costs[taken] = roll_in + _observed_cost(batch, rho, step, taken) + rest
-    else:
-        costs[taken] = 0
-        for played in range(steps):
-            costs[taken] += _observed_cost(batch, rho, played, actions[played])
-    mask = search.system.masks[search.system.legal(search.states, step)]
-    for action in range(len(mask)):
-        if mask[action] and action != taken:
-            other = int32(action)
-            rest = _roll_out(search, estimator, rollout_policy, step, other, steps, boolean(False))
-            costs[action] = roll_in + predicted_cost(search, rho, step, other) + rest
-
-
-@inlined
-def _observed_cost(batch: TrainingBatch, rho: Regressors, step: int, action: int) -> float:
-    """The mark of a step that was played or, if it has none, the regressors' guess."""
-    cost = marked_cost(batch.search, batch.marks, step, action)
-    return predicted_cost(batch.search, rho, step, action) if cost == UNKNOWN_COST else cost
-
-
-@inlined
-def _roll_out(
-    search: Search,
-    estimator: Estimator,
-    policy: Scorer,
-    step: int,
-    action: int,
-    steps: int,
-    is_first: bool,
-) -> float:
-    """The regressors' sum over the steps that follow an action. The states go above row `steps`."""
-    system, states, cost_to_go = search.system, search.states, estimator.cost_to_go
-    state, total = step, 0.0
-    for later in range(step + 1, steps):
-        system.apply(states, state, action, steps + later)
-        state = steps + later
-        signature = system.signature(states, state)
-        if is_first:
-            estimator.signatures[later], cost_to_go[later] = signature, -total
-        elif signature == estimator.signatures[later]:
-            return total + cost_to_go[later]
-        score(search, policy, state)
-        action = int32(best_action(policy.scores, system.masks[system.legal(states, state)]))
-        total += predicted_cost(search, estimator.rho, state, action)
-    if is_first:
-        for later in range(step + 1, steps):
-            cost_to_go[later] += total
-    return total

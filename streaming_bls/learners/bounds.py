@@ -88,5 +88,5 @@ def trust_at(bounds: Bounds, favourite: float, agreement: float, credit: float) 
 @inlined
 def bounded(optimiser: AdaGrad, bounds: Bounds, trust: float) -> AdaGrad:
     """AdaGrad undoes the scale of a gradient, so the trust goes into the rate."""
-    rate, damping, ceiling, dense_pace, _ = optimiser
-    return AdaGrad(rate * trust, damping, ceiling, dense_pace, bounds.caution)
+    rate, damping, ceiling, dense_pace, _, normalised = optimiser
+    return AdaGrad(rate * trust, damping, ceiling, dense_pace, bounds.caution, normalised)

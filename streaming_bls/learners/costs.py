@@ -12,7 +12,7 @@ from streaming_bls.compiled import inlined, kernel
 from streaming_bls.features.templates import NO_TOKEN
 from streaming_bls.learners.training_batch import TrainingBatch, update_policy
 from streaming_bls.policies.search import Scorer, Search, begin, learn_at, score, score_action
-from streaming_bls.tasks.evidence import RIGHT, UNJUDGED, Evidence, Marks
+from streaming_bls.tasks.evidence import UNJUDGED, WRONG, Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.rows import Row, best_action, fill
 from streaming_bls.weights.table import Table
@@ -34,6 +34,13 @@ class Regressors(NamedTuple):
 @inlined
 def update_one_against_all(batch: TrainingBatch, state: int, costs: Row) -> None:
     """Regress each legal action's score on its cost less the least cost. Overwrites `costs`."""
+    regression_errors(batch, state, costs, np.inf)
+    update_policy(batch, state, costs)
+
+
+@inlined
+def regression_errors(batch: TrainingBatch, state: int, costs: Row, cap: float) -> None:
+    """Turn costs into the gradient of that regression. No target is above `cap`."""
     search, scores = batch.search, batch.scorer.scores
     mask = search.system.masks[search.system.legal(search.states, state)]
     least, most = np.inf, -np.inf
@@ -41,11 +48,11 @@ def update_one_against_all(batch: TrainingBatch, state: int, costs: Row) -> None
         if mask[action]:
             least, most = min(least, costs[action]), max(most, costs[action])
     score(search, batch.scorer, state)
+    top = min(max(most - least, 1), cap)
     for action in range(len(costs)):
         # A prediction beyond the range of the targets is not an error.
-        predicted = min(max(1 - scores[action], 0), max(most - least, 1))
-        costs[action] = costs[action] - least - predicted if mask[action] else 0
-    update_policy(batch, state, costs)
+        predicted = min(max(1 - scores[action], 0), top)
+        costs[action] = min(costs[action] - least, top) - predicted if mask[action] else 0
 
 
 @inlined
@@ -58,11 +65,17 @@ def predicted_cost(search: Search, regressors: Regressors, state: int, action: i
 
 @inlined
 def marked_cost(search: Search, marks: Marks, state: int, action: int) -> float:
-    """What the marks charge an action that was played: 1 if its token was crossed out."""
-    token = search.system.decides(search.states, state, action)[0]
-    if token == NO_TOKEN or marks.verdicts[token] == RIGHT:
+    """What the marks charge an action: 1 if it gives a token a value that they rule out.
+
+    They always tell it for an action that was played on a judged token.
+    """
+    token, value = search.system.decides(search.states, state, action)
+    if token == NO_TOKEN:
         return 0.0
-    return UNKNOWN_COST if marks.verdicts[token] == UNJUDGED else 1.0
+    verdict, is_named = marks.verdicts[token], value == marks.named[token]
+    if verdict == UNJUDGED or (verdict == WRONG and not is_named):
+        return UNKNOWN_COST
+    return 1.0 if verdict == WRONG or not is_named else 0.0
 
 
 @inlined

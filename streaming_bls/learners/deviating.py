@@ -14,6 +14,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan
 from streaming_bls.explorers.thompson import Thompson, record_observation
+from streaming_bls.learners.cost_estimate import EVERY_MARK, OWN_MARK, WHOLE_LOSS, Estimator
 from streaming_bls.learners.costs import SUPERVISOR, Regressors, fit_regressors
 from streaming_bls.learners.history import History
 from streaming_bls.learners.search import CEILING, SearchLearner
@@ -26,7 +27,7 @@ from streaming_bls.learners.training_batch import (
     is_audited,
 )
 from streaming_bls.policies.rollout import first_step
-from streaming_bls.policies.search import begin, new_scorer
+from streaming_bls.policies.search import Search, begin, new_scorer
 from streaming_bls.spec import Spec
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.rows import Row
@@ -48,6 +49,7 @@ class Logged(NamedTuple):
 class DeviatingLearner(SearchLearner):
     takes_shown = False
     has_regressors = True
+    breadth = 2  # The states that were played, and one roll-out's.
 
     def __init__(self, spec: Spec, state: State) -> None:
         super().__init__(spec, state)
@@ -57,7 +59,8 @@ class DeviatingLearner(SearchLearner):
         if spec.settings.explorer == "thompson":
             self.observations = state.table("observations", rows, width, served=True)
         if self.has_regressors:
-            self.rho = state.table("regressors", rows, width, served=False, optimiser_width=width)
+            served = spec.settings.deviation == "regret"
+            self.rho = state.table("regressors", rows, width, served=served, optimiser_width=width)
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
@@ -65,10 +68,25 @@ class DeviatingLearner(SearchLearner):
         epsilon = 0.6 if uniform else 1.0
         return super().defaults(spec) | {"epsilon": epsilon, "beta": 0.0, "exploit": "latest"}
 
-    def regressors(self, optimiser: AdaGrad = _REGRESSOR_OPTIMISER) -> Regressors:
+    def regressors(self, optimiser: AdaGrad | None = None) -> Regressors:
+        optimiser = optimiser or _REGRESSOR_OPTIMISER._replace(normalised=self.optimiser.normalised)
         gradient = np.empty(self.rho.values.shape[1], np.float32)
         scorer = new_scorer(self.rho.values, 1.0, is_policy=False)
         return Regressors(scorer, self.rho, optimiser, gradient)
+
+    def estimator(self, search: Search) -> Estimator:
+        settings = self.spec.settings
+        return Estimator(
+            self.regressors(),
+            new_scorer(self.history.reference, self.sharpness),
+            EVERY_MARK
+            if settings.reuse_marks
+            else OWN_MARK
+            if settings.local_costs
+            else WHOLE_LOSS,
+            np.empty(len(search.states), np.int64),
+            np.empty(len(search.states)),
+        )
 
     def fit(self, examples: Sequence[Example]) -> None:
         """Train the policy, then warm-start the regressors along its paths."""
@@ -88,15 +106,11 @@ class DeviatingLearner(SearchLearner):
         return self.history.exploited[0] if averaged else self.policy.values
 
     def plan(self) -> Plan:
-        return (
-            super()
-            .plan()
-            ._replace(
-                beta=float(self.spec.settings.beta or 0),
-                reference=self.history.reference,
-                exploited=self.history.exploited,
-            )
-        )
+        plan = super().plan()
+        if self.spec.settings.deviation == "regret":
+            plan = plan._replace(regressors=new_scorer(self.rho.values, 1.0, is_policy=False))
+        beta, history = float(self.spec.settings.beta or 0), self.history
+        return plan._replace(beta=beta, reference=history.reference, exploited=history.exploited)
 
     def explorer(self) -> Explorer:
         if self.spec.settings.explorer != "thompson":

@@ -118,7 +118,7 @@ class Marginal(SearchLearner):
 
     def __init__(self, spec: Spec, state: State) -> None:
         super().__init__(spec, state)
-        self.tallies = state.array("tallies", new_tallies(), served=False)
+        self.tallies = new_tallies(state)
         self.histograms = state.array("ratings", new_histograms(), served=False)
         self.misses = state.array("misses", new_misses(), served=False)
         self.balance = state.array("balance", np.zeros(2), served=False)

@@ -2,16 +2,23 @@
 
 The policy is almost never wrong where it is nearly certain, so the share of those tokens that
 users cross out, less an allowance for its own errors, is the rate at which marks are flipped.
+
+Flips strike every kind of token alike. A kind that is crossed out far more often than the rest
+shows that the policy is wrong, as under a new convention, and is left out.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
+from streaming_bls.features.words import FIRST_COLUMN, SUFFIX
 from streaming_bls.learners.training_batch import TrainingBatch
 from streaming_bls.tasks.evidence import CORRECTED, RIGHT, WRONG, Evidence
+from streaming_bls.weights.state import State
 
 _CROSSED, _SEEN = range(2)
 _MEMORY_TOKENS = 3_000
@@ -19,18 +26,28 @@ _PRIOR_TOKENS = 20
 _NEARLY_CERTAIN = 0.99
 _ALLOWANCE = 0.015
 _MOST_FLIPPED = 0.3
+_DEVIATIONS = 1.0
+_KINDS, _MEMORY_OF_KIND = 256, 100
 CERTAIN = 25.0  # The weight of a mark that is not in doubt.
 
-Tallies = NDArray[np.float64]
+
+class Tallies(NamedTuple):
+    """Sure tokens that were crossed out, and that were seen."""
+
+    overall: NDArray[np.float64]
+    by_kind: NDArray[np.float64]
 
 
-def new_tallies() -> Tallies:
-    return np.zeros(2)
+def new_tallies(state: State) -> Tallies:
+    return Tallies(
+        state.array("tallies", np.zeros(2), served=False),
+        state.array("tallies_by_kind", np.zeros((_KINDS, 2)), served=False),
+    )
 
 
 @inlined
 def flip_rate(tallies: Tallies) -> float:
-    crossed_out = tallies[_CROSSED] / (tallies[_SEEN] + _PRIOR_TOKENS)
+    crossed_out = tallies.overall[_CROSSED] / (tallies.overall[_SEEN] + _PRIOR_TOKENS)
     return min(max(crossed_out - _ALLOWANCE, 0.0), _MOST_FLIPPED)
 
 
@@ -42,8 +59,28 @@ def tally(batch: TrainingBatch, sentence: int, tallies: Tallies) -> None:
     for token in range(starts[sentence], starts[sentence + 1]):
         verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
         if agrees and verdict in (RIGHT, WRONG) and own.belief[token] > sure:
-            tallies[_CROSSED] += (verdict == WRONG) - tallies[_CROSSED] / _MEMORY_TOKENS
-            tallies[_SEEN] += 1 - tallies[_SEEN] / _MEMORY_TOKENS
+            kind = tallies.by_kind[_kind_of(batch, starts[sentence], token)]
+            # Judged by its past alone, so that leaving it out does not bias the estimate.
+            expected = kind[_SEEN] * (flip_rate(tallies) + _ALLOWANCE)
+            if kind[_CROSSED] <= expected + _DEVIATIONS * math.sqrt(expected) + 0.5:
+                _count(tallies.overall, verdict == WRONG, _MEMORY_TOKENS)
+            _count(kind, verdict == WRONG, _MEMORY_OF_KIND)
+
+
+@inlined
+def _kind_of(batch: TrainingBatch, first: int, token: int) -> int:
+    """Its label or, in a tree, its tag or ending with the side of its head."""
+    value, word = batch.own.values[token], batch.search.words.attributes[token]
+    if batch.search.system.steps_per_token == 1:
+        return value % _KINDS
+    tag = word[FIRST_COLUMN if len(word) > FIRST_COLUMN + 1 else SUFFIX + 1]
+    return (2 * int64(tag) + (value > token - first)) % _KINDS
+
+
+@inlined
+def _count(tally: NDArray[np.float64], is_crossed: bool, memory: int) -> None:
+    tally[_CROSSED] += is_crossed - tally[_CROSSED] / memory
+    tally[_SEEN] += 1 - tally[_SEEN] / memory
 
 
 @inlined

@@ -16,7 +16,14 @@ from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Judged, Output
 from streaming_bls.events.example import Example
 from streaming_bls.explorers.boltzmann import Boltzmann
-from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan, explore_batch
+from streaming_bls.explorers.deviation import (
+    DEVIATION,
+    NO_STEP,
+    STEP_RULES,
+    Explorer,
+    Plan,
+    explore_batch,
+)
 from streaming_bls.explorers.epsilon import Uniform
 from streaming_bls.explorers.greedy import Greedy
 from streaming_bls.explorers.oracle import Oracle
@@ -33,7 +40,7 @@ from streaming_bls.learners.rules import apply_rules, compile_rules, is_ruled, r
 from streaming_bls.learners.training_batch import TrainingBatch, new_training_batch
 from streaming_bls.policies.calibration import calibrate, new_calibration, packed
 from streaming_bls.policies.rollout import Played, best_derivations, new_played
-from streaming_bls.policies.search import Search, new_scorer, new_search
+from streaming_bls.policies.search import NO_SCORER, Search, new_scorer, new_search
 from streaming_bls.settings.learning import ExplorerName
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.documents import Explored, exploit_by_sentence
@@ -232,8 +239,8 @@ class SearchLearner(Learner):
 
     def plan(self) -> Plan:
         settings, latest = self.spec.settings, self.policy.values
-        by_uncertainty = settings.deviation == "uncertainty"
-        return Plan(float(settings.epsilon or 0), by_uncertainty, 0.0, latest, latest[None])
+        rule = STEP_RULES[settings.deviation or "uniform"]
+        return Plan(float(settings.epsilon or 0), rule, 0.0, latest, latest[None], NO_SCORER)
 
     def learn_sentences(self, events: Sequence[Judged]) -> Progress:
         if self.relations:

@@ -109,6 +109,9 @@ def new_scorer(values: NDArray[np.float32], sharpness: float, *, is_policy: bool
     return Scorer(values, sharpness, rows[0], rows[1:], nowhere, is_policy)
 
 
+NO_SCORER = new_scorer(np.empty((0, 0), np.float32), 1.0)
+
+
 @inlined
 def _forget(scorer: Scorer) -> None:
     for slot in range(_REMEMBERED_POSITIONS):

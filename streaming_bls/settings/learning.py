@@ -29,7 +29,8 @@ class LearningSettings(LogLinearSettings, frozen=True, kw_only=True):
     epsilon: Annotated[Probability | None, about("Share of sentences with a deviation.")] = None
     temperature: Annotated[Positive | None, about("Temperature of `boltzmann`.")] = None
     deviation: Annotated[
-        Literal["uniform", "uncertainty"] | None, about("How the step of a deviation is chosen.")
+        Literal["uniform", "uncertainty", "regret"] | None,
+        about("How the step of a deviation is chosen."),
     ] = None
     beta: Annotated[Probability | None, about("Share of roll-outs by the reference policy.")] = None
     exploit: Annotated[
@@ -38,6 +39,14 @@ class LearningSettings(LogLinearSettings, frozen=True, kw_only=True):
     ] = None
     local_costs: Annotated[
         bool | None, about("`bls` charges the action taken with its own mark, not the whole loss.")
+    ] = None
+    reuse_marks: Annotated[
+        bool | None,
+        about("`bls` takes a cost from the marks wherever they tell it, in any roll-out."),
+    ] = None
+    normalised: Annotated[
+        bool | None,
+        about("`bls` takes large steps that cannot overshoot, and weighs noisy costs less."),
     ] = None
     new_labels: Annotated[
         Annotated[int, Meta(ge=0, le=256)] | None,

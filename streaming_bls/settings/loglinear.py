@@ -18,7 +18,7 @@ class LogLinearSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields
         bool | None, about("Plain stochastic gradients: turns `baseline` and `adagrad` off.")
     ] = None
     baseline: Annotated[
-        bool | None, about("Subtract the running mean of the feedback, to cut variance.")
+        bool | None, about("Subtract the expected feedback, to cut variance. `pg` takes it too.")
     ] = None
     adagrad: Annotated[bool | None, about("Give each weight its own step size.")] = None
     decay: Annotated[

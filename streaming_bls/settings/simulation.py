@@ -48,6 +48,9 @@ class ScenarioSettings(TrainingSettings, frozen=True, kw_only=True):
     stream_sentences: Annotated[
         PositiveCount | None, about("Stream this many sentences of each file, from the start.")
     ] = None
+    function_heads: Annotated[
+        bool, about("Rewrite the stream's trees so that function words are heads.")
+    ] = False
     declare_labels: Annotated[bool, about("Give a new model the stream's labels too.")] = True
     dev: Annotated[File | None, about("Labelled data on which the final weights are chosen.")] = (
         None

@@ -12,6 +12,7 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import ScenarioSettings, SimulationSettings
 from streaming_bls.simulation.crowd import staged
+from streaming_bls.simulation.function_heads import with_function_heads
 from streaming_bls.simulation.local import feedback_kinds, simulate
 from streaming_bls.simulation.report import Report
 from streaming_bls.spec import Spec
@@ -67,7 +68,7 @@ def prepare_scenario(
     names = [*files.reference, *files.stream, *filter(None, [files.dev])]
     corpora = read_corpora(names, spec, files)
     dev = corpora.pop() if files.dev else []
-    parts = [part[: files.stream_sentences] for part in corpora[len(files.reference) :]]
+    parts = [streamed(part, files) for part in corpora[len(files.reference) :]]
     reference = [*chain.from_iterable(corpora[: len(files.reference)])][: files.reference_sentences]
     labels = labels_in(chain.from_iterable(parts)) if files.declare_labels else ()
     if reference:
@@ -85,11 +86,15 @@ def scenario_for(
     """The data for a model that is trained already."""
     _check_agreement(spec, files)
     feedback_kinds(spec, simulation)
-    parts = [
-        read_for(spec, file, files, tokeniser)[: files.stream_sentences] for file in files.stream
-    ]
+    parts = [streamed(read_for(spec, file, files, tokeniser), files) for file in files.stream]
     dev = read_for(spec, files.dev, files, tokeniser) if files.dev else []
     return Scenario(spec, _staged(parts, spec, simulation), dev=dev, shadow=_read_shadow(files))
+
+
+def streamed(examples: list[Example], files: ScenarioSettings) -> list[Example]:
+    """What a scenario streams of one file."""
+    examples = examples[: files.stream_sentences]
+    return [*map(with_function_heads, examples)] if files.function_heads else examples
 
 
 def _staged(

@@ -13,6 +13,7 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streaming_bls.encoders.encoder import GRAPH, Encoder, load_encoder, loaded_encoder
 from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError, SettingsError
@@ -183,12 +184,15 @@ def _verified(data: bytes, name: str | Path) -> Iterator[tuple[Spec, Tensors, di
 def _read_spec(header: _Header, name: str | Path) -> Spec:
     """The checksum has matched, so a spec that does not fit was written that way."""
     try:
-        return msgspec.json.decode(header.spec, type=Spec)
+        spec = msgspec.json.decode(header.spec, type=Spec)
     except msgspec.ValidationError as error:
         raise NewerFormatError(
             name,
             f"this release does not know the model's settings ({error}); upgrade streaming-bls",
         ) from error
+    if header.version > 1:
+        return spec
+    return replace(spec, settings=replace(spec.settings, **learner_class(spec).released_settings))
 
 
 def _read_header(data: bytes, name: str | Path) -> _Header:

@@ -6,7 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.weights.lanes import LANES, load, minimum, prefetch, splat, sqrt, store, total
+from streaming_bls.weights.lanes import (
+    LANES,
+    exp,
+    load,
+    minimum,
+    prefetch,
+    splat,
+    sqrt,
+    store,
+    total,
+)
 from streaming_bls.weights.rows import Row, prefetch_column
 from streaming_bls.weights.table import Table, touch
 
@@ -21,12 +31,15 @@ class AdaGrad(NamedTuple):
     dense_pace: float = 0.0  # A factor on the rate, for the weights of an encoder's vectors.
     # The share of a row's squares, over all actions, that each of its weights counts as its own.
     caution: float = 0.0
+    # Whether a step stops short of a squared error's target, however high the rate is
+    # (Karampatziakis and Langford 2011).
+    normalised: bool = False
 
 
 @inlined
 def slowed(optimiser: AdaGrad, pace: float) -> AdaGrad:
-    rate, damping, ceiling, dense_pace, caution = optimiser
-    return AdaGrad(rate * pace, damping, ceiling, dense_pace, caution)
+    rate, damping, ceiling, dense_pace, caution, normalised = optimiser
+    return AdaGrad(rate * pace, damping, ceiling, dense_pace, caution, normalised)
 
 
 @inlined
@@ -61,6 +74,12 @@ def descend(
             continue
         norm += size
         step = rate * slope
+        if optimiser.normalised:
+            reach = splat(0)  # How far the score moves for each unit of step.
+            for index in range(len(rows)):
+                seen = load(table.squares[rows[index]], start) + square
+                reach = reach + splat(paces[index]) / sqrt(seen + damping)
+            step = slope * (splat(1) - exp(splat(0) - rate * reach)) / reach
         for index in range(len(rows)):
             values, squares = table.values[rows[index]], table.squares[rows[index]]
             seen = load(squares, start) + square
