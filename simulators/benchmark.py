@@ -23,10 +23,12 @@ from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.search import SearchLearner
+from streaming_bls.model import Model
 from streaming_bls.policies.rollout import best_derivations, first_step
 from streaming_bls.policies.search import Search, begin, find_rows
 from streaming_bls.scores import Tally, metric_for
 from streaming_bls.settings.simulation import UserSettings
+from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.user import SimulatedUser
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.rows import add_rows, prefetch_rows
@@ -44,9 +46,12 @@ def predict_seconds(learner: Learner, batches: Batches) -> float:
 
 
 def learn_seconds(learner: Learner, batches: Batches) -> tuple[float, float]:
-    """The time to predict and learn, and the progressive score."""
+    """The time to predict and learn, and the share of tokens right, as the peer counts its own."""
     task, random, seconds = learner.spec.task, new_random(0), 0.0
-    user, tally = SimulatedUser(task, ["marks"], UserSettings(), 0), Tally(metric_for(task))
+    user, tally = (
+        SimulatedUser(task, ["marks"], UserSettings(), 0),
+        Tally(metric_for("parse" if task == "parse" else "tag")),
+    )
     for batch in batches:
         inputs = [example.input for example in batch]
         start = time.process_time()
@@ -61,6 +66,31 @@ def learn_seconds(learner: Learner, batches: Batches) -> tuple[float, float]:
         learner.learn(events)
         seconds += time.process_time() - start
     return seconds, tally.score
+
+
+def model_seconds(learner: Learner, batches: Batches, *, learns: bool) -> float:
+    """Through `predict_many` and `learn_many`, from Python's objects to Python's objects."""
+    model, seconds = Model(learner), 0.0
+    user = SimulatedUser(learner.spec.task, ["marks"], UserSettings(), 0)
+    for batch in batches:
+        requests = [{"tokens": it.input.tokens, "columns": it.input.columns} for it in batch]
+        start = time.process_time()
+        predictions = model.predict_many(requests, learn=learns)
+        seconds += time.process_time() - start
+        if learns:
+            judged = [
+                (it, user.judge(it.id, gold, it))
+                for gold, it in zip(batch, predictions, strict=True)
+            ]
+            events = [(it, {"wrong": feedback.wrong}) for it, feedback in judged if feedback]
+            start = time.process_time()
+            model.learn_many(events)
+            seconds += time.process_time() - start
+    return seconds
+
+
+def fresh(reference: Learner) -> Learner:
+    return build_learner(reference.spec, reference.state.export())
 
 
 def rows_read(learner: SearchLearner, stream: Sequence[Example]) -> NDArray[np.uint32]:
@@ -106,10 +136,13 @@ def measure(scenario: str, rounds: int) -> dict[str, float]:
             found["predict"].append(tokens / predict_seconds(frozen, batches))
             found["peer predict"].append(peer.tokens_per_second(learn=False))
             for name, reference in references.items():
-                fresh = build_learner(reference.spec, reference.state.export())
-                seconds, score = learn_seconds(fresh, batches)
+                seconds, score = learn_seconds(fresh(reference), batches)
                 found[name].append(tokens / seconds)
                 found[f"{name} score"].append(score)
+            found["predict_many"].append(tokens / model_seconds(frozen, batches, learns=False))
+            found["learn_many"].append(tokens / model_seconds(fresh(frozen), batches, learns=True))
+            report = simulate(fresh(frozen), stream, score_reference=False)
+            found["simulate"].append(tokens / report.cpu_seconds)
             found["peer learn"].append(peer.tokens_per_second(learn=True))
             found["peer score"].append(peer.accuracy)
             start = time.process_time()
@@ -137,6 +170,9 @@ def main() -> None:
         "predict": ("predict", "peer predict"),
         "predict and learn, marginal": ("marginal", "peer learn"),
         "predict and learn, bls": ("bls", "peer learn"),
+        "simulate, one in flight": ("simulate", "peer learn"),
+        "predict_many, against predict": ("predict_many", "predict"),
+        "and learn_many, against marginal": ("learn_many", "marginal"),
         "predict, against the limit": ("predict", "limit"),
     }
     table = [
@@ -144,7 +180,8 @@ def main() -> None:
         for title, (ours, theirs) in comparisons.items()
     ]
     table += [
-        {"": f"score, {name}"} | {key: f"{it[f'{name} score']:.2f}" for key, it in results.items()}
+        {"": f"tokens right, {name}"}
+        | {key: f"{it[f'{name} score']:.2f}" for key, it in results.items()}
         for name in ("marginal", "bls", "peer")
     ]
     print_table("Thousand tokens per CPU-second: ours / the peer's", table)

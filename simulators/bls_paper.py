@@ -27,20 +27,19 @@ ROWS: dict[str, dict[str, Any]] = {
     "F. `bls`, oracle": {"learner": "bls", "explorer": "oracle"},
     "G. `pg`, epsilon": {"learner": "pg"},
     "H. `dagger`": {"learner": "dagger"},
-    "`bls`, local costs": {"learner": "bls", "local_costs": True},
+    "`bls`, best options": {"learner": "bls", "deviation": "regret", "reuse_marks": True},
     "`marginal`": {"learner": "marginal"},
+    "`marginal`, corrections": {"learner": "marginal", "feedback": "corrections"},
 }
+PARTS = ("table", "figure-3", "figure-4")
 EPSILONS = (0.1, 0.3, 0.6, 1.0)
-# Feedback comes this many sentences late, so that they go in batches: it saves most of the time.
+# For Figure 4, feedback comes this many sentences late: batches save most of the time.
 _IN_FLIGHT = 128
 
 
 def table_column(scenario: str, seeds: Sequence[int]) -> dict[str, str]:
     """Each row's mean, starred if it differs from Boltzmann's with p < 0.05 over the sentences."""
-    reports = {
-        row: [run(scenario, seed=it, in_flight=_IN_FLIGHT, **ROWS[row]) for it in seeds]
-        for row in ROWS
-    }
+    reports = {row: [run(scenario, seed=it, **ROWS[row]) for it in seeds] for row in ROWS}
     boltzmann = reports[BOLTZMANN]
     counts = {REFERENCE: [_reference_counts(report) for report in boltzmann]}
     counts |= {row: [report.counts for report in found] for row, found in reports.items()}
@@ -113,19 +112,22 @@ def _finish(figure: Figure, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenarios", nargs="*", default=["pos", "parse-weak", "np-weak"])
+    parser.add_argument("scenarios", nargs="*", default=["pos-weak", "parse-heads", "np-weak"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--figures", type=Path, default=RESULTS, help="The folder for the plots.")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     seeds, scenarios = range(options.seeds), options.scenarios
-    columns = {name: table_column(name, seeds) for name in scenarios}
-    table = [
-        {"": row} | {name: columns[name][row] for name in columns} for row in (REFERENCE, *ROWS)
-    ]
-    print_table("Table 1", table)
-    save("bls_paper", table)
-    figure_3(scenarios[0], seeds, options.figures / "bls-estimators.png")
-    figure_4(scenarios, seeds, options.figures / "bls-epsilon.png")
+    if "table" in options.only:
+        columns = {name: table_column(name, seeds) for name in scenarios}
+        rows = (REFERENCE, *ROWS)
+        table = [{"": row} | {name: columns[name][row] for name in columns} for row in rows]
+        print_table("Table 1", table)
+        save("bls_paper", table)
+    if "figure-3" in options.only:
+        figure_3(scenarios[0], seeds, options.figures / "bls-estimators.png")
+    if "figure-4" in options.only:
+        figure_4(scenarios, seeds, options.figures / "bls-epsilon.png")
 
 
 if __name__ == "__main__":

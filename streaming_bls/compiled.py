@@ -12,16 +12,18 @@ import tempfile
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numba
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.typing.collections import NamedTupleAttribute
-from numba.extending import infer_getattr, overload_method
+from numba.experimental import structref
+from numba.extending import infer_getattr, overload_method, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Interface = TypeVar("Interface", bound=type)
+Value = TypeVar("Value")
 
 _ROOT = Path(__file__).parent
 _IMPORT = re.compile(rb"^from streaming_bls\.([\w.]+) import", re.MULTILINE)
@@ -82,6 +84,28 @@ def inner(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Like `inner`, for a few lines in a hot loop."""
     return numba.njit(no_cpython_wrapper=True, forceinline=True, **INNER_OPTIONS)(function)
+
+
+def also_compiled(function: Function) -> Function:
+    """Leave a function as it is for Python, and let kernels call it too. It may allocate."""
+    return register_jitable(**OPTIONS, pipeline_class=_InnerCompiler)(function)
+
+
+class Held(structref.StructRefProxy, Generic[Value]):
+    """A tuple of arrays in a kernel's own form. Only kernels make one, or read its `value`.
+
+    Passing it costs a microsecond, where the tuple would cost half of one for each array.
+    """
+
+    value: Value
+
+
+@structref.register
+class _HeldType(numba.types.StructRef):
+    pass
+
+
+structref.define_proxy(Held, _HeldType, ["value"])
 
 
 def compiled_methods(protocol: Interface) -> Interface:

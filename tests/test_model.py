@@ -1,4 +1,5 @@
 import doctest
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -85,5 +86,15 @@ def test_importing_the_package_loads_neither_ray_nor_numba():
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
     page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
     monkeypatch.chdir(tmp_path)
-    exec(page.split("```python")[1].split("```")[0], {})
-    assert capsys.readouterr().out.startswith("['PRON', ")
+    for block in page.split("```python")[1:3]:
+        exec(block.split("```")[0], {})
+    first, second, third = capsys.readouterr().out.splitlines()
+    assert first.startswith("['PRON', ") and "'recall': 100.0" in second and "B-CITY" in third
+
+
+def test_a_model_that_has_run_can_be_pickled():
+    model = Model.train(task="tag", labels=["A", "B"], bits=8)
+    model.learn(model.predict(["a"]), wrong=[0])
+    copy = pickle.loads(pickle.dumps(model))
+    copy.learn(copy.predict(["b"]), corrections={0: "A"})
+    assert copy.predict(["a"]).labels == ["B"] != copy.predict(["b"]).labels

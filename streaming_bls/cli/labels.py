@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streaming_bls.cli.loop_connection import change, client_of
+from streaming_bls.cli.loop_connection import change, labels_of
 from streaming_bls.cli.output import AsJson, print_json
 from streaming_bls.events.replies import LabelChanges
 from streaming_bls.settings.target import Target
@@ -15,8 +15,7 @@ def add(label: str, target: Target) -> None:
 
 def list_labels(target: Target, *, json: AsJson = False) -> None:
     """Print the model's labels, one a line."""
-    with client_of(target) as client:
-        labels = msgspec.json.decode(client.call("GET", "/v1/admin/labels"), type=list[str])
+    labels = labels_of(target)
     if json:
         print_json(labels)
     else:

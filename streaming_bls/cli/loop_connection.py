@@ -30,6 +30,11 @@ def client_of(target: Target) -> Iterator["Client"]:
         yield client
 
 
+def labels_of(target: Target) -> list[str]:
+    with client_of(target) as client:
+        return msgspec.json.decode(client.call("GET", "/v1/admin/labels"), type=list[str])
+
+
 def change(target: Target, action: str, body: bytes | None, done: str) -> None:
     """Call an admin route, and say whether the learner has acted on it yet."""
     with client_of(target) as client:

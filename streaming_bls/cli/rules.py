@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from streaming_bls.cli.loop_connection import change, client_of
+from streaming_bls.cli.loop_connection import change, client_of, labels_of
 from streaming_bls.cli.output import AsJson, print_json
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.replies import RuleChanges
@@ -36,8 +36,7 @@ def import_rules(file: Path, target: Target) -> None:
     """Add the rules of a CSV file, or of spaCy's EntityRuler patterns in JSON Lines."""
     from streaming_bls.corpora.rule_files import read_rules
 
-    with client_of(target) as client:
-        labels = msgspec.json.decode(client.call("GET", "/v1/admin/labels"), type=list[str])
+    labels = labels_of(target)
     rules = read_rules(file, {*labels, *(label[2:] for label in labels if label[:2] == "B-")})
     _change(target, RuleChanges(add=rules), f"Imported {len(rules):,} rules")
 

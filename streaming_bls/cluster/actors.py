@@ -18,6 +18,7 @@ import ray
 
 from streaming_bls.cluster.peers import RayEncoderWorkers, RayPeers
 from streaming_bls.cluster.ray_internals import recall, remember
+from streaming_bls.cluster.shared_deltas import SharedDeltas
 from streaming_bls.cluster.watchdog import watch
 from streaming_bls.encoders.encoder import Encoded, Sentence
 from streaming_bls.errors import FileError, NewerFormatError, SettingsError
@@ -169,14 +170,14 @@ class ParameterServerActor(_Actor):
     def _build(self, plan: Plan) -> ParameterServer:
         _give_back_large_blocks()
         self._waiters = ThreadPoolExecutor(_MOST_WAITING_CALLS, "waiter")
-        count = plan.serving.encoder_workers
+        self._shared, count = SharedDeltas(), plan.serving.encoder_workers
         workers = RayEncoderWorkers(plan.log.name, count) if count else None
         return ParameterServer(plan.log, plan.state, plan.owner, plan.holdout, workers)
 
     async def update_for(self, held: Held, wait_s: float) -> Update | None:
         if self._part is None:
             return None
-        return await asyncio.wrap_future(self._waiters.submit(self._part.update_for, held, wait_s))
+        return await asyncio.wrap_future(self._waiters.submit(self._shared_update, held, wait_s))
 
     async def wait_applied(self, offset: int, wait_s: float) -> bool:
         if self._part is None:
@@ -187,6 +188,10 @@ class ParameterServerActor(_Actor):
         if self._status() is None or self._ending is not None:
             return None
         return await asyncio.to_thread(self._part.snapshot)
+
+    def _shared_update(self, held: Held, wait_s: float) -> Update | None:
+        update = self._part.update_for(held, wait_s)
+        return update and self._shared.send(update)
 
 
 class EncoderWorkerActor(_Actor):

@@ -67,9 +67,16 @@ class RayPeers:
 
     async def update_for(self, held: Held) -> Update | None:
         update = await self._ask(PARAMETER_SERVER, "update_for", held, _UPDATE_WAIT_S)
-        if update is None:
-            await asyncio.sleep(_RETRY_PAUSE_S)
-        return update
+        if update is not None:
+            # A shared delta dies with the parameter server, and is then asked for again.
+            deltas = [
+                await _answer(each, _CALL_TIMEOUT_S) if isinstance(each, ray.ObjectRef) else each
+                for each in update.tensors
+            ]
+            if all(delta is not None for delta in deltas):
+                return update._replace(tensors=deltas)
+        await asyncio.sleep(_RETRY_PAUSE_S)
+        return None
 
     async def applied(self, offset: int) -> bool:
         return bool(await self._ask(PARAMETER_SERVER, "wait_applied", offset, _CHANGE_WAIT_S))

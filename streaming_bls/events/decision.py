@@ -3,8 +3,8 @@
 These are stored in the event log as arrays, so a new field goes last and has a default.
 """
 
-import struct
 from itertools import pairwise
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -13,6 +13,7 @@ from streaming_bls.events.prediction import Candidate
 
 # As floats, confidences would be half of the log and much of the time spent reading it.
 CONFIDENCE, CONFIDENCE_STEPS = "<u2", 10_000
+_CONFIDENCES = [step / CONFIDENCE_STEPS for step in range(CONFIDENCE_STEPS + 1)]
 
 
 class GivenOutput(Struct, array_like=True, gc=False):
@@ -69,8 +70,10 @@ class Output(Struct, array_like=True, gc=False):
     @property
     def confidence(self) -> list[float] | None:
         packed = self.packed_confidence
-        steps = struct.unpack_from(f"<{len(packed) // 2}H", packed)
-        return [step / CONFIDENCE_STEPS for step in steps] or None
+        if len(packed) < 2:
+            return None
+        # The leading 0 makes even one token's a tuple.
+        return [*itemgetter(0, *memoryview(packed).cast("H"))(_CONFIDENCES)[1:]]
 
 
 class Decision(Struct, array_like=True, gc=False):

@@ -10,7 +10,7 @@ import numpy as np
 from numba import int64, uint32, uint64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner
+from streaming_bls.compiled import also_compiled, inlined, inner
 from streaming_bls.features.hash_lanes import HASH_LANES, load_hashes, splat_hash, store_hashes
 from streaming_bls.features.templates import (
     ATTRIBUTE,
@@ -40,6 +40,7 @@ class ExtractedFeatures(NamedTuple):
     atoms: NDArray[np.uint32]
 
 
+@also_compiled
 def new_extracted(
     templates: Templates, attributes: NDArray[np.uint32], bits: int, longest: int
 ) -> ExtractedFeatures:

@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Judged
@@ -69,8 +70,10 @@ class Bls(CostSensitiveLearner):
             return plain
         return AdaGrad(plain.rate, _DAMPING, CEILING, _DENSE_PACE, normalised=True)
 
-    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+        batch = self.batch_of(events)
         _study(batch, self.logged(events), self.estimator(batch.search))
+        return batch.progress
 
 
 @kernel

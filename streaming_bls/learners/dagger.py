@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners.imitation import imitate
 from streaming_bls.learners.search import SearchLearner
-from streaming_bls.learners.training_batch import TrainingBatch
 from streaming_bls.tasks.evidence import at_face_value
 
 
@@ -31,5 +31,7 @@ class Dagger(SearchLearner):
         if not (feedback.judges_tokens or feedback.has_only_relations):
             raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
 
-    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+        batch = self.batch_of(events)
         imitate(batch, at_face_value(batch.marks), np.arange(len(events)), True)
+        return batch.progress

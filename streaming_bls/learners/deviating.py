@@ -36,6 +36,7 @@ from streaming_bls.weights.table import Table, new_table
 
 LEAST_PROBABILITY = 1e-4  # Bounds an importance weight.
 _REGRESSOR_OPTIMISER = AdaGrad(0.13, SUPERVISOR.damping, CEILING, dense_pace=4.0)
+_NORMALISED_REGRESSORS = _REGRESSOR_OPTIMISER._replace(rate=0.15, normalised=True)
 
 
 class Logged(NamedTuple):
@@ -69,7 +70,8 @@ class DeviatingLearner(SearchLearner):
         return super().defaults(spec) | {"epsilon": epsilon, "beta": 0.0, "exploit": "latest"}
 
     def regressors(self, optimiser: AdaGrad | None = None) -> Regressors:
-        optimiser = optimiser or _REGRESSOR_OPTIMISER._replace(normalised=self.optimiser.normalised)
+        normalised = self.spec.settings.normalised
+        optimiser = optimiser or (_NORMALISED_REGRESSORS if normalised else _REGRESSOR_OPTIMISER)
         gradient = np.empty(self.rho.values.shape[1], np.float32)
         scorer = new_scorer(self.rho.values, 1.0, is_policy=False)
         return Regressors(scorer, self.rho, optimiser, gradient)
@@ -97,6 +99,8 @@ class DeviatingLearner(SearchLearner):
             for order in self.orders(len(examples)):
                 fit_regressors(batch, self.regressors(SUPERVISOR), order)
             self.rho.squares[:] = 0
+        if self.spec.settings.normalised:  # Its steps cannot overshoot, and need no warm start.
+            self.policy.squares[:] = 0
 
     def begin_stream(self) -> None:
         self.history.begin()

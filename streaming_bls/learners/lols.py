@@ -34,8 +34,10 @@ class Lols(CostSensitiveLearner):
     family = "lols"
     has_regressors = False
 
-    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+        batch = self.batch_of(events)
         _study(batch, self.logged(events), np.array([self._errors(*event) for event in events]))
+        return batch.progress
 
     def _errors(self, decision: Decision, feedback: Feedback) -> float:
         """The bandit loss as a count of wrong tokens."""

@@ -3,8 +3,8 @@
 The policy is almost never wrong where it is nearly certain, so the share of those tokens that
 users cross out, less an allowance for its own errors, is the rate at which marks are flipped.
 
-Flips strike every kind of token alike. A kind that is crossed out far more often than the rest
-shows that the policy is wrong, as under a new convention, and is left out.
+Flips strike every kind of token alike, and the policy's own errors do not. So the rate is no higher
+than the cleanest kind's, and a new convention is not taken for noise.
 """
 
 import math
@@ -26,8 +26,8 @@ _PRIOR_TOKENS = 20
 _NEARLY_CERTAIN = 0.99
 _ALLOWANCE = 0.015
 _MOST_FLIPPED = 0.3
-_DEVIATIONS = 1.0
-_KINDS, _MEMORY_OF_KIND = 256, 100
+_KINDS, _MEMORY_OF_KIND = 256, 400
+_DEVIATIONS = 1.5  # Of many kinds, one looks clean by luck.
 CERTAIN = 25.0  # The weight of a mark that is not in doubt.
 
 
@@ -36,19 +36,21 @@ class Tallies(NamedTuple):
 
     overall: NDArray[np.float64]
     by_kind: NDArray[np.float64]
+    cleanest: NDArray[np.float64]  # A bound on the share that the cleanest kind has crossed out.
 
 
 def new_tallies(state: State) -> Tallies:
     return Tallies(
         state.array("tallies", np.zeros(2), served=False),
         state.array("tallies_by_kind", np.zeros((_KINDS, 2)), served=False),
+        state.array("cleanest_kind", np.ones(1), served=False),
     )
 
 
 @inlined
 def flip_rate(tallies: Tallies) -> float:
     crossed_out = tallies.overall[_CROSSED] / (tallies.overall[_SEEN] + _PRIOR_TOKENS)
-    return min(max(crossed_out - _ALLOWANCE, 0.0), _MOST_FLIPPED)
+    return min(max(min(crossed_out, tallies.cleanest[0]) - _ALLOWANCE, 0.0), _MOST_FLIPPED)
 
 
 @inner
@@ -60,11 +62,13 @@ def tally(batch: TrainingBatch, sentence: int, tallies: Tallies) -> None:
         verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
         if agrees and verdict in (RIGHT, WRONG) and own.belief[token] > sure:
             kind = tallies.by_kind[_kind_of(batch, starts[sentence], token)]
-            # Judged by its past alone, so that leaving it out does not bias the estimate.
-            expected = kind[_SEEN] * (flip_rate(tallies) + _ALLOWANCE)
-            if kind[_CROSSED] <= expected + _DEVIATIONS * math.sqrt(expected) + 0.5:
-                _count(tallies.overall, verdict == WRONG, _MEMORY_TOKENS)
+            _count(tallies.overall, verdict == WRONG, _MEMORY_TOKENS)
             _count(kind, verdict == WRONG, _MEMORY_OF_KIND)
+    if tallies.overall[_CROSSED] > _ALLOWANCE * tallies.overall[_SEEN]:  # Or it is not needed.
+        tallies.cleanest[0] = 1
+        for kind in tallies.by_kind:
+            most = kind[_CROSSED] + _DEVIATIONS * math.sqrt(kind[_CROSSED] + 1)
+            tallies.cleanest[0] = min(tallies.cleanest[0], most / (kind[_SEEN] + 1e-9))
 
 
 @inlined

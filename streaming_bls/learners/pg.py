@@ -5,6 +5,7 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Judged
@@ -55,9 +56,11 @@ class PolicyGradient(DeviatingLearner):
             plain._replace(damping=_DAMPING_WITH_BASELINE) if self.spec.settings.baseline else plain
         )
 
-    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
+    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+        batch = self.batch_of(events)
         has_baseline = bool(self.spec.settings.baseline)
         _study(batch, self.logged(events), self.estimator(batch.search), has_baseline)
+        return batch.progress
 
 
 @kernel

@@ -87,7 +87,7 @@ class Relations:
 
     def label(self, words: Words, heads: NDArray[np.int32], outputs: list[Output]) -> None:
         played = best_derivations(self._search(words, heads), self.table.values, 1.0)
-        tagged = self._tagger.outputs(played.values, played.actions, words.starts.tolist())
+        tagged = self._tagger.outputs(played.values, played.actions, b"", words.starts.tolist())
         for output, relations in zip(outputs, tagged, strict=True):
             output.labels = relations.labels
 

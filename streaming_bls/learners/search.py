@@ -4,13 +4,13 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
-from operator import attrgetter
+from operator import add, attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.compiled import Held
 from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Judged, Output
@@ -30,7 +30,7 @@ from streaming_bls.explorers.oracle import Oracle
 from streaming_bls.features.lexicon import NO_LEXICON, new_lexicon
 from streaming_bls.features.phrases import Phrases
 from streaming_bls.features.tenants import BANKS, NO_TENANTS, TENANT_BITS, Tenants, tenant_keys
-from streaming_bls.features.words import Words
+from streaming_bls.features.words import Words, describe_words
 from streaming_bls.learners.base import Learner, Progress
 from streaming_bls.learners.corrections import Memory, new_memory, recall
 from streaming_bls.learners.imitation import imitate
@@ -38,8 +38,15 @@ from streaming_bls.learners.pretrained import Pretrained
 from streaming_bls.learners.relations import Relations
 from streaming_bls.learners.rules import apply_rules, compile_rules, is_ruled, read_rules
 from streaming_bls.learners.training_batch import TrainingBatch, new_training_batch
-from streaming_bls.policies.calibration import calibrate, new_calibration, packed
-from streaming_bls.policies.rollout import Played, best_derivations, new_played
+from streaming_bls.policies.calibration import calibrate, new_calibration
+from streaming_bls.policies.rollout import (
+    Played,
+    Policy,
+    best_derivations,
+    follow,
+    hold_policy,
+    new_played,
+)
 from streaming_bls.policies.search import NO_SCORER, Search, new_scorer, new_search
 from streaming_bls.settings.learning import ExplorerName
 from streaming_bls.spec import Spec
@@ -149,6 +156,27 @@ class SearchLearner(Learner):
         costs = np.empty(self.policy.values.shape[1], np.float32)
         return search._replace(base=search.base._replace(given=True, pins=pins, costs=costs))
 
+    def reads_only_words(self, inputs: Sequence[Input]) -> bool:
+        """Whether a search over no sentences, held once, serves for these."""
+        return self.encoder is self.spec.base is None and not any(map(_TENANT, inputs))
+
+    @cached_property
+    def _held_policy(self) -> Held[Policy]:
+        return hold_policy(Policy(self.search([]), self.best_values(), self.sharpness))
+
+    def adopt(self, spec: Spec) -> None:
+        if spec != self.spec:
+            self.__dict__ = self.__getstate__()
+        super().adopt(spec)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What is held is made again on demand."""
+        return {name: value for name, value in vars(self).items() if not isinstance(value, Held)}
+
+    def batch_of(self, events: Sequence[Judged]) -> TrainingBatch:
+        inputs = [decision.input for decision, _ in events]
+        return self.training_batch(inputs, self.task.marks(events))
+
     def training_batch(self, inputs: Sequence[Input], marks: Marks) -> TrainingBatch:
         search = self.search(inputs, self.breadth)
         memory = self.calibration, self.random, int(self.events[0])
@@ -210,6 +238,10 @@ class SearchLearner(Learner):
         return self.policy.values
 
     def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
+        is_pinned = self._rules is not None or self._corrections.entries[0]
+        if not is_pinned and self.reads_only_words(inputs):
+            words = describe_words(inputs)
+            return self.outputs(words, follow(self._held_policy, words))
         outputs = []
         for part in self._parts(inputs):
             search = self.answering(inputs[part])
@@ -246,21 +278,19 @@ class SearchLearner(Learner):
         if self.relations:
             self.relations.learn(events)
             events = [event for event in events if not event[1].has_only_relations]
-        tokens, sums = 0, np.zeros(5)
-        for run in self.runs(events):
+        tokens, sums = 0, [0.0] * 5
+        for run in self.runs(events) if events else ():
             inputs = [decision.input for decision, _ in run]
             for part in self._parts(inputs):
-                batch = self.training_batch(inputs[part], self.task.marks(run[part]))
-                self.study(batch, run[part])
-                self.events += len(run[part])
-                tokens += len(batch.marks.named)
-                sums += batch.progress
-        updates, norm, estimates, estimate_sum, estimate_squares = sums.tolist()
+                sums = [*map(add, sums, self.study(run[part]).tolist())]
+                self.events[0] += len(run[part])
+            tokens += sum([len(each.tokens) for each in inputs])
+        updates, norm, estimates, estimate_sum, estimate_squares = sums
         return Progress(tokens, int(updates), norm, int(estimates), estimate_sum, estimate_squares)
 
     @abstractmethod
-    def study(self, batch: TrainingBatch, events: Sequence[Judged]) -> None:
-        """Learn from each sentence of a batch, in order."""
+    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+        """Learn from each sentence, in order. Gives the `progress` of their batch."""
 
     def runs(self, events: Sequence[Judged]) -> Iterator[Sequence[Judged]]:
         """Cut a batch where a correction brings in a label, so that batching changes nothing."""
@@ -300,11 +330,10 @@ class SearchLearner(Learner):
         return outputs
 
     def outputs(self, words: Words, played: Played) -> list[Output]:
-        starts = words.starts.tolist()
-        outputs = self.task.outputs(played.values, played.actions, starts)
-        confidence = packed(calibrate(self.calibration, played.belief))
-        for output, (first, end) in zip(outputs, pairwise(starts), strict=True):
-            output.packed_confidence = confidence[2 * first : 2 * end]
+        confidence = calibrate(self.calibration, played.belief).tobytes()
+        outputs = self.task.outputs(
+            played.values, played.actions, confidence, words.starts.tolist()
+        )
         if self.relations:
             self.relations.label(words, played.values, outputs)
         return outputs

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inner
+from streaming_bls.compiled import inlined, inner
 from streaming_bls.features.templates import POSITION
 from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.tasks.transitions import States, TransitionSystem
@@ -36,6 +36,15 @@ def prepare_base(base: BaseScores, system: TransitionSystem, first: int, end: in
     for evidence in (base.heads, base.pins):
         if len(evidence.named):
             system.prepare(evidence, first, end)
+
+
+@inlined
+def has_say(base: BaseScores, system: TransitionSystem, position: int) -> bool:
+    """Few tokens have a pin, and that of a label bears on its own token alone."""
+    if not base.given:
+        return False
+    only_pins = system.steps_per_token == 1 and not len(base.of_labels)
+    return not only_pins or (len(base.pins.named) > 0 and base.pins.weights[position] != 0)
 
 
 @inner

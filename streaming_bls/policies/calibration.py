@@ -38,13 +38,14 @@ def packed(confidences: NDArray[np.floating]) -> bytes:
 
 
 @kernel
-def calibrate(calibration: Calibration, beliefs: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The `confidence` of each belief. Single precision halves the cost."""
-    confidences, one, least = np.empty_like(beliefs), np.float32(1), np.float32(_EXTREME)
+def calibrate(calibration: Calibration, beliefs: NDArray[np.float32]) -> NDArray[np.uint16]:
+    """The `confidence` of each belief, in `CONFIDENCE_STEPS`. Single precision halves the cost."""
+    confidences, one, least = np.empty(len(beliefs), np.uint16), np.float32(1), np.float32(_EXTREME)
     slope, scale = np.float32(calibration[_SLOPE]), np.float32(math.exp(-calibration[_OFFSET]))
     for token, belief in enumerate(beliefs):
         doubt = max(one - belief, least) / max(belief, least)
-        confidences[token] = one / (one + scale * doubt**slope) if doubt > 0 else 0
+        chance = one / (one + scale * doubt**slope) if doubt > 0 else 0
+        confidences[token] = chance * CONFIDENCE_STEPS + 0.5
     return confidences
 
 

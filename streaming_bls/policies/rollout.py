@@ -1,14 +1,15 @@
 """Following a policy greedily to the end of a sentence."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import boolean, int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.compiled import Held, also_compiled, inlined, inner, kernel
 from streaming_bls.features.templates import NO_TOKEN
-from streaming_bls.policies.search import Scorer, Search, begin, new_scorer, score
+from streaming_bls.features.words import Words
+from streaming_bls.policies.search import Scorer, Search, begin, new_scorer, score, with_words
 from streaming_bls.tasks.evidence import NO_ACTION
 from streaming_bls.weights.rows import best_action, probability_of
 
@@ -22,6 +23,7 @@ class Played(NamedTuple):
     belief: NDArray[np.float32]  # For each token, the product of the probabilities at stake.
 
 
+@also_compiled
 def new_played(search: Search) -> Played:
     tokens = len(search.words.attributes) - 2
     steps = tokens * search.system.steps_per_token
@@ -33,17 +35,38 @@ def new_played(search: Search) -> Played:
     )
 
 
-def best_derivations(search: Search, values: NDArray[np.float32], sharpness: float) -> Played:
-    """The policy's own derivation of every sentence."""
-    played = new_played(search)
-    _play(search, new_scorer(values, sharpness), played)
-    return played
+class Policy(NamedTuple):
+    search: Search
+    values: NDArray[np.float32]
+    sharpness: float
 
 
 @kernel
-def _play(search: Search, scorer: Scorer, played: Played) -> None:
-    for sentence in range(len(search.words.starts) - 1):
+def hold_policy(policy: Policy) -> Held[Policy]:
+    return Held(policy)
+
+
+def best_derivations(search: Search, values: NDArray[np.float32], sharpness: float) -> Played:
+    """The policy's own derivation of every sentence."""
+    return follow(hold_policy(Policy(search, values, sharpness)), search.words)
+
+
+def follow(policy: Held[Policy], words: Words) -> Played:
+    """`best_derivations` for any sentences, if the search reads nothing but their words."""
+    return Played(*_play(policy, *words))
+
+
+@kernel
+def _play(
+    policy: Held[Policy], attributes: NDArray[np.uint32], starts: NDArray[np.int32]
+) -> tuple[Any, ...]:
+    """Arrays pass between Python and a kernel faster outside a named tuple."""
+    blank, values, sharpness = policy.value
+    search = with_words(blank, Words(attributes, starts), int64(1))
+    scorer, played = new_scorer(values, sharpness, boolean(True)), new_played(search)
+    for sentence in range(len(starts) - 1):
         roll_out(search, scorer, played, sentence, int64(0))
+    return played.actions, played.probabilities, played.values, played.belief
 
 
 @inlined

@@ -1,12 +1,12 @@
 """A linear policy over the states of a transition system: scoring a state, and learning at one."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import boolean
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.compiled import also_compiled, inlined, inner, kernel
 from streaming_bls.features.extraction import (
     ExtractedFeatures,
     hash_sentence,
@@ -31,7 +31,7 @@ from streaming_bls.features.vectors import (
     score_vectors,
 )
 from streaming_bls.features.words import Words
-from streaming_bls.policies.base_scores import NO_BASE, BaseScores, add_base, prepare_base
+from streaming_bls.policies.base_scores import NO_BASE, BaseScores, add_base, has_say, prepare_base
 from streaming_bls.tasks.transitions import TransitionSystem
 from streaming_bls.weights.adagrad import AdaGrad, descend, slowed
 from streaming_bls.weights.rows import (
@@ -46,6 +46,7 @@ from streaming_bls.weights.table import Table
 
 _REMEMBERED_POSITIONS = 8
 _NOWHERE = -1
+_EMPTY: NDArray[Any] = np.empty(0)
 _LEXICON_AHEAD = 32  # Tokens of the sentences to come.
 _AHEAD = 2  # Positions between fetching rows from memory and adding them.
 
@@ -88,24 +89,35 @@ def new_search(
     tenants: Tenants = NO_TENANTS,
 ) -> Search:
     """`breadth` is the number of states to make room for at each step."""
-    longest = int((words.starts[1:] - words.starts[:-1]).max(initial=0))
+    no_room = ExtractedFeatures(bits, _EMPTY, _EMPTY, _EMPTY), lexicon, _EMPTY, _EMPTY
+    blank = Search(system, words, templates, *no_room, vectors, base, tenants)
+    return with_words(blank, words, breadth)
+
+
+@also_compiled
+def with_words(search: Search, words: Words, breadth: int) -> Search:
+    """The same search over other sentences, with room of its own."""
+    system, templates, starts = search.system, search.templates, words.starts
+    longest = int((starts[1:] - starts[:-1]).max()) if len(starts) > 1 else 0
     return Search(
         system,
         words,
         templates,
-        new_extracted(templates, words.attributes, bits, longest),
-        lexicon,
+        new_extracted(templates, words.attributes, search.extracted.bits, longest),
+        search.lexicon,
         np.empty((breadth * (system.steps_per_token * longest + 2), system.state_size), np.int32),
         np.empty(len(templates.seeds), np.uint32),
-        vectors,
-        base,
-        tenants,
+        search.vectors,
+        search.base,
+        search.tenants,
     )
 
 
-def new_scorer(values: NDArray[np.float32], sharpness: float, *, is_policy: bool = True) -> Scorer:
+@also_compiled
+def new_scorer(values: NDArray[np.float32], sharpness: float, is_policy: bool = True) -> Scorer:
     rows = np.empty((_REMEMBERED_POSITIONS + 1, values.shape[1]), np.float32)
-    nowhere = np.array([_NOWHERE] * _REMEMBERED_POSITIONS, np.int32)
+    nowhere = np.empty(_REMEMBERED_POSITIONS, np.int32)
+    nowhere.fill(_NOWHERE)
     return Scorer(values, sharpness, rows[0], rows[1:], nowhere, is_policy)
 
 
@@ -160,6 +172,9 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
     if scorer.shared_position[slot] != position:
         scorer.shared_position[slot] = position
         place, hashes = _place(search, state), search.extracted.hashes
+        if place == 0:  # Nothing came before these to fetch them.
+            for early in range(min(_AHEAD, search.states[state, END] - position)):
+                prefetch_rows(scorer.values, hashes[:fixed, early])
         if search.states[state, POSITION] + _AHEAD < search.states[state, END]:
             prefetch_rows(scorer.values, hashes[:fixed, place + _AHEAD])
         fill(shared, 0)
@@ -172,7 +187,7 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
         add_vectors(
             search.vectors, scorer.values, search.states[state], boolean(False), scorer.scores
         )
-    if search.base.given and scorer.is_policy:
+    if scorer.is_policy and has_say(search.base, search.system, search.states[state, POSITION]):
         add_base(search.base, search.system, search.states, state, scorer.scores)
     if len(search.tenants.keys) and scorer.is_policy:
         _add_tenant(search, state, scorer.scores)

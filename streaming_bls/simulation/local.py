@@ -135,6 +135,7 @@ class _Player:
         self._crowd = Crowd(user, stream, settings, seed)
         self._random = new_random(seed, 1)
         self._by_oracle = spec.settings.explorer == "oracle"
+        self._reads_confidence = settings.judged_by == "confidence"
         in_flight = settings.in_flight or 1
         # Batches are quicker, and this small they cost at most an eighth of the staleness.
         self._batch = max(1, min(in_flight // 8, 64))
@@ -168,9 +169,9 @@ class _Player:
                 decision.own = output
             else:
                 decision.output, decision.second = output, second
-            events = []
+            events, confidence = [], output.confidence if self._reads_confidence else None
             for feedback in self._crowd.judge(
-                decision.id, example, decision.output, second, output.confidence
+                decision.id, example, decision.output, second, confidence
             ):
                 try:
                     self._learner.check_feedback(decision, feedback)

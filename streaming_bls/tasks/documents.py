@@ -6,6 +6,7 @@ sentences for a learner, and join what it answers.
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from operator import attrgetter
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -17,6 +18,7 @@ from streaming_bls.scores.given_output import token_range
 from streaming_bls.text.documents import local_heads, split_input
 
 Explored = list[tuple[Output, Output | None]]
+_SENTENCES = attrgetter("sentences")
 _SPAN_FIELDS = ("remove", "add", "confirm", "reviewed")
 _TOKEN_FIELDS = ("wrong", "right", "corrections", "relations")
 
@@ -30,7 +32,7 @@ class SentenceFeedback(Feedback, gc=False):
 def exploit_by_sentence(
     exploit: Callable[[Sequence[Input]], list[Output]], inputs: Sequence[Input]
 ) -> list[Output]:
-    if not any(given.sentences for given in inputs):
+    if not any(map(_SENTENCES, inputs)):
         return exploit(inputs)
     outputs = iter(exploit([part for given in inputs for part in split_input(given)]))
     return [join_outputs(given, [*islice(outputs, len(given.ranges))]) for given in inputs]
@@ -39,7 +41,7 @@ def exploit_by_sentence(
 def explore_by_sentence(
     explore: Callable[[Sequence[Input]], Explored], inputs: Sequence[Input]
 ) -> Explored:
-    if not any(given.sentences for given in inputs):
+    if not any(map(_SENTENCES, inputs)):
         return explore(inputs)
     pairs = iter(explore([part for given in inputs for part in split_input(given)]))
     explored: Explored = []

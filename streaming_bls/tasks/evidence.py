@@ -24,6 +24,9 @@ class Marks(NamedTuple):
     shown: NDArray[np.int32]
 
 
+NO_MARKS = Marks(np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int32))
+
+
 class Evidence(NamedTuple):
     """How far to believe it: each weight is a log likelihood ratio that `named` is the truth.
 

@@ -63,12 +63,17 @@ class ParseTask(TokenTask):
         return np.array(answers, np.int32)
 
     def outputs(
-        self, values: NDArray[np.int32], actions: NDArray[np.int32], starts: list[int]
+        self,
+        values: NDArray[np.int32],
+        actions: NDArray[np.int32],
+        confidence: bytes,
+        starts: list[int],
     ) -> list[Output]:
         heads, steps = values.tolist(), actions.tolist()
         return [
-            Output(heads=heads[first:end], derivation=steps[2 * first : 2 * end])
+            Output(None, heads[first:end], None, None, confidence[twice], steps[twice])
             for first, end in pairwise(starts)
+            for twice in [slice(2 * first, 2 * end)]
         ]
 
     def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:

@@ -77,10 +77,17 @@ class TagTask(TokenTask):
         return np.fromiter(numbers, np.int32, len(answers))
 
     def outputs(
-        self, values: NDArray[np.int32], actions: NDArray[np.int32], starts: list[int]
+        self,
+        values: NDArray[np.int32],
+        actions: NDArray[np.int32],
+        confidence: bytes,
+        starts: list[int],
     ) -> list[Output]:
         labels = self._names[values].tolist()
-        return [Output(labels[first:end]) for first, end in pairwise(starts)]
+        return [
+            Output(labels[first:end], None, None, None, confidence[2 * first : 2 * end])
+            for first, end in pairwise(starts)
+        ]
 
     def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:
         return self.encode(reduce(iadd, map(self.answers, outputs), []))

@@ -83,9 +83,13 @@ class TokenTask(Task):
 
     @abstractmethod
     def outputs(
-        self, values: NDArray[np.int32], actions: NDArray[np.int32], starts: list[int]
+        self,
+        values: NDArray[np.int32],
+        actions: NDArray[np.int32],
+        confidence: bytes,
+        starts: list[int],
     ) -> list[Output]:
-        """The outputs of a batch's derivations."""
+        """The outputs of a batch's derivations. `confidence` is packed."""
 
     @abstractmethod
     def actions(self, outputs: Sequence[Output]) -> NDArray[np.int32]:

@@ -57,10 +57,16 @@ def add_rows(values: NDArray[np.float32], rows: NDArray[np.uint32], base: Row, o
         store(out, start + 3 * LANES, fourth)
         start += 4 * LANES
     while start < len(out):
-        first = load(base, start)
-        for row in rows:
+        first, second, third, fourth = load(base, start), splat(0), splat(0), splat(0)
+        for at in range(np.uint64(len(rows) // 4)):
+            four = rows[np.uint64(4) * at :]
+            first = first + load(values[four[0]], start)
+            second = second + load(values[four[1]], start)
+            third = third + load(values[four[2]], start)
+            fourth = fourth + load(values[four[3]], start)
+        for row in rows[len(rows) // 4 * 4 :]:
             first = first + load(values[row], start)
-        store(out, start, first)
+        store(out, start, (first + second) + (third + fourth))
         start += LANES
 
 

@@ -47,6 +47,8 @@ def test_private_parts_are_imported_in_one_file_and_the_package_is_capped(packag
         ("kafka.consumer.fetcher:Fetcher._parse_fetched_data", "self.PartitionRecords("),
         ("ray.experimental.internal_kv", "def _internal_kv_put("),
         ("numba.core.typing.collections:NamedTupleAttribute", "def generic_resolve("),
+        ("numba.core.codegen:CPUCodeLibrary.finalize", "self._optimize_final_module()"),
+        ("numba.core.codegen:CPUCodeLibrary.finalize", "self._finalize_final_module()"),
         ("kafka:KafkaConsumer.__init__", "self.config['kafka_client']("),
         ("kafka:KafkaProducer.__init__", "self.config['kafka_client']("),
         ("kafka:KafkaAdminClient.__init__", "self.config['kafka_client']("),

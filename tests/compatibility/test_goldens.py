@@ -11,7 +11,9 @@ import pytest
 import safetensors.numpy
 
 from streaming_bls import FileError, Model, SettingsError
+from streaming_bls.learners import with_settings
 from streaming_bls.loop.startup import prepare_loop
+from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage import model_file
 from streaming_bls.storage.model_file import encode_model, fingerprint, read_model
@@ -66,6 +68,14 @@ def test_a_model_has_the_same_weights_answers_and_fingerprint(name, tmp_path):
     assert fingerprint(path.read_bytes(), path) == facts["fingerprint"]
     Model.load(path).save(tmp_path / "again")
     assert_same_answers(Model.load(tmp_path / "again"), facts)
+
+
+@pytest.mark.parametrize(("name", "setting"), [("bls", "normalised"), ("pg", "baseline")])
+def test_a_model_goes_on_with_the_updates_that_it_had(name, setting):
+    path = next(GOLDENS.glob(f"*-{name}*.model"))
+    stored, learner = read_model(path).learner.spec.settings, read_model(path).learner
+    assert getattr(stored, setting) is False
+    assert with_settings(learner, LearningSettings()).spec.settings == stored
 
 
 def test_a_loop_that_was_stopped_resumes_as_it_was(tmp_path):

@@ -9,6 +9,7 @@ from numba import njit
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.thompson import chance_of_being_best
+from streaming_bls.learners import build_learner
 from streaming_bls.learners.cost_estimate import estimate_costs
 from streaming_bls.learners.deviating import replay
 from streaming_bls.tasks.evidence import at_face_value
@@ -49,7 +50,11 @@ def slow_estimate(learner, decision, feedback):
 
     def rho(actions):
         cost = np.clip(1 - scores(learner.rho, actions[:-1])[actions[-1]], 0, 1)
-        return cost if decided(actions) else 0
+        for token in decided(actions) if learner.spec.settings.reuse_marks else ():
+            is_shown = follow(system, evidence, actions)[1][token] == evidence.named[token]
+            if is_shown or token not in feedback.wrong:
+                cost = is_shown == (token in feedback.wrong)
+        return float(cost) if decided(actions) else 0
 
     costs = {}
     for action in follow(system, evidence, played[:step])[0]:
@@ -68,9 +73,9 @@ def slow_estimate(learner, decision, feedback):
 
 
 @pytest.mark.parametrize("task", ["chunk", "parse"])
-@pytest.mark.parametrize("local_costs", [False, True])
-def test_the_estimate_is_algorithm_2(task, local_costs):
-    learner = reference(task, "bls", temperature=0.5, local_costs=local_costs)
+@pytest.mark.parametrize("options", [(), ("local_costs",), ("local_costs", "reuse_marks")])
+def test_the_estimate_is_algorithm_2(task, options):
+    learner = reference(task, "bls", temperature=0.5, **dict.fromkeys(options, True))
     examples = stream(task)[:25]
     for example, decision in zip(
         examples, decide(learner, [it.input for it in examples]), strict=True
@@ -101,6 +106,23 @@ def test_a_crossed_out_deviation_becomes_less_likely(name):
     learner.learn([(Decision("1", 0, given, output), Feedback("1", wrong=[0]))])
     change = learner.policy.values[rows].sum(axis=0) - before
     assert change[1] < 0 < min(change[0], change[2])
+
+
+def test_regret_deviates_where_the_regressors_know_better():
+    learner, given = blank("tag", "AB", "bls", deviation="regret"), Input(["x", "y", "z"])
+    learner.policy.values[:, 0] = learner.rho.values[:, 0] = 0.04
+    rows = [rows_after(learner.search([given]), np.zeros(at, np.int32)) for at in range(3)]
+    learner.rho.values[np.setdiff1d(rows[1], [rows[0], rows[2]])] = [-0.1, 0.1, *[0] * 6]
+    served = build_learner(learner.spec, learner.state.whole_policy())
+    steps = [each.output.step for each in decide(served, [given] * 100)]
+    assert steps.count(1) > 95
+
+
+def test_pg_learns_from_a_sentence_without_a_deviation_only_with_its_baseline():
+    for baseline in (True, False):
+        learner = blank("tag", "AB", "pg", baseline=baseline)
+        shown = Decision("1", 0, Input(["x"]), Output(["B"]))
+        assert learner.learn([(shown, Feedback("1", wrong=[]))]).updates == baseline
 
 
 def test_thompsons_probabilities_equal_those_of_sampling():

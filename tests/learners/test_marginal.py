@@ -5,13 +5,15 @@ import numpy as np
 import pytest
 from numba import njit
 
+from streaming_bls.corpora.generated import generate
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.learners import build_learner
+from streaming_bls.learners import build_learner, with_settings
 from streaming_bls.learners.noise import flip_rate
 from streaming_bls.learners.ratings import count_distribution, leave_one_out
 from streaming_bls.policies.calibration import packed
+from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.sentence_scores import score_policy
@@ -90,6 +92,26 @@ def test_the_flip_rate_is_estimated(noise):
         max(noise - 0.015, 0),
         abs=0.04,  # Less the allowance for the policy's own errors.
     )
+
+
+def test_a_new_convention_is_not_taken_for_flipped_marks():
+    learner, examples = reference("tag"), generate("news", "tag", 100, seed=5)
+    decisions = decide(learner, [example.input for example in examples])
+    stubborn = with_settings(learner, LearningSettings(learning_rate=1e-9))
+    stubborn.learn(
+        [
+            (
+                it,
+                Feedback(
+                    it.id, wrong=[at for at, tag in enumerate(it.output.labels) if tag == "DET"]
+                ),
+            )
+            for it in decisions
+        ]
+    )
+    crossed, seen = stubborn.tallies.overall
+    assert crossed / seen > 0.08
+    assert njit(lambda tallies: flip_rate(tallies))(stubborn.tallies) < 0.02
 
 
 @pytest.mark.parametrize("task", TASKS)

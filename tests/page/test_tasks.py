@@ -93,7 +93,9 @@ def test_correcting_a_tree_of_a_parser_that_needs_tags(visit, tmp_path):
         expect(page.locator(".arc.wrong, .arc.corrected")).to_have_count(2)
         check_accessible(page)
         insist(page)
-        expect(page.get_by_role("button", name=re.compile("London.*, attached to signed"))).to_be_visible()
+        expect(
+            page.get_by_role("button", name=re.compile("London.*, attached to signed"))
+        ).to_be_visible()
 
 
 @pytest.mark.parametrize("words", ["the bank rose and", "הבנק עלה היום מאוד"])

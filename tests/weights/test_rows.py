@@ -65,6 +65,18 @@ def test_adagrad_equals_numpy():
     assert not len(take_changed_rows(table))
 
 
+@pytest.mark.parametrize("rate", [0.01, 0.3, 100.0])
+def test_a_normalised_step_is_the_limit_of_many_small_ones(rate):
+    table, chosen, paces = new_table(3, 8, 8), np.arange(3, dtype=np.uint32), np.float32([1, 2, 1])
+    table.squares[:] = squares = np.random.default_rng(0).uniform(0, 3, (3, 8))
+    error = np.linspace(-1, 1, 8, dtype=np.float32)
+    step(table, chosen, paces, error, AdaGrad(rate, 0.5, 9.0, normalised=True))
+    values, sizes = np.zeros((3, 8)), paces[:, None] / np.sqrt(squares + error**2 + 0.5)
+    for _ in range(4_000):
+        values -= rate / 4_000 * sizes * (error + values.sum(axis=0))
+    assert table.values == pytest.approx(values, abs=1e-3)
+
+
 @pytest.mark.parametrize("size", [1e18, 1e30, np.inf, np.nan])
 def test_no_gradient_moves_a_weight_by_more_than_the_rate(size):
     table, one = new_table(1, 8, 8), np.ones(1, np.float32)

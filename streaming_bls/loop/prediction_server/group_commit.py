@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from streaming_bls.errors import StreamingBlsError
-from streaming_bls.loop.prediction_server.idle_wait import until_idle
+from streaming_bls.loop.prediction_server.idle_wait import Gatherer
 
 Item = TypeVar("Item")
 _PROBE_PAUSE_S = 0.25
@@ -41,6 +41,7 @@ class GroupCommit(Generic[Item]):
         self._append, self._timeout_s, self._probes = append, timeout_s, probes
         self._thread = ThreadPoolExecutor(1, "log-writer")
         self._gathering: _Group[Item] | None = None
+        self._gatherer = Gatherer(turns=2)  # One more than the requests that it gathers may wait.
         self._writer: asyncio.Task[None] | None = None
 
     @property
@@ -60,8 +61,9 @@ class GroupCommit(Generic[Item]):
 
     async def _write_groups(self) -> None:
         while self._gathering is not None:
-            await until_idle(turns=2)  # One more than the requests that it gathers may wait.
+            await self._gatherer.wait()
             group, self._gathering = self._gathering, None
+            self._gatherer.last_size = len(group.items)
             if not group.written.done():
                 group.settle(await self._appended(group.items))
             while self._probes and not self.up:

@@ -24,7 +24,7 @@ from streaming_bls.loop.prediction_server.http import (
     json_response,
     refusal,
 )
-from streaming_bls.loop.prediction_server.idle_wait import until_idle
+from streaming_bls.loop.prediction_server.idle_wait import Gatherer
 from streaming_bls.loop.prediction_server.intake import Intake
 from streaming_bls.loop.prediction_server.predictor import Decided, Predictor
 
@@ -67,6 +67,7 @@ class PredictRoute:
         self.log = GroupCommit(append, log_timeout_s, probes=True)
         metrics.log_up.set_function(lambda: self.log.up)
         self._turns: dict[bool, _Turn] = {}
+        self._gatherer = Gatherer()
         self._slice_bytes = _FIRST_SLICE_BYTES
 
     def routes(self) -> list[Route]:
@@ -134,8 +135,9 @@ class PredictRoute:
         )[1:-1]
 
     async def _answer_turn(self, learn: bool) -> Answers:
-        await until_idle()
+        await self._gatherer.wait()
         requests = self._turns.pop(learn).requests
+        self._gatherer.last_size = len(requests)
         return await self._publish(requests, await self._predictor.decide_aside(requests))
 
     async def _publish(self, requests: Sequence[Request], decided: Decided) -> Answers:
