@@ -98,7 +98,7 @@ def _study(batch: TrainingBatch, logged: Logged, estimator: Estimator) -> None:
             if normalised and estimator.marks_used == WHOLE_LOSS:
                 luck, weight = costs[taken] - modelled, 1 / (1 + _NOISE_PER_STEP * len(actions))
             costs[taken] -= luck
-            regression_errors(batch, step, costs, 1.0 if normalised else np.inf)
+            regression_errors(batch, step, costs, normalised)
             costs[taken] = weight * (costs[taken] + luck)
             update_policy(batch, step, costs)
         update_regressors(search, estimator.rho, batch.marks, actions)

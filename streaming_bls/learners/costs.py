@@ -6,6 +6,7 @@ A table holds one minus the cost, so zero weights are pessimistic: an action nev
 from typing import NamedTuple
 
 import numpy as np
+from numba import boolean
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, kernel
@@ -34,13 +35,17 @@ class Regressors(NamedTuple):
 @inlined
 def update_one_against_all(batch: TrainingBatch, state: int, costs: Row) -> None:
     """Regress each legal action's score on its cost less the least cost. Overwrites `costs`."""
-    regression_errors(batch, state, costs, np.inf)
+    regression_errors(batch, state, costs, boolean(False))
     update_policy(batch, state, costs)
 
 
 @inlined
-def regression_errors(batch: TrainingBatch, state: int, costs: Row, cap: float) -> None:
-    """Turn costs into the gradient of that regression. No target is above `cap`."""
+def regression_errors(batch: TrainingBatch, state: int, costs: Row, capped: bool) -> None:
+    """Turn costs into the gradient of that regression.
+
+    If `capped`, an action that costs one error more than the best is as bad as any, and the best
+    is held at its target.
+    """
     search, scores = batch.search, batch.scorer.scores
     mask = search.system.masks[search.system.legal(search.states, state)]
     least, most = np.inf, -np.inf
@@ -48,10 +53,10 @@ def regression_errors(batch: TrainingBatch, state: int, costs: Row, cap: float) 
         if mask[action]:
             least, most = min(least, costs[action]), max(most, costs[action])
     score(search, batch.scorer, state)
-    top = min(max(most - least, 1), cap)
+    bottom, top = (-1.0, 1.0) if capped else (0.0, max(most - least, 1))
     for action in range(len(costs)):
         # A prediction beyond the range of the targets is not an error.
-        predicted = min(max(1 - scores[action], 0), top)
+        predicted = min(max(1 - scores[action], bottom), top)
         costs[action] = min(costs[action] - least, top) - predicted if mask[action] else 0
 
 

@@ -109,7 +109,8 @@ class Marginal(SearchLearner):
         else:
             search = self.search(inputs, 0)
             held, words = self._hold(search), search.words
-        marks, shown, of_events = self.task.marks(events), _confidences(events), []
+        marks, shown = self.task.marks(events), _confidences(events)
+        of_events: list[float] = []
         for at, (decision, feedback) in enumerate(events):
             loss = per_error = NO_LOSS
             if not feedback.judges_tokens:
@@ -124,7 +125,10 @@ class Marginal(SearchLearner):
                 is_partial and feedback.right is feedback.confirm is feedback.reviewed is None
             )
             of_events += loss, per_error, share, is_partial
-        progress = study_events(held, *words, *marks, shown, np.array(of_events, float), earlier)
+        (attributes, starts), (verdicts, named, values) = words, marks
+        progress = study_events(
+            held, attributes, starts, verdicts, named, values, shown, np.array(of_events), earlier
+        )
         if self.cold[0]:
             self.cold[0] = temperature_after(earlier + len(events))
         return progress
