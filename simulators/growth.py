@@ -96,7 +96,7 @@ def handle(learner: Learner, body: bytes) -> None:
     decisions = [learner.read(decode_request(item), "id", 0) for item in split_items(body) or ()]
     learner.decide(decisions, new_random(0))
     encode_decisions(decisions)
-    msgspec.json.encode([learner.task.respond(each, logged=True) for each in decisions])
+    msgspec.json.encode(learner.task.respond(decisions, logged=True))
     events = []
     for decision in decisions:
         wrong = list(range(0, len(decision.input.tokens), 5))

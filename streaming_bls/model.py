@@ -3,6 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from operator import not_
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
@@ -140,14 +141,13 @@ class Model:
         predictions: list[Prediction] = []
         unread = iter(requests)
         while batch := [*itertools.islice(unread, BATCH)]:
-            checked, decisions = list[Request](), list[Decision]()
+            given = [_request_fields(request, fields) for request in batch]
+            checked = _all_checked(given, Request, "invalid_request", len(predictions))
+            decisions: list[Decision] = []
             try:
-                for request in batch:
-                    given = _checked(_request_fields(request, fields), Request, "invalid_request")
-                    decisions.append(self._read(given))
-                    checked.append(given)
+                decisions.extend(map(self._read, checked))
             except EventError as error:
-                raise _of_item(len(predictions) + len(checked), error) from error
+                raise _of_item(len(predictions) + len(decisions), error) from error
             predictions += self._predict(checked, decisions)
         return predictions
 
@@ -155,17 +155,20 @@ class Model:
         self, prediction: Prediction, feedback: FeedbackLike | None = None, **fields: Any
     ) -> None:
         """Learn from feedback with the fields of `/v1/feedback`; its `id` may be left out."""
-        parts: _Parts = {}
-        self._learn([self._judged(prediction, _as_dict(feedback or {}) | fields, parts)], parts)
+        given = _feedback_fields(prediction, _as_dict(feedback or {}) | fields)
+        checked, parts = _checked(given, Feedback, "invalid_feedback"), _Parts()
+        self._learn([self._judged(prediction, checked, parts)], parts)
 
     def learn_many(self, judged: Iterable[tuple[Prediction, FeedbackLike]]) -> None:
         """Learn from each prediction and its feedback, in order. If one is refused, from none."""
-        events, parts = list[Judged](), _Parts()
-        for prediction, feedback in judged:
-            try:
-                events.append(self._judged(prediction, _as_dict(feedback), parts))
-            except EventError as error:
-                raise _of_item(len(events), error) from error
+        pairs, events, parts = list(judged), list[Judged](), _Parts()
+        given = [_feedback_fields(*pair) for pair in pairs]
+        checked = _all_checked(given, Feedback, "invalid_feedback", 0)
+        try:
+            for (prediction, _), feedback in zip(pairs, checked, strict=True):
+                events.append(self._judged(prediction, feedback, parts))
+        except EventError as error:
+            raise _of_item(len(events), error) from error
         self._learn(events, parts)
 
     def evaluate(self, examples: Examples, **options: Any) -> Evaluation:
@@ -197,21 +200,19 @@ class Model:
     def _predict(self, requests: list[Request], decisions: list[Decision]) -> list[Prediction]:
         learner, learns = self._learner, [request.learn is not False for request in requests]
         learner.decide([*itertools.compress(decisions, learns)], self._random)
-        learner.decide([it for it, live in zip(decisions, learns, strict=True) if not live], None)
-        predictions = []
-        for decision, live in zip(decisions, learns, strict=True):
-            prediction = learner.task.respond(decision, logged=live, kind=_LocalPrediction)
-            if live:
-                # A copy, since the caller may edit the lists that the two would share.
-                vars(prediction)["logged_as"] = _encode_decision(decision)
-            predictions.append(prediction)
+        learner.decide([*itertools.compress(decisions, map(not_, learns))], None)
+        predictions = learner.task.respond(decisions, logged=False, kind=_LocalPrediction)
+        for prediction, decision in itertools.compress(
+            zip(predictions, decisions, strict=True), learns
+        ):
+            # A copy, since the caller may edit the lists that the two would share.
+            prediction.logged, prediction.__dict__["logged_as"] = True, _encode_decision(decision)
         return predictions
 
-    def _judged(self, prediction: Prediction, fields: dict[str, Any], parts: _Parts) -> Judged:
+    def _judged(self, prediction: Prediction, feedback: Feedback, parts: _Parts) -> Judged:
         """Check an event, and note its part among those that are about to be learned."""
         if not isinstance(prediction, _LocalPrediction) or prediction.logged_as is None:
             raise EventError("unknown", "the prediction was not made here to learn from")
-        feedback = _checked({"id": prediction.id, **fields}, Feedback, "invalid_feedback")
         if feedback.id != prediction.id:
             raise EventError(
                 "invalid_feedback", f"the feedback is for the prediction {feedback.id!r}"
@@ -240,10 +241,16 @@ class Model:
 
 
 def _as_dict(event: Mapping[str, Any] | msgspec.Struct) -> dict[str, Any]:
-    return dict(event) if isinstance(event, Mapping) else msgspec.to_builtins(event)
+    return msgspec.to_builtins(event) if isinstance(event, msgspec.Struct) else {**event}
+
+
+def _feedback_fields(prediction: Prediction, feedback: FeedbackLike) -> dict[str, Any]:
+    return {"id": getattr(prediction, "id", "?"), **_as_dict(feedback)}
 
 
 def _request_fields(request: RequestLike | None, fields: dict[str, Any]) -> dict[str, Any]:
+    if isinstance(request, dict):
+        return request | fields
     if request is None:
         return fields
     if isinstance(request, str):
@@ -270,12 +277,27 @@ def _corpora(examples: Examples) -> list["Corpus"]:
     return corpora
 
 
-def _checked(fields: dict[str, Any], kind: type[Checked], code: str) -> Checked:
+def _checked(fields: object, kind: type[Checked], code: str) -> Checked:
     try:
         # Through JSON, so that it means here just what it would over HTTP.
         return msgspec.json.decode(encode_plain(fields), type=kind)
     except (ValueError, TypeError) as error:
         raise EventError(code, str(error)) from error
+
+
+def _all_checked(
+    items: list[dict[str, Any]], kind: type[Checked], code: str, first: int
+) -> list[Checked]:
+    """One pass through JSON for all. Only a refusal needs them one by one, to name the item."""
+    try:
+        return _checked(items, list[kind], code)  # type: ignore[valid-type]
+    except EventError:
+        for index, fields in enumerate(items, first):
+            try:
+                _checked(fields, kind, code)
+            except EventError as error:
+                raise _of_item(index, error) from error
+        raise
 
 
 def _of_item(index: int, error: EventError) -> EventError:

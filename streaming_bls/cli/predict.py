@@ -34,6 +34,7 @@ def command(
     if not json:
         print(document.render(outputs), end="")
         return
-    for number, (given, output) in enumerate(zip(inputs, outputs, strict=True)):
-        response = learner.task.respond(Decision(str(number), 0, given, output), logged=False)
+    pairs = enumerate(zip(inputs, outputs, strict=True))
+    decisions = [Decision(str(number), 0, *pair) for number, pair in pairs]
+    for response in learner.task.respond(decisions, logged=False):
         print_json(response)

@@ -13,7 +13,7 @@ from streaming_bls.events.prediction import Candidate
 
 # As floats, confidences would be half of the log and much of the time spent reading it.
 CONFIDENCE, CONFIDENCE_STEPS = "<u2", 10_000
-_CONFIDENCES = [step / CONFIDENCE_STEPS for step in range(CONFIDENCE_STEPS + 1)]
+CONFIDENCES = [step / CONFIDENCE_STEPS for step in range(CONFIDENCE_STEPS + 1)]
 
 
 class GivenOutput(Struct, array_like=True, gc=False):
@@ -73,7 +73,7 @@ class Output(Struct, array_like=True, gc=False):
         if len(packed) < 2:
             return None
         # The leading 0 makes even one token's a tuple.
-        return [*itemgetter(0, *memoryview(packed).cast("H"))(_CONFIDENCES)[1:]]
+        return [*itemgetter(0, *memoryview(packed).cast("H"))(CONFIDENCES)[1:]]
 
 
 class Decision(Struct, array_like=True, gc=False):

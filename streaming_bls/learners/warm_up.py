@@ -39,6 +39,7 @@ def warm_predicting(learner: Learner) -> Decision:
     decision = learner.read(request, "warm", 0)
     learner.decide([decision], None)
     learner.decide([decision], new_random(0))
+    learner.task.respond([decision], logged=False)
     if isinstance(learner.task, TokenTask):
         explain(learner, ExplainRequest(**asdict(request), position=0), 0)
     return decision

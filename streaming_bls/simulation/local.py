@@ -80,7 +80,7 @@ def simulate(
         if own is not None:
             own.add(range(start, end), examples, [cast(Output, each.own) for each in decisions])
         if played is not None:
-            responses = [learner.task.respond(each, logged=True) for each in decisions]
+            responses = learner.task.respond(decisions, logged=True)
             played.write(msgspec.json.Encoder().encode_lines(responses))
         if end % dev_every == 0 or end == len(order):
             chooser.consider(learner, end)

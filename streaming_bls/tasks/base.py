@@ -1,6 +1,7 @@
 """`Task`, the interface for reading requests, writing answers and checking feedback."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 from streaming_bls.errors import EventError
@@ -40,8 +41,10 @@ class Task(ABC):
         raise EventError("invalid_request", "`base` needs a model trained with --base request")
 
     @abstractmethod
-    def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
-        """Set the fields of `answer` that this task has."""
+    def fill_answers(
+        self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]
+    ) -> None:
+        """Set the fields that this task's answers have."""
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         """Refuse feedback that does not fit its decision."""
@@ -56,21 +59,25 @@ class Task(ABC):
         return feedback.losses["a"] if feedback.losses else feedback.loss
 
     def respond(
-        self, decision: Decision, *, logged: bool, kind: type[Prediction] = Prediction
-    ) -> Prediction:
-        given = decision.input
-        prediction = kind(
-            decision.id,
-            policy_version=decision.policy_version,
-            logged=logged,
-            tokens=None if given.candidates is not None else given.typed_tokens,
-            offsets=given.offsets,
-            sentences=None if given.sentences is None else given.ranges,
-            control=decision.control,
-        )
-        self.fill_answer(prediction, given, decision.own or decision.output)
-        if decision.second is not None:
-            prediction.pair = [Answer("a"), Answer("b")]
-            self.fill_answer(prediction.pair[0], given, decision.output)
-            self.fill_answer(prediction.pair[1], given, decision.second)
-        return prediction
+        self, decisions: Sequence[Decision], *, logged: bool, kind: type[Prediction] = Prediction
+    ) -> list[Prediction]:
+        inputs = [each.input for each in decisions]
+        predictions = [
+            kind(each.id, policy_version=each.policy_version, logged=logged) for each in decisions
+        ]
+        outputs = [each.own or each.output for each in decisions]
+        answers: list[Answer] = [*predictions]
+        for prediction, decision in zip(predictions, decisions, strict=True):
+            given = decision.input
+            prediction.offsets, prediction.control = given.offsets, decision.control
+            if given.candidates is None:
+                prediction.tokens = given.typed_tokens if given.typed else given.tokens
+            if given.sentences is not None:
+                prediction.sentences = given.ranges
+            if decision.second is not None:
+                prediction.pair = [Answer("a"), Answer("b")]
+                answers += prediction.pair
+                inputs += given, given
+                outputs += decision.output, decision.second
+        self.fill_answers(answers, inputs, outputs)
+        return predictions

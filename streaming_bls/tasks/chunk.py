@@ -1,5 +1,6 @@
 """Task `chunk`: typed spans, such as phrases or entities, as legal IOB2 sequences."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,10 +9,11 @@ from numpy.typing import NDArray
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback, SpanEdit
-from streaming_bls.events.prediction import Answer, Shown, Span
+from streaming_bls.events.prediction import Answer, Shown
 from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
+from streaming_bls.tasks.answers import scored_spans
 from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import Mentions, covered_tokens
@@ -71,16 +73,16 @@ class ChunkTask(TagTask):
         """A wrong token spoils about one span."""
         return 1 / max(1, sum(label.startswith(_BEGIN) for label in self.answers(output)))
 
-    def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
-        super().fill_answer(answer, given, output)
-        answer.spans = []
-        confidence = answer.confidence or [1.0] * len(given.tokens)
-        for label, start, end in spans_of(self.answers(output)):
-            # The token after a span decides where it ends.
-            span = Span(label, start, end, min(confidence[start : end + 1]))
-            if given.offsets is not None:
-                span.start, span.end = given.offsets[start][0], given.offsets[end - 1][1]
-            answer.spans.append(span)
+    def fill_answers(
+        self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]
+    ) -> None:
+        super().fill_answers(answers, inputs, outputs)
+        for answer, given, spans in zip(answers, inputs, scored_spans(outputs), strict=True):
+            answer.spans = spans
+            if offsets := given.offsets:
+                for span in spans:
+                    span.start = offsets[span.token_start][0]
+                    span.end = offsets[span.token_end - 1][1]
 
     def read_output(self, given: Input, output: Shown, field: str) -> GivenOutput:
         if output.spans is not None:

@@ -1,5 +1,6 @@
 """Reranking: a generator proposes candidates with features or text, and the loop picks one."""
 
+from collections.abc import Sequence
 from unicodedata import normalize
 
 from streaming_bls.errors import EventError
@@ -61,10 +62,13 @@ class RerankTask(Task):
         texts = [given.context, *(candidate.text or "" for candidate in given.candidates or ())]
         return [words for words in map(words_of, texts) if words]
 
-    def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
-        assert given.candidates is not None and output.ranking
-        answer.ranking = [given.candidates[index].id for index in output.ranking]
-        answer.chosen = answer.ranking[0]
+    def fill_answers(
+        self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]
+    ) -> None:
+        for answer, given, output in zip(answers, inputs, outputs, strict=True):
+            assert given.candidates is not None and output.ranking
+            answer.ranking = [given.candidates[index].id for index in output.ranking]
+            answer.chosen = answer.ranking[0]
 
 
 def reads_text(spec: Spec, given: Input) -> bool:

@@ -18,6 +18,7 @@ from streaming_bls.features.templates import Templates, compile_templates, featu
 from streaming_bls.features.vectors import Slot
 from streaming_bls.features.words import ATTRIBUTES, column_attribute
 from streaming_bls.scores.given_output import token_range
+from streaming_bls.tasks.answers import confidences_of
 from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.evidence import (
     CORRECTED,
@@ -119,9 +120,11 @@ class TokenTask(Task):
     def read_request(self, request: Request, tokeniser: Tokeniser | None = None) -> Input:
         return read_sentence(request, self.spec, tokeniser)
 
-    def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
-        answer.labels, answer.heads = output.labels, output.heads
-        answer.confidence = output.confidence
+    def fill_answers(
+        self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]
+    ) -> None:
+        for answer, output, sure in zip(answers, outputs, confidences_of(outputs), strict=True):
+            answer.labels, answer.heads, answer.confidence = output.labels, output.heads, sure
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         given = decision.input

@@ -1,5 +1,7 @@
 """Translating a sentence. The only judgement of a translation is one of the whole."""
 
+from collections.abc import Sequence
+
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.prediction import Answer, Request
 from streaming_bls.limits import MAX_TRANSLATION_TOKENS
@@ -14,5 +16,8 @@ class TranslateTask(Task):
     def read_request(self, request: Request, tokeniser: Tokeniser | None = None) -> Input:
         return read_sentence(request, self.spec, tokeniser, MAX_TRANSLATION_TOKENS)
 
-    def fill_answer(self, answer: Answer, given: Input, output: Output) -> None:
-        answer.translation = output.translation
+    def fill_answers(
+        self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]
+    ) -> None:
+        for answer, output in zip(answers, outputs, strict=True):
+            answer.translation = output.translation

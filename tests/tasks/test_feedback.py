@@ -54,7 +54,7 @@ def test_what_feedback_says_of_each_token(fields, expected):
 def test_span_edits_inherit_the_unit_of_their_request():
     request = Request(text=TEXT, offset_unit="utf16")
     assert verdicts(request=request, remove=[{"start": 3, "end": 6}]) == "+ O + + +"
-    spans = CHUNK.respond(judged(request=request, wrong=[])[0], logged=True).spans
+    spans = CHUNK.respond([judged(request=request, wrong=[])[0]], logged=True)[0].spans
     assert [(span.start, span.end) for span in spans] == [(3, 6), (11, 14)]
 
 

@@ -50,14 +50,14 @@ def share_best(learner, units=(1, 1, 1)):
 
 def test_an_untrained_model_keeps_the_generators_order():
     learner = new_learner("rerank")
-    answer = learner.task.respond(decide(learner, CANDIDATES.candidates), logged=True)
+    (answer,) = learner.task.respond([decide(learner, CANDIDATES.candidates)], logged=True)
     assert (answer.chosen, answer.ranking, answer.tokens) == ("a", ["a", "b", "c", "d"], None)
 
 
 def test_a_pair_holds_two_whole_rankings():
     learner = new_learner("rerank", "pr")
     decision = decide(learner, CANDIDATES.candidates, new_random(0))
-    answer = learner.task.respond(decision, logged=True)
+    (answer,) = learner.task.respond([decision], logged=True)
     assert [each.id for each in answer.pair] == ["a", "b"]
     assert answer.chosen == answer.pair[0].chosen
     for each in answer.pair:

@@ -148,14 +148,14 @@ class PredictRoute:
             if request.learn is not False and isinstance(each, Decision)
         ]
         logged = bool(to_log) and await self.log.write(to_log)
-        self._count(to_log, sum(isinstance(each, Decision) for each in decided), logged)
-        respond = self._predictor.respond
-        return [
-            respond(each, logged=logged and request.learn is not False)
-            if isinstance(each, Decision)
-            else each
-            for request, each in zip(requests, decided, strict=True)
-        ]
+        decisions = [each for each in decided if isinstance(each, Decision)]
+        self._count(to_log, len(decisions), logged)
+        predictions = iter(self._predictor.learner.task.respond(decisions, logged=logged))
+        answers = [next(predictions) if isinstance(each, Decision) else each for each in decided]
+        for request, answer in zip(requests, answers, strict=True):
+            if request.learn is False and isinstance(answer, Prediction):
+                answer.logged = False
+        return answers
 
     def _count(self, to_log: list[Decision], total: int, logged: bool) -> None:
         metrics = self._metrics

@@ -11,7 +11,7 @@ from itertools import chain
 from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
-from streaming_bls.events.prediction import Prediction, Request
+from streaming_bls.events.prediction import Request
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.prediction_server.first_release import require_learnable
 from streaming_bls.loop.prediction_server.replica import Replica
@@ -61,9 +61,6 @@ class Predictor:
         """Like `decide`, but an encoder works in a thread while the event loop serves others."""
         results, groups = self._read(requests)
         return _with_failures(results, [await _decide_encoded(*group) for group in groups])
-
-    def respond(self, decision: Decision, *, logged: bool) -> Prediction:
-        return self.learner.task.respond(decision, logged=logged)
 
     def _read(self, requests: Sequence[Request]) -> tuple[Decided, list[_Group]]:
         learner, trusted, version = self.learner, self.replica.trusted, self.replica.held.version
