@@ -64,7 +64,8 @@ def decided(learner, random=None, **request):
 def test_it_reorders_and_passes_unknown_words_through(tuned):
     decision = decided(tuned, text="Le avocat vert suit Zoé.")
     assert (
-        tuned.task.respond([decision], logged=False)[0].translation == "the green lawyer follows Zoé ."
+        tuned.task.respond([decision], logged=False)[0].translation
+        == "the green lawyer follows Zoé ."
     )
 
 
