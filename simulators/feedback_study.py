@@ -16,6 +16,7 @@ from streaming_bls.simulation.local import simulate
 
 Table = list[dict[str, Any]]
 SCENARIOS = ("pos", "np", "np-weak", "ner", "parse")
+_HELD_OUT = ("pos-weak", "parse-heads")  # No default was chosen on these.
 MAIN: dict[str, dict[str, Any]] = {
     "`dagger`": {"learner": "dagger"},
     "Corrections": {"feedback": "corrections"},
@@ -44,7 +45,7 @@ _LONG_STREAM_TOKENS = 10_000_000
 
 def main_table(seeds: Sequence[int]) -> Table:
     columns: dict[str, dict[str, str]] = {}
-    for scenario in SCENARIOS:
+    for scenario in SCENARIOS + _HELD_OUT:
         reports = {row: [run(scenario, seed=it, **MAIN[row]) for it in seeds] for row in MAIN}
         frozen = [report.reference_score or 0 for report in reports["Marks"]]
         errors = [100 * (report.shown.calibration_error or 0) for report in reports["Marks"]]
@@ -100,18 +101,18 @@ def vowpal_wabbit(seeds: Sequence[int]) -> Table:
 
 
 def deviation(seeds: Sequence[int]) -> Table:
-    def score(scenario: str, step: str, local: bool) -> str:
-        fixed = {"learner": "bls", "deviation": step, "local_costs": local, "in_flight": _BATCHED}
+    def score(scenario: str, step: str, reuse: bool) -> str:
+        fixed = {"learner": "bls", "deviation": step, "reuse_marks": reuse, "in_flight": _BATCHED}
         return with_margin([run(scenario, seed=seed, **fixed).score for seed in seeds])
 
     return _rows(
         {
             scenario: {
-                step + ", local costs" * local: score(scenario, step, local)
-                for local in (False, True)
-                for step in ("uniform", "uncertainty")
+                step + ", marks reused" * reuse: score(scenario, step, reuse)
+                for reuse in (False, True)
+                for step in ("uniform", "uncertainty", "regret")
             }
-            for scenario in ("pos", "np-weak", "parse-weak")
+            for scenario in (*_HELD_OUT, "np-weak")
         }
     )
 

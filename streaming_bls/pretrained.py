@@ -24,7 +24,7 @@ def has_classifier(training: TrainingSettings) -> bool:
 def check_pretrained(spec: Spec, training: TrainingSettings) -> None:
     """Refuse the combinations that cannot work, before anything is read or fetched."""
     classifier = has_classifier(training)
-    takes_pretrained = learner_class(spec).takes_pretrained or spec.task == "rerank"
+    takes_pretrained = learner_class(spec).searches or spec.task == "rerank"
     if (training.encoder or training.base) and not takes_pretrained:
         raise SettingsError(
             f"--encoder and --base need a search learner, such as marginal, on the task {spec.task}"

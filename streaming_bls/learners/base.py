@@ -51,10 +51,8 @@ class Learner(ABC):
     explorers: ClassVar[tuple[ExplorerName, ...]] = ()  # The first is the default.
     feedback_kinds: ClassVar[tuple[FeedbackKind, ...]]  # The first is the simulator's default.
     takes_shown: ClassVar[bool] = False  # Whether it can learn from another system's output.
-    takes_pretrained: ClassVar[bool] = False  # Whether it can have an encoder or a base.
     takes_pairs: ClassVar[bool] = False  # Whether it can use a verdict on a pair of outputs.
-    takes_tenants: ClassVar[bool] = False
-    takes_rules: ClassVar[bool] = False
+    searches: ClassVar[bool] = False  # Only a search learner has a base, tenants and rules.
     # How the first release's models behave, in settings that it did not have.
     released_settings: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     family: ClassVar[str]  # Learners of one family can take over each other's weights.
@@ -148,7 +146,7 @@ class Learner(ABC):
         given = self.task.read_request(request, self.tokeniser)
         if request.base is not None:
             given.base = self.task.read_base(given, request.base)
-        if request.tenant is not None and not self.takes_tenants:
+        if request.tenant is not None and not self.searches:
             raise EventError("invalid_request", "`tenant` needs a search learner, such as marginal")
         given.tenant = request.tenant
         decision = Decision(decision_id, policy_version, given, Output(), subject=request.subject)

@@ -67,7 +67,7 @@ def with_edits_of(source: Learner, learner: Learner, *, keeps_rules: bool = Fals
     """
     if source.spec.kept_labels:
         learner = with_labels(learner, source.spec.kept_labels)
-    if not learner.takes_rules or (stored := source.state.constants.get(RULES)) is None:
+    if not learner.searches or (stored := source.state.constants.get(RULES)) is None:
         return learner
     if keeps_rules:  # It is another model, and may split phrases in another way.
         return with_rules(learner, listed_rules(source))
@@ -81,7 +81,7 @@ def listed_rules(learner: Learner) -> dict[str, str]:
 
 
 def _changed_rules(learner: Learner, changes: Mapping[str, str | None]) -> Rules:
-    if not learner.takes_rules or learner.spec.task == "parse":
+    if not learner.searches or learner.spec.task == "parse":
         raise SettingsError(
             "rules need the task tag or chunk, and a search learner such as marginal"
         )

@@ -78,7 +78,7 @@ class SearchLearner(Learner):
 
     tasks = ("tag", "chunk", "parse")
     explorers: ClassVar[tuple[ExplorerName, ...]] = ("greedy", "epsilon", "boltzmann")
-    takes_shown = takes_pretrained = takes_tenants = takes_rules = True
+    takes_shown = searches = True
     task: TokenTask
     sharpness: ClassVar[float] = 1.0  # Turns the policy's scores into log probabilities.
     damping: ClassVar[float] = 0.03

@@ -89,7 +89,7 @@ class Control:
             )
         if new.settings.explorer == "oracle":
             raise SettingsError("the model explores with oracle, which needs gold labels")
-        if listed_rules(present) and not learner.takes_rules:
+        if listed_rules(present) and not learner.searches:
             raise SettingsError("this loop has rules, which the model's learner cannot follow")
         return self._append(Restore(_new_id(), self._keep(learner), "import"))
 
