@@ -74,7 +74,7 @@ def test_a_refused_batch_teaches_nothing_and_names_its_item(tmp_path):
     for bad, cause in (
         ((second, {"wrong": [3]}), "outside"),
         (good, "has had"),
-        ((calm, {}), "not made"),
+        ((calm, {"wrong": []}), "not made"),
     ):
         with pytest.raises(EventError, match=f"item 1: .*{cause}"):
             model.learn_many([good, bad])

@@ -27,7 +27,6 @@ _NEARLY_CERTAIN = 0.99
 _ALLOWANCE = 0.015
 _MOST_FLIPPED = 0.3
 _KINDS, _MEMORY_OF_KIND = 256, 400
-_DEVIATIONS = 1.5  # Of many kinds, one looks clean by luck.
 CERTAIN = 25.0  # The weight of a mark that is not in doubt.
 
 
@@ -67,7 +66,8 @@ def tally(batch: TrainingBatch, sentence: int, tallies: Tallies) -> None:
     if tallies.overall[_CROSSED] > _ALLOWANCE * tallies.overall[_SEEN]:  # Or it is not needed.
         tallies.cleanest[0] = 1
         for kind in tallies.by_kind:
-            most = kind[_CROSSED] + _DEVIATIONS * math.sqrt(kind[_CROSSED] + 1)
+            # Of many kinds one looks clean by luck, so take a Poisson count's upper bound.
+            most = (math.sqrt(kind[_CROSSED] + 1) + 1) ** 2
             tallies.cleanest[0] = min(tallies.cleanest[0], most / (kind[_SEEN] + 1e-9))
 
 

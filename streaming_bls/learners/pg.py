@@ -44,10 +44,11 @@ class PolicyGradient(DeviatingLearner):
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
+        defaults = super().defaults(spec) | {"baseline": True}
         if spec.settings.baseline is False:
-            return super().defaults(spec) | {"learning_rate": 0.005, "baseline": False}
+            return defaults | {"learning_rate": 0.005}
         seldom = {"epsilon": 0.02} if spec.settings.explorer != "boltzmann" else {}
-        return super().defaults(spec) | {"learning_rate": 0.05, "baseline": True} | seldom
+        return defaults | {"learning_rate": 0.05} | seldom
 
     @property
     def optimiser(self) -> AdaGrad:

@@ -85,7 +85,11 @@ def test_flags_override_a_scenario_and_each_stream_file_is_scored(cli):
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("scenario", sorted(SCENARIOS.glob("*.toml")), ids=lambda path: path.stem)
+# The base of `ner-base` has to be exported with torch, which only `tests/export` may need.
+STANDARD = sorted({*SCENARIOS.glob("*.toml")} - {SCENARIOS / "ner-base.toml"})
+
+
+@pytest.mark.parametrize("scenario", STANDARD, ids=lambda path: path.stem)
 def test_the_standard_scenarios_run(cli, data_folder, monkeypatch, scenario):
     monkeypatch.setenv("STREAMING_BLS_DATA", str(data_folder))
     line = "simulate --reference-sentences 20 --stream-sentences 300 --json"

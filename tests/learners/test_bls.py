@@ -14,6 +14,7 @@ from streaming_bls.learners.cost_estimate import estimate_costs
 from streaming_bls.learners.deviating import replay
 from streaming_bls.tasks.evidence import at_face_value
 from streaming_bls.weights.random import new_random
+from streaming_bls.weights.table import USED
 from tests.support.search import (
     blank,
     decide,
@@ -113,6 +114,7 @@ def test_regret_deviates_where_the_regressors_know_better():
     learner.policy.values[:, 0] = learner.rho.values[:, 0] = 0.04
     rows = [rows_after(learner.search([given]), np.zeros(at, np.int32)) for at in range(3)]
     learner.rho.values[np.setdiff1d(rows[1], [rows[0], rows[2]])] = [-0.1, 0.1, *[0] * 6]
+    learner.policy.flags[:] = learner.rho.flags[:] = USED  # No other rows are published.
     served = build_learner(learner.spec, learner.state.whole_policy())
     steps = [each.output.step for each in decide(served, [given] * 100)]
     assert steps.count(1) > 95

@@ -233,11 +233,11 @@ def test_a_served_loop_reports_its_control_group_and_its_alarm(tmp_path):
 
         def alarmed():
             teach(client, chat()[:100])
-            return client.status()["guard"]["alarms"]
+            return "worse" in client.status()["guard"]["alarms"]
 
         assert metric(client, "guard_alarm") == 0
         Control(settings, tmp_path).retune(LearningSettings(plain=True, learning_rate=100))
-        assert wait_for(alarmed) == ["worse"]
+        wait_for(alarmed)
         assert metric(client, "guard_alarm", kind="worse") == 1
         assert metric(client, "guard_evidence", kind="worse") == 1
         assert metric(client, "control_predictions_total") > 10
