@@ -245,8 +245,8 @@ TRIALS: dict[str, Sequence[Callable[[Start], Figures]]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenarios", nargs="*", default=TRIALS)
-    parser.add_argument("--only", nargs="*", help="trials, by the names of their functions")
-    parser.add_argument("--encoders", nargs="*", default=["none", "small"])
+    parser.add_argument("--only", nargs="+", help="trials, by the names of their functions")
+    parser.add_argument("--encoders", nargs="+", default=["none", "small"])
     parser.add_argument("--unguarded", action="store_true", help="add a column with no safeguards")
     options = parser.parse_args()
     for scenario in options.scenarios:

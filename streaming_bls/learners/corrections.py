@@ -33,9 +33,10 @@ _BITS = 18  # A new entry takes its row over from an older one.
 _CONTEXT = 3  # Words on each side.
 _NEAR = 8  # Tokens this near a correction are held as they were confirmed, lest it change them.
 # What each kind of entry adds to a log probability. That of a name is learned: it rises when a name
-# is corrected again, and falls when a remembered one is faulted.
+# is corrected again, and falls when a remembered one is faulted. It rises more slowly, since a
+# second correction is often of an answer that was given before the first was learned.
 _OF_CORRECTION, _OF_CONFIRMATION, _OF_NAME = 40.0, 4.0, 5.0
-_NAME_STEP, _MOST_OF_NAME = 0.1, 8.0
+_NAME_RISE, _NAME_FALL, _MOST_OF_NAME = 0.1, 0.2, 8.0
 _CONTEXT_SEED = 1 << 40
 
 
@@ -123,7 +124,7 @@ def _memorise_names(
             key = extended(key, words.attributes[token])
             faulted |= marks.verdicts[token] in (WRONG, CORRECTED, REMOVED)
         if faulted:
-            _reweigh_names(memory, key, marks.shown[start], -_NAME_STEP)
+            _reweigh_names(memory, key, marks.shown[start], -_NAME_FALL)
             _forget(memory, key)
     for start in range(first, last):
         end, corrected, known, firm = _name_end(memory, marks.named, start, last), False, True, True
@@ -136,7 +137,7 @@ def _memorise_names(
             for token in range(start, end):
                 key = extended(key, words.attributes[token])
                 touch(memory.table, claim(Phrases(memory.table.values, 1), key))
-            _reweigh_names(memory, key, marks.named[start], _NAME_STEP)
+            _reweigh_names(memory, key, marks.named[start], _NAME_RISE)
             _keep(memory, key, marks.named[start] + 1)
 
 
