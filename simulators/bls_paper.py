@@ -28,8 +28,6 @@ ROWS: dict[str, dict[str, Any]] = {
     "G. `pg`, epsilon": {"learner": "pg"},
     "H. `dagger`": {"learner": "dagger"},
     "`bls`, best options": {"learner": "bls", "deviation": "regret", "reuse_marks": True},
-    "`marginal`": {"learner": "marginal"},
-    "`marginal`, corrections": {"learner": "marginal", "feedback": "corrections"},
 }
 PARTS = ("table", "figure-3", "figure-4")
 EPSILONS = (0.1, 0.3, 0.6, 1.0)
