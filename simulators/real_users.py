@@ -79,6 +79,7 @@ def removals(begun: Start) -> Figures:
     return {
         "remove only: change": begun.change(begun.after(feedback="removals")),
         "with `reviewed`: change": begun.change(begun.after(feedback="removals", reviewed="spans")),
+        "removes one in two: change": begun.change(begun.after(feedback="removals", miss=0.5)),
         "adds one miss in five: change": begun.change(begun.after(feedback="spans", miss=0.8)),
         "adds and removes: change": begun.change(begun.after(feedback="spans")),
         "an event a click: change": begun.change(begun.after(feedback="spans", clicks=True)),

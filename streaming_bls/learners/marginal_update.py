@@ -30,10 +30,11 @@ from streaming_bls.learners.corrections import Memory, memorise
 from streaming_bls.learners.discovery import count_trials, favour_untried
 from streaming_bls.learners.misses import (
     Misses,
+    count_drift,
     count_misses,
     report_rate,
     reread_gaps,
-    weigh_gaps,
+    weigh_passed_over,
 )
 from streaming_bls.learners.noise import (
     CERTAIN,
@@ -151,14 +152,19 @@ def study_events(
         if bounds.errors and bounds.share >= MEMORISED_FROM:
             tenant = int64(search.tenants.keys[first] if len(search.tenants.keys) else 0)
             memorise(corrections, search.words, marks, search.lexicon, sentence, tenant)
-        rejected = says_only_imperfect(ratings, sentence)
-        if ratings.losses[sentence, 0] != NO_LOSS:
+        rejected, outside = says_only_imperfect(ratings, sentence), corrections.outside
+        is_rating = ratings.losses[sentence, 0] != NO_LOSS
+        if is_rating:
             weigh_rating(batch, ratings, sentence, scratch, evidence)
         else:
             counted = bounds.share >= COUNTED_FROM and not biased
-            _weigh(batch, users, said, sentence, corrections.outside, counted, evidence)
+            _weigh(batch, users, said, sentence, outside, counted, evidence)
             _settle(batch, sentence, users.shown, evidence)
-        _learn_sentence(batch, evidence, sentence, rejected, lattice, trials, bounds)
+        push = _learn_sentence(
+            batch, evidence, sentence, rejected, lattice, trials, bounds, outside
+        )
+        if outside != UNKNOWN_VALUE and not (is_rating or biased):
+            count_drift(misses, push)
         if not rejected and bounds.share >= COUNTED_FROM:
             update_lexicon(batch, evidence, sentence, users.shown[: len(said) * users.guarded])
             if len(trials.flags):
@@ -194,7 +200,7 @@ def _weigh(
         tally(batch, sentence, users.tallies)
     weigh_marks(batch, sentence, flip_rate(users.tallies), evidence)
     if reported < 1:
-        weigh_gaps(said, batch.marks, first, end, reported, evidence)
+        weigh_passed_over(said, batch.marks, first, end, users.misses, evidence)
 
 
 @inlined
@@ -225,8 +231,10 @@ def _learn_sentence(
     lattice: Lattice,
     trials: Table,
     bounds: Bounds,
-) -> None:
-    search, starts = batch.search, batch.search.words.starts
+    outside: int,
+) -> float:
+    """Gives the sum of the gradients for the action `outside`, if the task has one."""
+    search, starts, push = batch.search, batch.search.words.starts, 0.0
     if rejected:
         for token in range(starts[sentence], starts[sentence + 1]):
             evidence.weights[token] = CERTAIN
@@ -239,6 +247,8 @@ def _learn_sentence(
         enough = min(SKIP_BELOW, lattice.nodes[node].favourite / 2)
         if abs(scale) * _disagreement(lattice, node) > enough:
             _move_to_posterior(batch, evidence, lattice, node, scale, trials, bounds)
+            push += lattice.policy[outside]
+    return push
 
 
 @inlined

@@ -6,6 +6,10 @@ then says nothing, and a learner that took it for agreement would stop proposing
 A token that the policy only just left out of a span is about as often in one as a token that it
 only just took in. So users who report every miss fault the first kind about as often as they keep
 the second. This holds however well or badly the policy is calibrated.
+
+Users also overlook wrong spans. With the gaps in doubt, nothing would offset those confirmations,
+and spans would spread over the whole text. So the net push towards spans is summed, and as that
+drift grows, a span that was passed over counts for less, and a gap for more.
 """
 
 import math
@@ -19,19 +23,21 @@ from streaming_bls.policies.calibration import confidence
 from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG, Evidence, Marks
 from streaming_bls.weights.rows import Row
 
-_GAPS, _SPANS, _SILENCE = range(3)  # The last counts the chances passed since a gap was faulted.
+# The third counts the chances passed since a gap was faulted.
+_GAPS, _SPANS, _SILENCE, _DRIFT = range(4)
 _IN_SPAN, _SEEN = range(2)
 _IN_DOUBT_BELOW = 0.8
 _MEMORY_TOKENS, _PRIOR_TOKENS = 40, 2
 _USUAL_RATIO = 0.7  # For users who report everything, since the two kinds do differ a little.
 _ALL_REPORTED_FROM = 0.5  # The estimate is rough, and doubt costs those users.
 _SILENT_CHANCES = 12
+_MOST_DRIFT, _MOST_OVERLOOKED = 10.0, 0.7
 
 Misses = NDArray[np.float64]
 
 
 def new_misses() -> Misses:
-    misses = np.zeros((3, 2))
+    misses = np.zeros((4, 2))
     misses[_SILENCE, _SEEN] = _SILENT_CHANCES  # No user is known to report a miss until one has.
     return misses
 
@@ -86,10 +92,21 @@ def reread_gaps(marks: Marks, first: int, end: int, outside: int, reported: floa
 
 
 @inlined
-def weigh_gaps(
-    said: NDArray[np.int8], marks: Marks, first: int, end: int, reported: float, evidence: Evidence
+def weigh_passed_over(
+    said: NDArray[np.int8], marks: Marks, first: int, end: int, misses: Misses, evidence: Evidence
 ) -> None:
-    """A user who would report a miss with this chance has passed over each of these gaps."""
+    """Weigh the gaps and spans that were left alone by a user who does not report every miss."""
+    overlooked = _MOST_OVERLOOKED * max(misses[_DRIFT, _SEEN] / _MOST_DRIFT, 0.0)
+    reported = max(report_rate(misses), overlooked)
     for token in range(first, end):
         if said[token] == RIGHT and marks.verdicts[token] == UNJUDGED:
             evidence.weights[token] = -math.log(1 - reported)
+        elif said[token] == RIGHT and overlooked:
+            evidence.weights[token] = min(evidence.weights[token], -math.log(overlooked))
+
+
+@inlined
+def count_drift(misses: Misses, towards_spans: float) -> None:
+    """Take in a sentence's gradient against the label outside spans."""
+    drift = misses[_DRIFT, _SEEN] + towards_spans if report_rate(misses) < 1 else 0.0
+    misses[_DRIFT, _SEEN] = min(max(drift, -_MOST_DRIFT), _MOST_DRIFT)

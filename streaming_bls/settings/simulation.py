@@ -75,7 +75,7 @@ class UserSettings(Struct, frozen=True, kw_only=True):
         Probability, about("Share of marks and preferences flipped, and of losses drawn at random.")
     ] = 0.0
     miss: Annotated[
-        Probability, about("Share of wrong tokens, or of missed spans, that the user overlooks.")
+        Probability, about("Share of wrong tokens, or of spans to edit, that the user overlooks.")
     ] = 0.0
     judged: Annotated[
         Annotated[float, Meta(gt=0, le=1)], about("Share of each sentence's tokens that is judged.")

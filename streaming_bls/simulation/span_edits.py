@@ -22,12 +22,17 @@ def edit_spans(
     """`spans` removes and adds, `removals` can only remove, and `additions` only adds."""
     read = max(1, round(settings.read * len(gold)))
     right, given = ({span for span in spans_of(it) if span[1] < read} for it in (gold, shown))
-    missed = sorted(right - given)
-    noticed = {span for span in missed if not settings.miss or chance.random() >= settings.miss}
-    remove, add = _edits(given - right), _edits(noticed)
+
+    def noticed(spans: set[TypedSpan]) -> set[TypedSpan]:
+        return {it for it in sorted(spans) if not settings.miss or chance.random() >= settings.miss}
+
+    if kind == "removals":
+        remove, add = _edits(noticed(given - right)), None
+    else:
+        remove, add = _edits(given - right), _edits(noticed(right - given))
     if kind == "additions":
         return Feedback(decision_id, add=add, complete=False) if add else None
-    feedback = Feedback(decision_id, remove=remove, add=add if kind == "spans" else None)
+    feedback = Feedback(decision_id, remove=remove, add=add)
     if settings.reviewed == "spans":
         feedback.reviewed = "spans"
     elif settings.read < 1:

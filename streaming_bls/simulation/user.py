@@ -59,7 +59,7 @@ def choose_kinds(
         raise SettingsError(f"--loss-levels needs --feedback loss or pairs, not {wanted}")
     if (settings.reviewed or settings.read < 1 or settings.clicks) and wanted not in _SPAN_EDITS:
         raise SettingsError(f"--reviewed, --read and --clicks need edits of spans, not {wanted}")
-    misses_tokens = settings.miss and wanted != "spans"
+    misses_tokens = settings.miss and wanted not in ("spans", "removals")
     if (misses_tokens or settings.judged < 1) and not {"marks", "corrections"} & {*kinds}:
         raise SettingsError(
             f"--miss and --judged need --feedback marks or corrections, not {wanted}"

@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 from msgspec.structs import replace
 
+from simulators.support.standard import run
 from streaming_bls import Model
 from streaming_bls.corpora.generated import generate
 from streaming_bls.errors import EventError
@@ -56,6 +57,16 @@ def score(learner):
 )
 def test_users_who_say_only_part_of_the_truth_do_not_wear_a_model_down(users):
     assert score_after(reference("chunk"), **users) > score(reference("chunk")) - 1
+
+
+@pytest.mark.parametrize("feedback", ["removals", "marks"])
+def test_spans_do_not_spread_when_half_the_wrong_ones_are_overlooked(
+    feedback, data_folder, monkeypatch
+):
+    """Entities are sparse, as the generated corpus's chunks are not."""
+    monkeypatch.setenv("STREAMING_BLS_DATA", str(data_folder))
+    report = run("ner", feedback=feedback, miss=0.5, in_flight=128)
+    assert report.score > report.reference_score - 5
 
 
 def test_saying_that_only_spans_were_reviewed_teaches():
