@@ -95,7 +95,7 @@ def test_the_flip_rate_is_estimated(noise):
 
 
 def test_a_new_convention_is_not_taken_for_flipped_marks():
-    learner, examples = reference("tag"), generate("news", "tag", 100, seed=5)
+    learner, examples = reference("tag"), generate("news", "tag", 200, seed=5)
     decisions = decide(learner, [example.input for example in examples])
     stubborn = with_settings(learner, LearningSettings(learning_rate=1e-9))
     stubborn.learn(
