@@ -139,6 +139,7 @@ def study_events(
     lattice = new_lattice(steps, len(batch.scorer.scores), _BEAM, _PRUNE_BELOW)
     evidence = new_evidence(marks.named, np.empty(len(marks.named), np.float32))
     scratch, said = np.empty((4, steps)), marks.verdicts.copy()
+    outside = corrections.outside
     for sentence, most in enumerate(users.shares):
         if not most:
             continue
@@ -148,11 +149,11 @@ def study_events(
             bounds = bounds_of(marks, users.shown, first, end, most)
         biased = users.one_sided[sentence] > 0 and bounds.errors > 0
         if biased:
-            bounds = one_sided(bounds, marks, first, end, corrections.outside, users.balance)
+            bounds = one_sided(bounds, marks, first, end, outside, users.balance)
         if bounds.errors and bounds.share >= MEMORISED_FROM:
             tenant = int64(search.tenants.keys[first] if len(search.tenants.keys) else 0)
             memorise(corrections, search.words, marks, search.lexicon, sentence, tenant)
-        rejected, outside = says_only_imperfect(ratings, sentence), corrections.outside
+        rejected = says_only_imperfect(ratings, sentence)
         is_rating = ratings.losses[sentence, 0] != NO_LOSS
         if is_rating:
             weigh_rating(batch, ratings, sentence, scratch, evidence)
@@ -247,7 +248,8 @@ def _learn_sentence(
         enough = min(SKIP_BELOW, lattice.nodes[node].favourite / 2)
         if abs(scale) * _disagreement(lattice, node) > enough:
             _move_to_posterior(batch, evidence, lattice, node, scale, trials, bounds)
-            push += lattice.policy[outside]
+            if outside != UNKNOWN_VALUE:
+                push += lattice.policy[outside]
     return push
 
 
