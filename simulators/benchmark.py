@@ -22,7 +22,7 @@ from streaming_bls.events.decision import Decision
 from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.search import SearchLearner
+from streaming_bls.learners.search.learner import SearchLearner
 from streaming_bls.model import Model
 from streaming_bls.policies.rollout import best_derivations, first_step
 from streaming_bls.policies.search import Search, begin, find_rows

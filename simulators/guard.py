@@ -28,7 +28,7 @@ from streaming_bls.corpora.generated import generate
 from streaming_bls.events.example import Example
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.search import SearchLearner
+from streaming_bls.learners.search.learner import SearchLearner
 from streaming_bls.limits import MAX_TOKENS
 from streaming_bls.scores import Tally, metric_for
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName

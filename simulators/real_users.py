@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from simulators.benchmark import Batches, predict_seconds
 from simulators.support.benchmarking import print_table, save
 from simulators.support.standard import read_scenario, with_encoder
+from streaming_bls.editing import with_labels, with_rules
 from streaming_bls.encoders.encoder import Encoder
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.example import Example
@@ -24,7 +25,6 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.spans import SpanEdit
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.editing import with_labels, with_rules
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.scores import Tally, metric_for
 from streaming_bls.scores.spans import labels_of, spans_of

@@ -27,7 +27,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.files import write_lines
 from streaming_bls.learners import with_settings
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.policies.forest import ForestPolicy
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName

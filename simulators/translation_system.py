@@ -13,7 +13,7 @@ from simulators.support.benchmarking import RESULTS
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.settings.grammar import GrammarSettings
 from streaming_bls.simulation.sentence_scores import score_policy

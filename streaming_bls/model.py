@@ -16,9 +16,9 @@ from streaming_bls.events.decoding import encode_plain
 from streaming_bls.events.explanation import ExplainRequest, Explanation
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
+from streaming_bls.explaining import explain
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import BATCH, Learner
-from streaming_bls.learners.explaining import explain
 from streaming_bls.limits import MAX_PARTS
 from streaming_bls.scores.evaluation import Evaluation, evaluate_outputs
 from streaming_bls.settings.learning import LearningSettings, TaskName

@@ -15,7 +15,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_each_learner_has_an_example_that_runs(name):
-    failed, attempted = doctest.testmod(import_module(f"streaming_bls.learners.{name}"))
+    module, _ = LEARNERS[name].split(":")
+    failed, attempted = doctest.testmod(import_module(f"streaming_bls.learners.{module}"))
     assert attempted and not failed
 
 

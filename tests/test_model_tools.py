@@ -8,7 +8,7 @@ from seqeval.metrics import classification_report
 
 from streaming_bls import EventError, FileError, Model, SettingsError
 from streaming_bls.corpora.generated import generate
-from streaming_bls.learners.editing import with_rules
+from streaming_bls.editing import with_rules
 from tests.support.serving import reference_file
 
 

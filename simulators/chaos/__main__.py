@@ -38,10 +38,10 @@ from simulators.chaos.sabotage import SAFEGUARDS, environment_without
 from simulators.chaos.traffic import Traffic
 from simulators.support.benchmarking import RESULTS, print_table, save
 from simulators.support.scenarios import load_scenario
-from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.storage.model_file import write_model
+from streaming_bls.warm_up import warm_learning
 
 # The generated corpus is for the short run, and is scored on its own stream.
 _CORPORA: dict[str, dict[str, Any]] = {

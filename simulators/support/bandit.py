@@ -14,8 +14,8 @@ from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import OPTIONS
-from streaming_bls.learners.descent import Descent
-from streaming_bls.learners.gradients import (
+from streaming_bls.learners.loglinear.descent import Descent
+from streaming_bls.learners.loglinear.gradients import (
     Estimator,
     Trial,
     bandit_gradient,
@@ -23,7 +23,7 @@ from streaming_bls.learners.gradients import (
     step,
     trial_log_probability,
 )
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.policies.inference import sample_parts
 from streaming_bls.policies.structure import Parts, Rows, Structure, compiled_methods
 from streaming_bls.weights.random import Random, new_random

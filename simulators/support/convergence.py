@@ -16,9 +16,9 @@ from simulators.support.bandit import (
     shuffled_passes,
     stages,
 )
-from streaming_bls.learners.descent import Descent
-from streaming_bls.learners.gradients import Estimator
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.descent import Descent
+from streaming_bls.learners.loglinear.gradients import Estimator
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.policies.structure import Rows, Structure
 from streaming_bls.weights.random import Random, new_random
 

@@ -6,11 +6,11 @@ from numpy.typing import NDArray
 from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Decision, Judged
-from streaming_bls.learners.bls import Bls
-from streaming_bls.learners.cost_estimate import Estimator, estimate_costs
-from streaming_bls.learners.deviating import Logged, replay
-from streaming_bls.learners.lols import importance_sample
-from streaming_bls.learners.training_batch import TrainingBatch
+from streaming_bls.learners.search.bls import Bls
+from streaming_bls.learners.search.cost_estimate import Estimator, estimate_costs
+from streaming_bls.learners.search.deviating import Logged, replay
+from streaming_bls.learners.search.lols import importance_sample
+from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.policies.rollout import roll_out
 from streaming_bls.settings.simulation import UserSettings
 from streaming_bls.simulation.user import SimulatedUser

@@ -13,7 +13,7 @@ from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.policies.inference import decode_output
 from streaming_bls.policies.structure import Parts, Rows
 from streaming_bls.scores import Tally, metric_for

@@ -14,7 +14,7 @@ from streaming_bls.compiled import inner, kernel
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.policies.forest import ForestPolicy
 from streaming_bls.policies.inference import decode_output
 from streaming_bls.policies.structure import Parts, Rows, Structure

@@ -30,9 +30,9 @@ def command(
     Outputs that el, pr or ce sampled give estimates of its loss, with 95% intervals. Marks give
     bounds on its accuracy. A log that supports neither is refused.
     """
-    from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.offline.evaluation import evaluate
     from streaming_bls.offline.logged_feedback import LoggedFeedback
+    from streaming_bls.warm_up import compilation_progress
 
     with LoggedFeedback(log, selection, note) as book, compilation_progress(note):
         learner = book.take_model(model)

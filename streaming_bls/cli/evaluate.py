@@ -30,11 +30,11 @@ def command(
 ) -> None:
     """Score a model on a labelled FILE."""
     from streaming_bls.files import open_atomically
-    from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.scores.evaluation import evaluate_outputs
     from streaming_bls.simulation.sentence_scores import SentenceScores
     from streaming_bls.storage.model_file import read_model
     from streaming_bls.training import read_for
+    from streaming_bls.warm_up import compilation_progress
 
     if errors:
         check_writable(errors)

@@ -26,7 +26,7 @@ def command(
     from streaming_bls.corpora import read_document
     from streaming_bls.events.prediction import Request
     from streaming_bls.files import write_lines
-    from streaming_bls.learners.loglinear import LogLinearLearner
+    from streaming_bls.learners.loglinear.learner import LogLinearLearner
     from streaming_bls.policies.forest import ForestPolicy
     from streaming_bls.storage.model_file import read_model
     from streaming_bls.translation.nbest import nbest_lines

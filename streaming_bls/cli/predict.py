@@ -21,8 +21,8 @@ def command(
     """
     from streaming_bls.corpora import read_document
     from streaming_bls.events.decision import Decision
-    from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.storage.model_file import read_model
+    from streaming_bls.warm_up import compilation_progress
 
     learner = read_model(model).learner
     document = read_document(

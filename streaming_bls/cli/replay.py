@@ -28,10 +28,10 @@ def command(
     `snapshots import` puts it into service.
     """
     from streaming_bls.learners import with_settings
-    from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.offline.logged_feedback import LoggedFeedback
     from streaming_bls.offline.replay import replay
     from streaming_bls.storage.model_file import write_model
+    from streaming_bls.warm_up import compilation_progress
 
     check_writable(out)
     with LoggedFeedback(log, selection, note) as book, compilation_progress(note):

@@ -26,10 +26,10 @@ def command(
     """
     from streaming_bls.corpora import Document
     from streaming_bls.corpora.summary import summarise
-    from streaming_bls.learners.warm_up import compilation_progress
     from streaming_bls.pretrained import has_classifier
     from streaming_bls.storage.model_file import write_model
     from streaming_bls.training import blank_columns, new_spec, read_corpora, train
+    from streaming_bls.warm_up import compilation_progress
 
     spec = new_spec(model, learning)
     if spec.task in ("tag", "chunk") and not (files or model.labels or has_classifier(model)):

@@ -15,7 +15,6 @@ from streaming_bls.cluster.session import ray_session
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.example import Example
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.warm_up import compilation_progress, warm_learning
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.prediction_server.ports import reserve_port
@@ -25,6 +24,7 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
 from streaming_bls.storage.model_file import decode_model
 from streaming_bls.training import read_for
+from streaming_bls.warm_up import compilation_progress, warm_learning
 
 if TYPE_CHECKING:
     from streaming_bls.cluster.actor_pool import ActorPool

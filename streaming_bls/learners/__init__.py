@@ -15,14 +15,14 @@ from streaming_bls.weights.state import State, constants_in
 
 # Imported on first use, like the tasks.
 LEARNERS = {
-    "marginal": "marginal:Marginal",
-    "bls": "bls:Bls",
-    "lols": "lols:Lols",
-    "pg": "pg:PolicyGradient",
-    "dagger": "dagger:Dagger",
-    "el": "el:ExpectedLoss",
-    "pr": "pr:PairwiseRanking",
-    "ce": "ce:CrossEntropy",
+    "marginal": "marginal.learner:Marginal",
+    "bls": "search.bls:Bls",
+    "lols": "search.lols:Lols",
+    "pg": "search.pg:PolicyGradient",
+    "dagger": "search.dagger:Dagger",
+    "el": "loglinear.el:ExpectedLoss",
+    "pr": "loglinear.pr:PairwiseRanking",
+    "ce": "loglinear.ce:CrossEntropy",
 }
 _DEFAULT_LEARNERS = {"rerank": "el", "translate": "el"}
 # The weights were made for these, so a trained model keeps them.

@@ -5,16 +5,16 @@ import uuid
 from contextlib import closing
 from pathlib import Path
 
-from streaming_bls.errors import SettingsError
-from streaming_bls.learners import with_settings
-from streaming_bls.learners.base import Learner
-from streaming_bls.learners.editing import (
+from streaming_bls.editing import (
     check_edit,
     listed_rules,
     with_edits_of,
     with_labels,
     with_rules,
 )
+from streaming_bls.errors import SettingsError
+from streaming_bls.learners import with_settings
+from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.records import (
     Body,

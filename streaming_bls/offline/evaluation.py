@@ -8,7 +8,7 @@ import numpy as np
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, Judged, Output
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.offline.bounds import Bounds
 from streaming_bls.offline.estimators import LossEstimates, NoSupportError, Samples, estimate_loss
 from streaming_bls.offline.sampling import is_sampled, weigh_best, weigh_sampled

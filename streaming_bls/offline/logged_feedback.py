@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import msgspec
 
+from streaming_bls.editing import with_edits_of
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.decision import Judged
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.editing import with_edits_of
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import is_replaced
 from streaming_bls.loop.log.journal import Cursor, cursor_at, read_journal

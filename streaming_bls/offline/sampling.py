@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from streaming_bls.events.decision import Decision, Input, Output
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.offline.estimators import Samples
 from streaming_bls.policies.inference import distribution_of, log_probability, part_scores
 from streaming_bls.scores.bleu import bleu_counts, sentence_bleu

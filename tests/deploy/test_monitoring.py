@@ -15,8 +15,8 @@ import yaml
 from dashboards.build import FOLDER, PROMETHEUS_RULE, dashboards, prometheus_rule
 from deploy.kafka.broker import free_port
 from streaming_bls.corpora.generated import generate
-from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.settings.log import LogSettings
+from streaming_bls.warm_up import warm_learning
 from tests.support.serving import LocalLoop, reference_file, small_reference, teach, wait_for
 
 ROOT = Path(__file__).parents[2]

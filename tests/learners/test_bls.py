@@ -10,8 +10,8 @@ from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.thompson import chance_of_being_best
 from streaming_bls.learners import build_learner
-from streaming_bls.learners.cost_estimate import estimate_costs
-from streaming_bls.learners.deviating import replay
+from streaming_bls.learners.search.cost_estimate import estimate_costs
+from streaming_bls.learners.search.deviating import replay
 from streaming_bls.tasks.evidence import at_face_value
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.table import USED

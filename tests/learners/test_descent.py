@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from streaming_bls.learners.descent import descend
+from streaming_bls.learners.loglinear.descent import descend
 from tests.support.loglinear import new_learner
 
 POWERS = {"constant": 0, "sqrt": 0.5, "linear": 1}

@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from streaming_bls import Model
 from streaming_bls.corpora.rule_files import read_rules
+from streaming_bls.editing import listed_rules, with_labels, with_rules
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.decision import Input
 from streaming_bls.features.phrases import Phrases, fill, match
 from streaming_bls.features.words import describe_words
-from streaming_bls.learners.editing import listed_rules, with_labels, with_rules
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.storage.model_file import read_model
 from tests.compatibility.test_goldens import GOLDENS

@@ -10,8 +10,8 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners import build_learner, with_settings
-from streaming_bls.learners.noise import flip_rate
-from streaming_bls.learners.ratings import count_distribution, leave_one_out
+from streaming_bls.learners.marginal.noise import flip_rate
+from streaming_bls.learners.marginal.ratings import count_distribution, leave_one_out
 from streaming_bls.policies.calibration import packed
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings

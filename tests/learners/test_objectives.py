@@ -8,7 +8,7 @@ import pytest
 from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.learners.gradients import learn_target
+from streaming_bls.learners.loglinear.gradients import learn_target
 from tests.support.loglinear import listed
 
 PAIR_LOSSES = {

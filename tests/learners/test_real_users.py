@@ -12,8 +12,8 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners import with_settings
+from streaming_bls.learners.marginal.reviewers import REMEMBERED
 from streaming_bls.learners.reference import train_reference
-from streaming_bls.learners.reviewers import REMEMBERED
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.crowd import joined, staged

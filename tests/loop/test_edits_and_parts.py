@@ -6,8 +6,8 @@ import pytest
 
 from streaming_bls.cli import main
 from streaming_bls.corpora.generated import generate
+from streaming_bls.editing import listed_rules
 from streaming_bls.learners import with_settings
-from streaming_bls.learners.editing import listed_rules
 from streaming_bls.limits import MAX_PARTS
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.settings.learning import LearningSettings

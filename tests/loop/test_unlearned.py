@@ -5,7 +5,7 @@ import pytest
 from streaming_bls.errors import EventError
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Request
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.weights.random import new_random
 from tests.support.serving import LocalLoop, metric, reference_file, small_reference, wait_for
 

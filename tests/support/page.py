@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.storage.model_file import write_model
+from streaming_bls.warm_up import warm_learning
 from tests.support.javascript import installed
 from tests.support.serving import LocalLoop
 

@@ -16,7 +16,6 @@ from streaming_bls.errors import FileError, StreamingBlsError
 from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.loop.log.journal import (
@@ -38,6 +37,7 @@ from streaming_bls.loop.protocol import Duty, Health, Held, ParameterServerStatu
 from streaming_bls.loop.state.loop_state import load_policy, require_newest
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.warm_up import warm_learning
 from streaming_bls.weights.state import all_finite
 
 _POLL_S = 1.0

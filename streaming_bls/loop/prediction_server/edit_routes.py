@@ -3,9 +3,9 @@
 import asyncio
 from contextlib import suppress
 
+from streaming_bls.editing import listed_rules
 from streaming_bls.events.decoding import decode_as
 from streaming_bls.events.replies import Changed, LabelChanges, RuleChanges
-from streaming_bls.learners.editing import listed_rules
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.prediction_server.admin_routes import in_thread, require_active
 from streaming_bls.loop.prediction_server.http import Call, Response, Route, json_response

@@ -6,7 +6,7 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decoding import decode_as
 from streaming_bls.events.explanation import ExplainRequest, Explanation
 from streaming_bls.events.replies import Outcome, RejectedPage
-from streaming_bls.learners.explaining import explain
+from streaming_bls.explaining import explain
 from streaming_bls.limits import MAX_ID_LENGTH
 from streaming_bls.loop.log.event_log import EventLog
 from streaming_bls.loop.log.rejections import read_rejections

@@ -4,10 +4,10 @@ import asyncio
 import copy
 import time
 
-from streaming_bls.learners.warm_up import warm_predicting
 from streaming_bls.loop.metrics import ServerMetrics
 from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.protocol import Peers, Update
+from streaming_bls.warm_up import warm_predicting
 
 
 class PolicySubscription:

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
+from streaming_bls.editing import with_edits_of
 from streaming_bls.errors import SettingsError
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.editing import with_edits_of
 from streaming_bls.loop.protocol import Held, Update
 
 

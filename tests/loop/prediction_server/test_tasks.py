@@ -3,10 +3,10 @@
 import pytest
 
 from streaming_bls.learners.reference import train_reference
-from streaming_bls.learners.warm_up import warm_learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
 from streaming_bls.translation.resources import read_resources
+from streaming_bls.warm_up import warm_learning
 from tests.support.serving import LocalLoop, small_reference, wait_until_served
 from tests.support.translation import write_tiny_system
 

@@ -16,7 +16,7 @@ from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.learners.training_batch import TrainingBatch
+from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.policies.calibration import confidence, observe
 from streaming_bls.policies.rollout import roll_out
 from streaming_bls.tasks.evidence import Evidence

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streaming_bls.events.decision import Input
 from streaming_bls.features.phrases import PHRASE_WIDTH, Phrases, fill, match
 from streaming_bls.features.words import Words, describe_words
-from streaming_bls.learners.corrections import pin_matches
+from streaming_bls.overrides.corrections import pin_matches
 from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.state import State

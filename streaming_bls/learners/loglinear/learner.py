@@ -11,8 +11,14 @@ from streaming_bls.events.decision import Decision, Input, Judged, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners.base import Learner, Progress
-from streaming_bls.learners.descent import Descent, Schedule
-from streaming_bls.learners.gradients import Estimator, Objective, Trial, learn_target, learn_trial
+from streaming_bls.learners.loglinear.descent import Descent, Schedule
+from streaming_bls.learners.loglinear.gradients import (
+    Estimator,
+    Objective,
+    Trial,
+    learn_target,
+    learn_trial,
+)
 from streaming_bls.policies.by_task import policy_class
 from streaming_bls.policies.chain import ChainPolicy
 from streaming_bls.policies.inference import decode_output, draw_output

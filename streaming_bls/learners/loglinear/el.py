@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from streaming_bls.learners.gradients import Objective, Trial
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.gradients import Objective, Trial
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 
 
 class ExpectedLossObjective(NamedTuple):

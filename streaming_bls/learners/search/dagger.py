@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.learners.imitation import imitate
-from streaming_bls.learners.search import SearchLearner
+from streaming_bls.learners.search.imitation import imitate
+from streaming_bls.learners.search.learner import SearchLearner
 from streaming_bls.tasks.evidence import at_face_value
 
 

@@ -9,10 +9,10 @@ from streaming_bls.compiled import inlined, kernel
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.deviation import NO_STEP
-from streaming_bls.learners.cost_sensitive import CostSensitiveLearner
-from streaming_bls.learners.costs import update_one_against_all
-from streaming_bls.learners.deviating import Logged, record_estimates, replay
-from streaming_bls.learners.training_batch import TrainingBatch
+from streaming_bls.learners.search.cost_sensitive import CostSensitiveLearner
+from streaming_bls.learners.search.costs import update_one_against_all
+from streaming_bls.learners.search.deviating import Logged, record_estimates, replay
+from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.weights.rows import Row, fill
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streaming_bls.learners.gradients import Objective, Trial
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.gradients import Objective, Trial
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.spec import Spec
 
 

@@ -12,8 +12,8 @@ from streaming_bls.events.decision import Decision
 from streaming_bls.events.explanation import ExplainRequest
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate, Request
+from streaming_bls.explaining import explain
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.explaining import explain
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.state import State

@@ -14,11 +14,11 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan
 from streaming_bls.explorers.thompson import Thompson, record_observation
-from streaming_bls.learners.cost_estimate import EVERY_MARK, OWN_MARK, WHOLE_LOSS, Estimator
-from streaming_bls.learners.costs import SUPERVISOR, Regressors, fit_regressors
-from streaming_bls.learners.history import History
-from streaming_bls.learners.search import CEILING, SearchLearner
-from streaming_bls.learners.training_batch import (
+from streaming_bls.learners.search.cost_estimate import EVERY_MARK, OWN_MARK, WHOLE_LOSS, Estimator
+from streaming_bls.learners.search.costs import SUPERVISOR, Regressors, fit_regressors
+from streaming_bls.learners.search.history import History
+from streaming_bls.learners.search.learner import CEILING, SearchLearner
+from streaming_bls.learners.search.training_batch import (
     ESTIMATE_SQUARES,
     ESTIMATE_SUM,
     ESTIMATES,

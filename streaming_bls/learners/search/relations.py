@@ -12,8 +12,8 @@ from streaming_bls.events.example import Example
 from streaming_bls.features.lexicon import NO_LEXICON
 from streaming_bls.features.templates import compile_templates
 from streaming_bls.features.words import ATTRIBUTES, LOWER, Words, column_attribute, describe_words
-from streaming_bls.learners.imitation import imitate
-from streaming_bls.learners.training_batch import new_training_batch
+from streaming_bls.learners.search.imitation import imitate
+from streaming_bls.learners.search.training_batch import new_training_batch
 from streaming_bls.policies.rollout import best_derivations
 from streaming_bls.policies.search import Search, new_search
 from streaming_bls.spec import Spec

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Judged
 from streaming_bls.explorers.deviation import NO_STEP
-from streaming_bls.learners.cost_estimate import Estimator, estimate_costs
-from streaming_bls.learners.costs import predicted_cost, update_regressors
-from streaming_bls.learners.deviating import DeviatingLearner, Logged, replay
-from streaming_bls.learners.training_batch import TrainingBatch, update_policy
+from streaming_bls.learners.search.cost_estimate import Estimator, estimate_costs
+from streaming_bls.learners.search.costs import predicted_cost, update_regressors
+from streaming_bls.learners.search.deviating import DeviatingLearner, Logged, replay
+from streaming_bls.learners.search.training_batch import TrainingBatch, update_policy
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import score
 from streaming_bls.spec import Spec

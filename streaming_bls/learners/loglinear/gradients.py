@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import compiled_methods, kernel
-from streaming_bls.learners.descent import Descent, descend
+from streaming_bls.learners.loglinear.descent import Descent, descend
 from streaming_bls.policies.inference import (
     Distribution,
     distribution_of,

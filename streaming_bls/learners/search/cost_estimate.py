@@ -7,8 +7,13 @@ from numba import boolean, int32
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.learners.costs import UNKNOWN_COST, Regressors, marked_cost, predicted_cost
-from streaming_bls.learners.training_batch import TrainingBatch
+from streaming_bls.learners.search.costs import (
+    UNKNOWN_COST,
+    Regressors,
+    marked_cost,
+    predicted_cost,
+)
+from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.policies.search import Scorer, score
 from streaming_bls.weights.rows import Row, best_action
 

@@ -14,16 +14,16 @@ from streaming_bls.compiled import Held
 from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Decision, Input, Judged
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.features.words import describe_words
-from streaming_bls.learners.bounds import share_of
-from streaming_bls.learners.cold_start import MANY_LABELS, gumbel_noise, temperature_after
-from streaming_bls.learners.discovery import TRIAL_BITS
-from streaming_bls.learners.marginal_update import Lasting, hold_lasting, study_events
-from streaming_bls.learners.misses import new_misses
-from streaming_bls.learners.noise import new_tallies
-from streaming_bls.learners.ratings import NO_LOSS, READINGS, new_histograms
-from streaming_bls.learners.reviewers import Reviewers
-from streaming_bls.learners.search import Explored, SearchLearner
-from streaming_bls.learners.training_batch import new_training_batch
+from streaming_bls.learners.marginal.bounds import share_of
+from streaming_bls.learners.marginal.cold_start import MANY_LABELS, gumbel_noise, temperature_after
+from streaming_bls.learners.marginal.discovery import TRIAL_BITS
+from streaming_bls.learners.marginal.misses import new_misses
+from streaming_bls.learners.marginal.noise import new_tallies
+from streaming_bls.learners.marginal.ratings import NO_LOSS, READINGS, new_histograms
+from streaming_bls.learners.marginal.reviewers import Reviewers
+from streaming_bls.learners.marginal.update import Lasting, hold_lasting, study_events
+from streaming_bls.learners.search.learner import Explored, SearchLearner
+from streaming_bls.learners.search.training_batch import new_training_batch
 from streaming_bls.policies.rollout import best_derivations
 from streaming_bls.policies.search import Search
 from streaming_bls.spec import Spec

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.learners.costs import SUPERVISOR, fit_policy
-from streaming_bls.learners.deviating import DeviatingLearner
-from streaming_bls.learners.training_batch import TrainingBatch
+from streaming_bls.learners.search.costs import SUPERVISOR, fit_policy
+from streaming_bls.learners.search.deviating import DeviatingLearner
+from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import at_face_value
 

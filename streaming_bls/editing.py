@@ -10,8 +10,8 @@ from streaming_bls.errors import SettingsError
 from streaming_bls.features.phrases import MAX_PHRASE_TOKENS
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.rules import RULES, Rule, Rules, encode_rules, read_rules
 from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_RULES
+from streaming_bls.overrides.rules import RULES, Rule, Rules, encode_rules, read_rules
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task
 from streaming_bls.weights.state import State, constant_tensors

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import kernel
 from streaming_bls.events.decision import Judged
 from streaming_bls.explorers.deviation import NO_STEP
-from streaming_bls.learners.cost_estimate import WHOLE_LOSS, Estimator, estimate_costs
-from streaming_bls.learners.cost_sensitive import CostSensitiveLearner
-from streaming_bls.learners.costs import regression_errors, update_regressors
-from streaming_bls.learners.deviating import Logged, record_estimates, replay
-from streaming_bls.learners.search import CEILING
-from streaming_bls.learners.training_batch import TrainingBatch, update_policy
+from streaming_bls.learners.search.cost_estimate import WHOLE_LOSS, Estimator, estimate_costs
+from streaming_bls.learners.search.cost_sensitive import CostSensitiveLearner
+from streaming_bls.learners.search.costs import regression_errors, update_regressors
+from streaming_bls.learners.search.deviating import Logged, record_estimates, replay
+from streaming_bls.learners.search.learner import CEILING
+from streaming_bls.learners.search.training_batch import TrainingBatch, update_policy
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import prefetch_action
 from streaming_bls.spec import Spec

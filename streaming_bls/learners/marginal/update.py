@@ -15,7 +15,7 @@ from streaming_bls.compiled import Held, inlined, kernel
 from streaming_bls.features.lexicon import credit_of_dissent
 from streaming_bls.features.templates import POSITION
 from streaming_bls.features.words import Words
-from streaming_bls.learners.bounds import (
+from streaming_bls.learners.marginal.bounds import (
     COUNTED_FROM,
     MEMORISED_FROM,
     UNBOUNDED,
@@ -26,9 +26,8 @@ from streaming_bls.learners.bounds import (
     one_sided,
     trust_at,
 )
-from streaming_bls.learners.corrections import Memory, memorise
-from streaming_bls.learners.discovery import count_trials, favour_untried
-from streaming_bls.learners.misses import (
+from streaming_bls.learners.marginal.discovery import count_trials, favour_untried
+from streaming_bls.learners.marginal.misses import (
     Misses,
     count_drift,
     count_misses,
@@ -36,21 +35,21 @@ from streaming_bls.learners.misses import (
     reread_gaps,
     weigh_passed_over,
 )
-from streaming_bls.learners.noise import (
+from streaming_bls.learners.marginal.noise import (
     CERTAIN,
     Tallies,
     flip_rate,
     tally,
     weigh_marks,
 )
-from streaming_bls.learners.ratings import (
+from streaming_bls.learners.marginal.ratings import (
     NO_LOSS,
     Ratings,
     Reading,
     says_only_imperfect,
     weigh_rating,
 )
-from streaming_bls.learners.training_batch import (
+from streaming_bls.learners.search.training_batch import (
     SKIP_BELOW,
     TrainingBatch,
     calibrate_by_marks,
@@ -59,6 +58,7 @@ from streaming_bls.learners.training_batch import (
     update_policy_by,
     with_events,
 )
+from streaming_bls.overrides.corrections import Memory, memorise
 from streaming_bls.policies.calibration import confidence
 from streaming_bls.policies.posterior import (
     NO_EDGE,

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
-from streaming_bls.learners.training_batch import (
+from streaming_bls.learners.search.training_batch import (
     SKIP_BELOW,
     TrainingBatch,
     audit,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
 from streaming_bls.features.words import FIRST_COLUMN, SUFFIX
-from streaming_bls.learners.training_batch import TrainingBatch
+from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.tasks.evidence import CORRECTED, RIGHT, WRONG, Evidence
 from streaming_bls.weights.state import State
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.learners.gradients import Objective, Trial
-from streaming_bls.learners.loglinear import LogLinearLearner
+from streaming_bls.learners.loglinear.gradients import Objective, Trial
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.spec import Spec
 
 _SIGNED, _SHIFTED, _CONTINUOUS, _BINARY = range(4)

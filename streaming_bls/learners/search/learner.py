@@ -32,12 +32,12 @@ from streaming_bls.features.phrases import Phrases
 from streaming_bls.features.tenants import BANKS, NO_TENANTS, TENANT_BITS, Tenants, tenant_keys
 from streaming_bls.features.words import Words, describe_words
 from streaming_bls.learners.base import Learner, Progress
-from streaming_bls.learners.corrections import Memory, new_memory, recall
-from streaming_bls.learners.imitation import imitate
-from streaming_bls.learners.pretrained import Pretrained
-from streaming_bls.learners.relations import Relations
-from streaming_bls.learners.rules import apply_rules, compile_rules, is_ruled, read_rules
-from streaming_bls.learners.training_batch import TrainingBatch, new_training_batch
+from streaming_bls.learners.search.imitation import imitate
+from streaming_bls.learners.search.pretrained import Pretrained
+from streaming_bls.learners.search.relations import Relations
+from streaming_bls.learners.search.training_batch import TrainingBatch, new_training_batch
+from streaming_bls.overrides.corrections import Memory, new_memory, recall
+from streaming_bls.overrides.rules import apply_rules, compile_rules, is_ruled, read_rules
 from streaming_bls.policies.calibration import calibrate, new_calibration
 from streaming_bls.policies.rollout import (
     Played,

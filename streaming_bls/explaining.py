@@ -16,9 +16,9 @@ from streaming_bls.features.reading_out import Reading
 from streaming_bls.features.tenants import NO_TENANTS
 from streaming_bls.features.vectors import NO_VECTORS
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.loglinear import LogLinearLearner
-from streaming_bls.learners.rules import is_ruled
-from streaming_bls.learners.search import SearchLearner
+from streaming_bls.learners.loglinear.learner import LogLinearLearner
+from streaming_bls.learners.search.learner import SearchLearner
+from streaming_bls.overrides.rules import is_ruled
 from streaming_bls.policies.base_scores import NO_BASE
 from streaming_bls.policies.chain import ChainPolicy
 from streaming_bls.policies.rollout import best_derivations

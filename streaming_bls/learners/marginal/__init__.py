@@ -1,0 +1,1 @@
+"""`marginal`, the default learner: a likelihood, a step, and a file for each safeguard."""

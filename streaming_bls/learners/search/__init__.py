@@ -1,0 +1,1 @@
+"""The learners whose policy picks the actions of a transition system."""

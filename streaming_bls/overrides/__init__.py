@@ -1,0 +1,1 @@
+"""What pins an answer, whatever the weights say: rules and remembered corrections."""
