@@ -1,6 +1,6 @@
 """Stream a corpus through a live loop, inflict faults on it, and check that nothing was lost.
 
-    python -m simulators.chaos --log sqlite|kafka [--brokers 3] [--encoder small] [--seed 0]
+    python -m simulators chaos --log sqlite|kafka [--brokers 3] [--encoder small] [--seed 0]
 
 The seed fixes the faults and their order, though not where each finds the loop. The exit status is
 1 if any check fails.
@@ -53,7 +53,7 @@ _ISOLATED = ["unshare", "--map-root-user", "--mount", "--net"]
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="python -m simulators.chaos", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m simulators chaos", description=__doc__)
     parser.add_argument("--log", choices=["sqlite", "kafka"], default="sqlite")
     parser.add_argument("--brokers", type=int, choices=[1, 3], default=1)
     parser.add_argument("--encoder", help="as for `train`")

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from simulators.encoder_study import CLASSIFIER, over_classifier
+from simulators.studies.encoder_study import CLASSIFIER, over_classifier
 from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.encoders.encoder import IDS, POOLING
 from streaming_bls.events.decision import Input

@@ -8,8 +8,8 @@ import numpy as np
 from numba.typed import List
 from numpy.typing import NDArray
 
+from simulators.papers.translation_system import Domain
 from simulators.support.bandit import Problem, Settings
-from simulators.translation_system import Domain
 from streaming_bls.compiled import inner, kernel
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from simulators.offline_evaluation import (
+from simulators.studies.offline_evaluation import (
     logged,
     serving_and_candidate,
     taught,

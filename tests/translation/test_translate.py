@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
+from simulators.papers.translation_system import Domain
 from simulators.support.translation_problems import over_forests
-from simulators.translation_system import Domain
 from streaming_bls.cli import main
 from streaming_bls.corpora import read_examples
 from streaming_bls.errors import EventError, FileError, SettingsError

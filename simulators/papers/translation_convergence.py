@@ -1,13 +1,13 @@
 """The poster's comparison of objectives in their plain form, over the forests of captions.
 
-python -m simulators.translation_convergence
+python -m simulators translation_convergence
 """
 
-from simulators.poster_chunking import describe
+from simulators.papers.poster_chunking import describe
+from simulators.papers.translation_adaptation import Choices, prepare, results_on_test, tuned_runs
 from simulators.support.bandit import Run
 from simulators.support.benchmarking import print_table, save
 from simulators.support.convergence import estimate
-from simulators.translation_adaptation import Choices, prepare, results_on_test, tuned_runs
 
 HORIZON = 16_000
 MILESTONE = 0.5  # BLEU over the baseline. On a flat curve the best check is chance.

@@ -1,6 +1,6 @@
 """What the costliest calls do to a live loop's other callers, and what it costs when idle.
 
-    python -m simulators.responsiveness [--only idle tag parse rerank translate]
+    python -m simulators responsiveness [--only idle tag parse rerank translate]
 
 While each call is served, another caller asks for small predictions, and its longest wait is noted.
 """
@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from simulators.growth import model, sentence
+from simulators.benchmarks.growth import model, sentence
+from simulators.papers.translation_system import europarl_system, read_domain
 from simulators.support.benchmarking import memory_by_role, print_table
-from simulators.translation_system import europarl_system, read_domain
 from streaming_bls.client import Client
 from streaming_bls.cluster.deployment import Loop, running_loop
 from streaming_bls.cluster.session import ray_session

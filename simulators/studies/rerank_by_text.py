@@ -1,6 +1,6 @@
 """Choosing one of four canned answers to a question, from ratings and text alone.
 
-    python -m simulators.rerank_by_text [ENCODER]
+    python -m simulators rerank_by_text [ENCODER]
 
 The questions are model-written. Each answer has some that users ask, with a random greeting and
 thanks, and some rephrased ones that are only tested. Defaults were chosen on `shop`.

@@ -1,9 +1,9 @@
 """Estimate the constants that bound each objective's convergence on the poster's chunking problem.
 
-python -m simulators.poster_constants
+python -m simulators poster_constants
 """
 
-from simulators.poster_chunking import POSTER, describe, plain_form
+from simulators.papers.poster_chunking import POSTER, describe, plain_form
 from simulators.support.benchmarking import print_table, save
 from simulators.support.convergence import estimate
 from simulators.support.noun_phrases import POSTER_MODEL, chunking_problem, read_corpus

@@ -1,6 +1,6 @@
 """A load generator for single requests on loopback, and the bare echo server to compare with.
 
-python -m simulators.http_load PORT     runs the echo server
+python -m simulators.support.http_load PORT     runs the echo server
 """
 
 import asyncio

@@ -1,6 +1,6 @@
 """The progressive score when the served policy lags behind by 0 to 10,000 sentences.
 
-python -m simulators.staleness [SCENARIO...]
+python -m simulators staleness [SCENARIO...]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """How long the command line takes to start, with its kernels cached, against importing numpy.
 
-python -m simulators.startup_benchmark
+python -m simulators startup_benchmark
 """
 
 import os

@@ -1,6 +1,6 @@
 """What the join costs: CPU for each event, and memory with many decisions open.
 
-    python -m simulators.join_benchmark [--open 10000000] [--kafka HOST:PORT]
+    python -m simulators join_benchmark [--open 10000000] [--kafka HOST:PORT]
 
 The ingestor and the parameter server each have a process, without Ray, and take turns.
 The open decisions are real ones under random ids, the worst case for the index.

@@ -1,11 +1,11 @@
 """Search the dev set for each objective's settings on the poster's chunking problem.
 
-python -m simulators.poster_tuning
+python -m simulators poster_tuning
 """
 
 from typing import Any
 
-from simulators.poster_chunking import describe, plain_form
+from simulators.papers.poster_chunking import describe, plain_form
 from simulators.support.bandit import tune
 from simulators.support.benchmarking import print_table
 from simulators.support.noun_phrases import POSTER_MODEL, chunking_problem, read_corpus

@@ -1,6 +1,6 @@
 """Compare the speed of the log-linear learners with CRFsuite's SGD, on the poster's chunking data.
 
-    python -m simulators.crf_speed
+    python -m simulators crf_speed
 
 Both get the same attributes of each token, ready in advance. CRFsuite learns from gold labels; our
 iterations also include sampling an output and the simulated user's scoring of it.

@@ -1,4 +1,4 @@
-"""How a request's cost grows with its size: `python -m simulators.growth`.
+"""How a request's cost grows with its size.
 
 Each case goes through all that a loop does with it, but for the network: decoding, predicting,
 encoding the log record and the answer, and learning from feedback. It runs at a usual size, at ten

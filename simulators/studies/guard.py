@@ -1,6 +1,6 @@
 """The guard, at its default share and thresholds, against faults and against calm.
 
-`python -m simulators.guard` takes about six minutes. `--scenario pos` plays calm runs on a real
+`python -m simulators guard` takes about six minutes. `--scenario pos` plays calm runs on a real
 corpus instead, and shows what the control group costs its score.
 """
 
@@ -14,7 +14,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from simulators import real_users
+from simulators.studies import real_users
 from simulators.support.benchmarking import print_table, save
 from simulators.support.scenarios import load_scenario
 from simulators.support.stepped_loop import (

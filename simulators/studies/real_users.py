@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from simulators.benchmark import Batches, predict_seconds
+from simulators.benchmarks.benchmark import Batches, predict_seconds
 from simulators.support.benchmarking import print_table, save
 from simulators.support.standard import read_scenario, with_encoder
 from streaming_bls.editing import with_labels, with_rules

@@ -1,6 +1,6 @@
 """The whole loop on `pos`: HTTP batches, Ray, a real Kafka broker and the simulators.
 
-python -m simulators.loop_benchmark [--sentences 1000000]
+python -m simulators loop_benchmark [--sentences 1000000]
 """
 
 import argparse

@@ -1,17 +1,17 @@
 """Adapt the Europarl system from sentence BLEU alone: tune on dev, learn, and test once.
 
-python -m simulators.translation_adaptation captions|news forests|lists
+python -m simulators translation_adaptation captions|news forests|lists
 """
 
 import argparse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from simulators.poster_chunking import describe
+from simulators.papers.poster_chunking import describe
+from simulators.papers.translation_system import europarl_system, read_domain
 from simulators.support.bandit import Run, Settings, run, tune
 from simulators.support.benchmarking import print_table, save
 from simulators.support.translation_problems import Adaptation, bleu_of, over_forests, over_lists
-from simulators.translation_system import europarl_system, read_domain
 from streaming_bls.scores import metric_for
 from streaming_bls.scores.significance import bootstrap_interval
 

@@ -1,6 +1,6 @@
 """`pos` with 1, 2 and 4 prediction servers over four Ray nodes, through a real Kafka broker.
 
-python -m simulators.scale_out [--passes 3]
+python -m simulators scale_out [--passes 3]
 
 The nodes share this machine's cores, so this shows what more servers cost, not what they gain.
 """

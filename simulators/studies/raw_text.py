@@ -1,6 +1,6 @@
 """How much a model loses when it is sent raw text, and not the tokens of its corpus.
 
-    python -m simulators.raw_text [tokens | sentences | parser | relations | cost]
+    python -m simulators raw_text [tokens | sentences | parser | relations | cost]
 
 Tokens: train on the first four fifths of a file, and score (place, label) on the rest.
 """

@@ -1,6 +1,6 @@
 """Each task through Ray, two prediction servers and a real Kafka broker, beside the local engine.
 
-python -m simulators.through_kafka [RUN...]
+python -m simulators through_kafka [RUN...]
 """
 
 import argparse
@@ -17,9 +17,9 @@ import msgspec
 from msgspec.structs import replace
 
 from deploy.kafka.broker import Broker
+from simulators.papers.translation_system import europarl_system, read_domain
 from simulators.support.benchmarking import kafka_broker, new_log, print_table, save
 from simulators.support.scenarios import load_scenario
-from simulators.translation_system import europarl_system, read_domain
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.cluster.simulation import drive, simulation_loop
 from streaming_bls.corpora import read_document

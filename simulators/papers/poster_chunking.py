@@ -1,6 +1,6 @@
 """Reproduce the poster's chunking experiment: learn from losses alone, stop on dev, test once.
 
-python -m simulators.poster_chunking
+python -m simulators poster_chunking
 """
 
 from typing import Any

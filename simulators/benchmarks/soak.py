@@ -1,6 +1,6 @@
 """Offer a throttled learner twice what it can take, then let it catch up, and watch the memory.
 
-python -m simulators.soak [--minutes 30] [--capacity 100] [--lift-after MINUTES]
+python -m simulators soak [--minutes 30] [--capacity 100] [--lift-after MINUTES]
 
 Under the throttle, catching up takes as long again as the overload did.
 """

@@ -1,6 +1,6 @@
 """Entities in whole articles, sent as text: the scenario `ner-docs`.
 
-    python -m simulators.ner_documents [ENCODER]
+    python -m simulators ner_documents [ENCODER]
 
 The reference learns wikigold's first 45 articles. Each of the other 100 is written out as people
 type, and sent as one text. The user marks its wrong tokens. Spans are scored by their characters,
@@ -14,7 +14,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from simulators.raw_text import f1, items
+from simulators.studies.raw_text import f1, items
 from streaming_bls import Model
 from streaming_bls.corpora import read_corpus
 from streaming_bls.corpora.datasets import locate

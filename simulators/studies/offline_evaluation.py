@@ -1,4 +1,4 @@
-"""Offline estimates and bounds against the truth: `python -m simulators.offline_evaluation`.
+"""Offline estimates and bounds against the truth.
 
 A loop learns from a stream. A candidate, which learned from other sentences, is then judged from
 that loop's log, and its true loss and accuracy on the same inputs come from the gold labels.

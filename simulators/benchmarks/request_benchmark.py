@@ -1,6 +1,6 @@
 """Single logged requests on `pos`, against a bare uvicorn echo; and what learning costs them.
 
-python -m simulators.request_benchmark [--seconds 4]
+python -m simulators request_benchmark [--seconds 4]
 """
 
 import argparse
@@ -20,8 +20,8 @@ from urllib.parse import urlsplit
 import msgspec
 
 from deploy.kafka.broker import free_port
-from simulators.http_load import CONNECTIONS, Load, measure
 from simulators.support.benchmarking import kafka_broker, new_log, print_table, save
+from simulators.support.http_load import CONNECTIONS, Load, measure
 from simulators.support.scenarios import load_scenario
 from streaming_bls.cluster.deployment import Loop
 from streaming_bls.cluster.simulation import drive, simulation_loop
@@ -39,7 +39,9 @@ LEARNING_RATE = 500  # Sentences a second, beside the requests that are timed.
 @contextmanager
 def echo_server() -> Iterator[int]:
     port = free_port()
-    with subprocess.Popen([sys.executable, "-m", "simulators.http_load", str(port)]) as server:
+    with subprocess.Popen(
+        [sys.executable, "-m", "simulators.support.http_load", str(port)]
+    ) as server:
         try:
             while server.poll() is None and not _listening(port):
                 time.sleep(0.05)

@@ -1,0 +1,1 @@
+"""Speed and size. Run these on an idle machine."""
