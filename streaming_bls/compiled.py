@@ -1,17 +1,8 @@
-"""Decorators that compile functions with numba and cache them safely on disk.
+"""Decorators that compile functions with numba."""
 
-numba's own cache misses a change to a callee in another file. Here each module's kernels are
-cached under a digest of its source and of all the package's modules that it imports.
-"""
-
-import hashlib
 import inspect
-import os
-import re
-import tempfile
 from collections.abc import Callable
-from functools import cache, wraps
-from pathlib import Path
+from functools import wraps
 from typing import Any, Generic, TypeVar
 
 import numba
@@ -21,14 +12,13 @@ from numba.core.typing.collections import NamedTupleAttribute
 from numba.experimental import structref
 from numba.extending import infer_getattr, overload_method, register_jitable
 
+from streaming_bls.kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Interface = TypeVar("Interface", bound=type)
 Value = TypeVar("Value")
 
-_ROOT = Path(__file__).parent
-_IMPORT = re.compile(rb"^from streaming_bls\.([\w.]+) import", re.MULTILINE)
-# These hold no kernels and no constants that kernels read.
-_PLAIN_MODULES = ("errors", "events", "limits", "settings", "spec", "corpora", "encoders")
+_PROTOCOLS: list[type] = []
 # Sums may be reordered so that they vectorise; infinities and NaNs keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
 OPTIONS: dict[str, Any] = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -65,12 +55,9 @@ INNER_OPTIONS: dict[str, Any] = {**OPTIONS, "_nrt": False, "pipeline_class": _In
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and may allocate."""
-    default_directory = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_root() / _digest(Path(function.__code__.co_filename)))
-    try:
-        return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = default_directory
+    dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher._cache = KernelCache(function, _PROTOCOLS, compiler=__file__)
+    return dispatcher
 
 
 def inner(function: Function) -> Function:
@@ -126,6 +113,7 @@ class _FieldsFirst(NamedTupleAttribute):
 
 
 def _compile_methods(protocol: Interface, options: dict[str, Any]) -> Interface:
+    _PROTOCOLS.append(protocol)
     for name, declared in vars(protocol).items():
         if inspect.isfunction(declared) and not name.startswith("_"):
             _compile_method(name, declared, options)
@@ -137,46 +125,3 @@ def _compile_method(name: str, declared: Callable[..., Any], options: dict[str, 
     @wraps(declared)  # numba binds a call's arguments by this signature.
     def implementation(owner: Any, *arguments: Any) -> Any:
         return getattr(owner.instance_class, name, declared)
-
-
-def user_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streaming-bls"
-
-
-@cache
-def _cache_root() -> Path:
-    root = Path(numba.config.CACHE_DIR or user_cache() / "kernels")
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        # A read-only home costs a compilation at each start, nothing more.
-        return Path(tempfile.mkdtemp(prefix="streaming-bls-kernels-"))
-    return root
-
-
-@cache
-def _digest(path: Path) -> str:
-    sources, unread = {path}, [path]
-    while unread:
-        found = _imports(unread.pop()) - sources
-        sources |= found
-        unread += found
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for source in sorted(sources):
-        digest.update(_source(source))
-    return digest.hexdigest()[:16]
-
-
-@cache
-def _source(path: Path) -> bytes:
-    return path.read_bytes()
-
-
-@cache
-def _imports(path: Path) -> frozenset[Path]:
-    names = [name.decode().split(".") for name in _IMPORT.findall(_source(path))]
-    modules = [_ROOT.joinpath(*name) for name in names if name[0] not in _PLAIN_MODULES]
-    return frozenset(
-        module / "__init__.py" if module.is_dir() else module.with_suffix(".py")
-        for module in modules
-    )

@@ -28,6 +28,10 @@ _LEAST_RELATIVE_CONFIDENCE = 0.15
 _LINE_END = re.compile(r"\r\r?\n|\r")
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streaming-bls"
+
+
 def read_lines(path: Path) -> list[str]:
     return lines_of(path, read_bytes(path))
 

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from streaming_bls.compiled import user_cache
 from streaming_bls.encoders.checkpoints import TOKENIZER_FILE, Checkpoint
 from streaming_bls.encoders.encoder import IDS, LOGITS
 from streaming_bls.encoders.graph import hidden_name
 from streaming_bls.errors import SettingsError
+from streaming_bls.files import user_cache
 
 _GRAPH_FILE = "model.onnx"
 _OPSET = 17

@@ -7,11 +7,6 @@ from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inlined_methods, kernel
-from streaming_bls.explorers.boltzmann import Boltzmann
-from streaming_bls.explorers.epsilon import Uniform
-from streaming_bls.explorers.greedy import Greedy
-from streaming_bls.explorers.oracle import Oracle
-from streaming_bls.explorers.thompson import Thompson
 from streaming_bls.policies.rollout import Played, first_step, roll_out
 from streaming_bls.policies.search import Scorer, Search, score, with_values
 from streaming_bls.weights.random import Random, draw, uniform
@@ -32,10 +27,6 @@ DEVIATION = np.dtype(
 class Explorer(Protocol):
     def distribution(self, search: Search, state: int, scores: Row, mask: Row, out: Row) -> None:
         """Write the probability of each action at a state, given the policy's scores."""
-
-
-# Every explorer is imported here, so that a change to one renews the cached kernels.
-EXPLORERS: tuple[type[Explorer], ...] = (Greedy, Uniform, Boltzmann, Thompson, Oracle)
 
 
 class Plan(NamedTuple):

@@ -3,14 +3,8 @@
 from typing import Any, NamedTuple
 
 from streaming_bls.compiled import kernel
-from streaming_bls.policies.candidates import Candidates
-from streaming_bls.policies.derivations import Derivations
 from streaming_bls.policies.structure import Parts, PerPart, Rows, Structure
-from streaming_bls.policies.trellis import Trellis
 from streaming_bls.weights.random import Random
-
-# Every structure is imported here, so that a change to one renews the cached kernels.
-STRUCTURES: tuple[type[Structure], ...] = (Candidates, Derivations, Trellis)
 
 
 class Distribution(NamedTuple):

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined_methods
-from streaming_bls.tasks.arc_eager import ArcEager
 from streaming_bls.tasks.evidence import Evidence
-from streaming_bls.tasks.sequence import Labelling
 from streaming_bls.weights.rows import Row
 
 States = NDArray[np.int32]
@@ -63,7 +61,3 @@ class TransitionSystem(Protocol):
 
     def costs(self, states: States, state: int, evidence: Evidence, out: Row) -> None:
         """The oracle: what each legal action adds to the cost of the best reachable output."""
-
-
-# Every system is imported here, so that a change to one renews the cached kernels.
-SYSTEMS: tuple[type[TransitionSystem], ...] = (Labelling, ArcEager)

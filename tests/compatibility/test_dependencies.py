@@ -19,7 +19,6 @@ PRIVATE_IMPORTS = {
         "loop/log/kafka_internals.py",
     ),
     "ray": (r"ray\.(_private|experimental)", "cluster/ray_internals.py"),
-    "numba": (r"numba\.core\.\w", "compiled.py"),
     "uvicorn": (r"uvicorn\.\w", "loop/prediction_server/http_protocol.py"),
 }
 PROTOCOL = "uvicorn.protocols.http.httptools_impl:HttpToolsProtocol"
