@@ -1,13 +1,12 @@
 """Fetch Apache Kafka from Maven and run one broker on loopback, for development and tests.
 
-    python deploy/kafka/broker.py [--port 9092] [--data DIR]
+    python deploy/kafka/broker.py [--port 9092] [--data DIR] [--version 4.1.0]
 
 It needs Java 17 or later and Maven, and nothing of streaming-bls.
 """
 
 import argparse
 import base64
-import hashlib
 import os
 import shutil
 import signal
@@ -21,6 +20,7 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+OLDEST, NEWEST = "2.8.2", "4.1.0"  # The ends of the range that the tests cover.
 _POM = Path(__file__).with_name("pom.xml")
 _START_TIMEOUT_S = 180
 # A small heap and the quick compiler: this broker is to start soon and stay out of the way.
@@ -37,16 +37,17 @@ def missing_programs() -> list[str]:
     return [program for program in ("java", "mvn") if shutil.which(program) is None]
 
 
-def fetch_jars() -> Path:
+def fetch_jars(version: str = NEWEST) -> Path:
     """The folder of Kafka's jars in the user's cache, filled on first use."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streaming-bls"
-    jars = cache / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}"
+    jars = cache / f"kafka-{version}"
     if not jars.exists():
         print("Fetching Apache Kafka with Maven...", file=sys.stderr)
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as scratch:
             partial = Path(scratch, "jars")
             goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            goal.append(f"-Dkafka.version={version}")
             subprocess.run(["mvn", "-q", "-B", "-f", _POM, *goal], check=True, stdout=sys.stderr)
             if not jars.exists():
                 partial.rename(jars)
@@ -72,7 +73,9 @@ class Broker:
         port: int | None = None,
         listeners: Mapping[str, int] | None = None,
         config: Mapping[str, str] | None = None,
+        version: str = NEWEST,
     ) -> None:
+        self.version = version
         self.data, self.port = data.absolute(), port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
@@ -87,6 +90,9 @@ class Broker:
             "controller.quorum.voters": f"1@{self.controller}",
             "controller.listener.names": "CONTROLLER",
             "listeners": ",".join(f"{name}://127.0.0.1:{at}" for name, at in ports.items()),
+            "advertised.listeners": ",".join(
+                f"{name}://127.0.0.1:{at}" for name, at in ports.items() if name != "CONTROLLER"
+            ),
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
             "log.dirs": (self.data / "topics").as_posix(),
             "num.partitions": "3",
@@ -108,7 +114,7 @@ class Broker:
         self.data.mkdir(parents=True, exist_ok=True)
         properties, output = self.data / "server.properties", self.data / "broker.log"
         properties.write_text("".join(f"{key}={to}\n" for key, to in self.properties.items()))
-        classes = os.pathsep.join(map(str, (fetch_jars() / "*", self.data / "plugins")))
+        classes = os.pathsep.join(map(str, (fetch_jars(self.version) / "*", self.data / "plugins")))
         java = ["java", *_JAVA_OPTIONS, "-cp", classes]
         with output.open("ab") as log:
             if not (self.data / "topics" / "meta.properties").exists():
@@ -147,7 +153,7 @@ def start_cluster(brokers: list[Broker]) -> None:
     for node, broker in enumerate(brokers, 1):
         broker.cluster_id = brokers[0].cluster_id
         broker.properties |= {"node.id": str(node), "controller.quorum.voters": voters}
-    fetch_jars()
+    fetch_jars(brokers[0].version)
     with ThreadPoolExecutor(len(brokers)) as pool:  # None answers until most have started.
         list(pool.map(Broker.start, brokers))
 
@@ -156,10 +162,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Run Apache Kafka on loopback until interrupted.")
     parser.add_argument("--port", type=int, default=9092, help="0 picks a free one")
     parser.add_argument("--data", type=Path, default=Path("state/kafka"), help="keeps the topics")
+    parser.add_argument("--version", default=NEWEST, help=f"from {OLDEST} on")
     arguments = parser.parse_args()
     if missing := missing_programs():
         sys.exit(f"Kafka needs Java 17 or later and Maven; not found: {', '.join(missing)}")
-    broker = Broker(arguments.data, arguments.port)
+    broker = Broker(arguments.data, arguments.port, version=arguments.version)
     try:
         socket.create_server(("127.0.0.1", broker.port)).close()
     except OSError as error:

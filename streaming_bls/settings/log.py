@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from streaming_bls.errors import SettingsError
 from streaming_bls.settings.fields import NonNegative, Positive, PositiveCount, about
 from streaming_bls.settings.guard import GuardSettings
+from streaming_bls.settings.kafka_options import read_kafka_options
 
 LoopName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,99}\Z")]
 SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
@@ -44,6 +45,9 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
     kafka_scope: Annotated[str | None, about("For OAUTHBEARER: the scope to ask for.")] = None
     kafka_extensions: Annotated[
         tuple[str, ...], about("For OAUTHBEARER: SASL extensions, each as KEY=VALUE.")
+    ] = ()
+    kafka_option: Annotated[
+        tuple[str, ...], about("A setting of Kafka's client, as KEY=VALUE. May be repeated.")
     ] = ()
 
     window: Annotated[Positive, about("Seconds for which a decision takes feedback.")] = 86_400.0
@@ -91,6 +95,7 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
             raise SettingsError("each of kafka_extensions must be KEY=VALUE")
         if self.kafka_key_file and not self.kafka_cert_file:
             raise SettingsError("kafka_key_file needs kafka_cert_file")
+        read_kafka_options(self.kafka_option)
 
     @property
     def reach(self) -> float:

@@ -38,10 +38,7 @@ _PRODUCER_CONFIG = {
     "enable_idempotence": False,
     "acks": "all",
     "max_in_flight_requests_per_connection": 1,
-    "batch_size": 128 * 1024,
-    "max_request_size": MAX_RECORD_BYTES,
     "max_block_ms": TIMEOUT_MS,
-    "delivery_timeout_ms": TIMEOUT_MS + 1_000,  # The client's buffer has no other bound.
     "metrics_enabled": False,
 }
 _PRIVATE_TOPICS = ("decisions", "journal")  # Other programs read the rest, and know no pieces.
@@ -159,7 +156,7 @@ class KafkaLog(EventLog):
         (ends,) = self.ends(topic)
         with self._surveyor.use() as surveyor:
             times = {TopicPartition(self._names[topic], each): max(0, time_ms) for each in ends}
-            found = surveyor.offsets_for_times(times)
+            found = surveyor.offsets_for_times(times, TIMEOUT_MS)
         return ends | {each.partition: at.offset for each, at in found.items() if at is not None}
 
     def prune(self, topic: Topic, before_ms: int) -> None:
@@ -197,7 +194,7 @@ class KafkaLog(EventLog):
     def _ends(self, client: _SharedClient, topics: Sequence[Topic]) -> list[Offsets]:
         with client.use() as surveyor:
             groups = [self._partitions(surveyor, topic) for topic in topics]
-            ends = surveyor.end_offsets([each for group in groups for each in group])
+            ends = surveyor.end_offsets([each for group in groups for each in group], TIMEOUT_MS)
         return [{each.partition: ends[each] for each in group} for group in groups]
 
     def _partitions(self, surveyor: KafkaConsumer, topic: Topic) -> list[TopicPartition]:

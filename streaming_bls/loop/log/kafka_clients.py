@@ -1,20 +1,23 @@
 """Connecting Kafka's clients, with TLS and SASL, and saying why that failed."""
 
 import logging
-import ssl
+import socket
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import AuthorizationError, KafkaError, MessageSizeTooLargeError
+from msgspec.structs import asdict
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.loop.log.event_log import TIMEOUT_S, LogUnavailableError
-from streaming_bls.loop.log.kafka_internals import Client, start_client
+from streaming_bls.loop.log.kafka_internals import start_client
 from streaming_bls.loop.log.kafka_oauth import ClientCredentials
+from streaming_bls.loop.log.kafka_tls import broker_context, certificate_advice
+from streaming_bls.settings.kafka_options import read_kafka_options
 from streaming_bls.settings.log import LogSettings
 
 TIMEOUT_MS = int(TIMEOUT_S * 1000)
@@ -23,10 +26,20 @@ CONSUMER_CONFIG = {
     "auto_offset_reset": "none",
     "isolation_level": "read_committed",
     "metadata_max_age_ms": 2_000,  # How soon an added partition is noticed.
-    "fetch_max_bytes": 4 * 2**20,
     "max_poll_records": 5_000,
     "metrics_enabled": False,
 }
+# A slow broker gets the whole request timeout, but a machine that has vanished is given up sooner.
+_DEAD_PEER = {"TCP_KEEPIDLE": 2, "TCP_KEEPINTVL": 1, "TCP_USER_TIMEOUT": TIMEOUT_MS}
+_SOCKET_OPTIONS = [
+    (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
+    (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
+    *(
+        (socket.IPPROTO_TCP, getattr(socket, name), value)
+        for name, value in _DEAD_PEER.items()
+        if hasattr(socket, name)
+    ),
+]
 _closing_lock = threading.Lock()
 
 
@@ -34,19 +47,20 @@ class Connector:
     def __init__(self, settings: LogSettings) -> None:
         self._address, self._config = settings.kafka, _client_config(settings)
 
-    def connect(self, kind: Callable[..., Client], **config: Any) -> Client:
+    def connect(self, kind: Any, **config: Any) -> Any:
         if tokens := self._config.get("sasl_oauth_token_provider"):
             tokens.token()  # The client would hide why it has none.
         refusal, source = _LastRefusal(), logging.getLogger("kafka.net.manager")
         source.addHandler(refusal)
+        shared = {key: value for key, value in self._config.items() if key in kind.DEFAULT_CONFIG}
         try:
-            return start_client(kind, **self._config, **config)
+            return start_client(kind, **shared | config)
         except (KafkaError, OSError, ValueError) as error:
-            secured = "security_protocol" in self._config
-            hint = "; check the address, and the TLS and SASL settings" if secured else ""
-            raise LogUnavailableError(
-                f"cannot reach Kafka at {self._address}: {refusal.cause or error}{hint}"
-            ) from error
+            cause = str(refusal.cause or error)
+            if "security_protocol" in self._config:
+                advice = certificate_advice(cause)
+                cause += f"; {advice or 'check the address, and the TLS and SASL settings'}"
+            raise LogUnavailableError(f"cannot reach Kafka at {self._address}: {cause}") from error
         finally:
             source.removeHandler(refusal)
 
@@ -98,19 +112,21 @@ class _LastRefusal(logging.Handler):
 
 
 def _client_config(settings: LogSettings) -> dict[str, Any]:
-    config: dict[str, Any] = {
+    options = read_kafka_options(settings.kafka_option)
+    config: dict[str, Any] = asdict(options) | {
         "bootstrap_servers": [each.strip() for each in (settings.kafka or "").split(",")],
-        "client_id": settings.name,
+        "client_id": options.client_id or settings.name,
         "bootstrap_timeout_ms": TIMEOUT_MS,
-        "request_timeout_ms": TIMEOUT_MS,
-        "reconnect_backoff_max_ms": 500,
+        # The least that the producer takes, since its buffer has no other bound.
+        "delivery_timeout_ms": options.request_timeout_ms + options.linger_ms,
+        "socket_options": _SOCKET_OPTIONS,
     }
     iam = settings.kafka_sasl == "AWS_MSK_IAM"
     if iam and find_spec("botocore") is None:
         raise SettingsError("AWS_MSK_IAM needs the extra `aws`: pip install 'streaming-bls[aws]'")
     tls = bool(iam or settings.kafka_tls or settings.kafka_ca_file or settings.kafka_cert_file)
     if tls:
-        config |= {"security_protocol": "SSL", "ssl_context": _tls_context(settings)}
+        config |= {"security_protocol": "SSL", "ssl_context": broker_context(settings)}
     if settings.kafka_sasl:
         # At the debug level the client logs what it sends, the password included.
         client_logger = logging.getLogger("kafka")
@@ -124,16 +140,3 @@ def _client_config(settings: LogSettings) -> dict[str, Any]:
     if settings.kafka_sasl == "OAUTHBEARER":
         config["sasl_oauth_token_provider"] = ClientCredentials(settings)
     return config
-
-
-def _tls_context(settings: LogSettings) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=settings.kafka_ca_file)
-        if settings.kafka_cert_file:
-            context.load_cert_chain(settings.kafka_cert_file, settings.kafka_key_file, password="")
-    except OSError as error:
-        files = filter(
-            None, (settings.kafka_ca_file, settings.kafka_cert_file, settings.kafka_key_file)
-        )
-        raise SettingsError(f"cannot load {', '.join(files)} for TLS: {error}") from error
-    return context

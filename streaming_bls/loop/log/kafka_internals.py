@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from kafka import KafkaConsumer
+from kafka import KafkaAdminClient, KafkaConsumer
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
@@ -30,6 +30,11 @@ def start_client(kind: Callable[..., Client], **config: Any) -> Client:
         for each in networks:
             each.close()
         raise
+
+
+def count_brokers(admin: KafkaAdminClient) -> int:
+    """From the metadata. `describe_cluster` raises a KeyError on brokers from 2.8 to 3.6."""
+    return len(admin._client.cluster.brokers())
 
 
 def read_past_bad_batches(consumer: KafkaConsumer) -> None:

@@ -10,6 +10,7 @@ import urllib3
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
 from streaming_bls.loop.log.event_log import TIMEOUT_S, LogUnavailableError
+from streaming_bls.loop.log.kafka_tls import certificate_advice, token_server_context
 from streaming_bls.settings.log import LogSettings
 
 _RENEW_AT = 0.5  # Of a token's life, which leaves the rest for a token server that is down.
@@ -26,6 +27,7 @@ class ClientCredentials(AbstractTokenProvider):
 
     def __init__(self, settings: LogSettings) -> None:
         self._settings, self._lock = settings, threading.Lock()
+        self._tls = token_server_context(settings)
         self._token, self._renew_s, self._expires_s = "", 0.0, 0.0
 
     def token(self) -> str:
@@ -50,7 +52,9 @@ class ClientCredentials(AbstractTokenProvider):
         client = (quote_plus(it or "") for it in (settings.kafka_username, settings.kafka_password))
         scope = {"scope": settings.kafka_scope} if settings.kafka_scope else {}
         try:
-            with urllib3.PoolManager(timeout=TIMEOUT_S, retries=False) as http:
+            with urllib3.PoolManager(
+                timeout=TIMEOUT_S, retries=False, ssl_context=self._tls
+            ) as http:
                 response = http.request_encode_body(
                     "POST",
                     url,
@@ -62,8 +66,8 @@ class ClientCredentials(AbstractTokenProvider):
                 # Some servers give `expires_in` as a string.
                 return msgspec.json.decode(response.data, type=_Grant, strict=False)
             cause = f"{response.status} {response.data[:200].decode(errors='replace')}"
+            advice = "check the URL, the client id and its secret"
         except (urllib3.exceptions.HTTPError, msgspec.DecodeError) as error:
             cause = str(error)
-        raise LogUnavailableError(
-            f"no token for Kafka from {url}: {cause}; check the URL, the client id and its secret"
-        )
+            advice = certificate_advice(cause) or "check the URL"
+        raise LogUnavailableError(f"no token for Kafka from {url}: {cause}; {advice}")

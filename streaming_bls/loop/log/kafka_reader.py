@@ -11,7 +11,6 @@ from kafka import KafkaConsumer, TopicPartition, errors
 from streaming_bls.loop.log.event_log import (
     MAX_RECORD_BYTES,
     PORTABLE_RECORD_BYTES,
-    TIMEOUT_S,
     EventLog,
     Gap,
     LogUnavailableError,
@@ -20,7 +19,12 @@ from streaming_bls.loop.log.event_log import (
     Record,
     Topic,
 )
-from streaming_bls.loop.log.kafka_clients import CONSUMER_CONFIG, Connector, close_client
+from streaming_bls.loop.log.kafka_clients import (
+    CONSUMER_CONFIG,
+    TIMEOUT_MS,
+    Connector,
+    close_client,
+)
 from streaming_bls.loop.log.kafka_internals import read_past_bad_batches
 from streaming_bls.loop.log.kafka_topics import RISKS
 
@@ -64,7 +68,7 @@ class KafkaReader(Reader):
             return
         places = {each: TopicPartition(self._name, each) for each in {*self._assigned, *partitions}}
         with self._connector.reaching():
-            firsts = self._consumer.beginning_offsets(list(places.values()))
+            firsts = self._consumer.beginning_offsets(list(places.values()), TIMEOUT_MS)
             self._consumer.assign(list(places.values()))
             for partition, place in places.items():
                 self._consumer.seek(place, self.offsets.setdefault(partition, firsts[place]))
@@ -104,12 +108,12 @@ class KafkaReader(Reader):
 
     def _find_place(self, lost: dict[TopicPartition, Any]) -> None:
         """Go on from the first record not yet read. Where that is in doubt, read some again."""
-        for place, first in self._consumer.beginning_offsets(list(lost)).items():
+        for place, first in self._consumer.beginning_offsets(list(lost), TIMEOUT_MS).items():
             start, found = self.offsets[place.partition], lost[place]
             if found is None and first < start and place.partition in self._latest_ms:
-                end = self._consumer.end_offsets([place])[place]
+                end = self._consumer.end_offsets([place], TIMEOUT_MS)[place]
                 after = {place: self._latest_ms[place.partition] + 1}
-                found = self._consumer.offsets_for_times(after)[place]
+                found = self._consumer.offsets_for_times(after, TIMEOUT_MS)[place]
                 first = end if found is None else first
             offset = first if found is None else found.offset
             if offset != start:
@@ -138,12 +142,12 @@ class KafkaReader(Reader):
         """Pieces from before this reader's start, if the topic still has them."""
         place, found = TopicPartition(self._name, 0), dict[int, bytes]()
         with closing(self._connector.connect(KafkaConsumer, **CONSUMER_CONFIG)) as consumer:
-            if consumer.beginning_offsets([place])[place] > offsets[0]:
+            if consumer.beginning_offsets([place], TIMEOUT_MS)[place] > offsets[0]:
                 return found
             consumer.assign([place])
             consumer.seek(place, offsets[0])
             while len(found) < len(offsets):
-                if not (page := consumer.poll(TIMEOUT_S * 1000).get(place)):
+                if not (page := consumer.poll(TIMEOUT_MS).get(place)):
                     raise errors.KafkaTimeoutError(f"no record at offset {offsets[0]}")
                 found |= {each.offset: each.value for each in page if each.offset in offsets}
         return found

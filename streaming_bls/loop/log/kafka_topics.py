@@ -15,6 +15,7 @@ from streaming_bls.loop.log.event_log import (
     LogUnavailableError,
     Topic,
 )
+from streaming_bls.loop.log.kafka_internals import count_brokers
 from streaming_bls.settings.log import LogSettings
 
 Names = Mapping[Topic, str]
@@ -32,7 +33,9 @@ _NEW_TOPIC_CONFIGS: tuple[dict[str, str], ...] = (
     _LOG_TIME,
     {},
 )
-_REFUSED_CONFIG = (
+_REFUSED_CREATION = (
+    errors.AuthorizationError,
+    errors.IncompatibleBrokerVersion,
     errors.PolicyViolationError,
     errors.InvalidConfigurationError,
     errors.InvalidRequestError,
@@ -77,7 +80,7 @@ def find_risks(admin: KafkaAdminClient, names: Names, settings: LogSettings) -> 
     described = describe(admin, names)
     if len(described["journal"]["partitions"]) != 1:
         raise SettingsError(f"the topic {names['journal']} must have exactly one partition")
-    brokers, needed_ms = len(admin.describe_cluster()["brokers"]), int(settings.recovery * 1000)
+    brokers, needed_ms = count_brokers(admin), int(settings.recovery * 1000)
     at_risk = defaultdict(list)
     for topic, description in described.items():
         needs_ms = 0 if topic == "rejected" else needed_ms
@@ -97,7 +100,7 @@ def _create(admin: KafkaAdminClient, name: str, partitions: int) -> None:
                 admin.create_topics({name: {"num_partitions": partitions, "configs": config}})
             admin.wait_for_topics([name])
             return
-        except (errors.AuthorizationError, *_REFUSED_CONFIG) as error:
+        except _REFUSED_CREATION as error:
             refusal = error
     raise SettingsError(
         f"the topic {name} does not exist, and Kafka does not let the loop make it "
@@ -117,11 +120,8 @@ def _mended_config(admin: KafkaAdminClient, name: str) -> dict[str, str]:
         wanted["max.message.bytes"] = str(_SMALLEST_LIMIT)
     for key, value in wanted.items():
         if config.get(key, value) != value:
-            change = ConfigResource("topic", name, {key: value})
-            try:
-                outcome = admin.alter_configs([change], incremental=True)["topic"][name]
-            except errors.UnsupportedVersionError as error:
-                outcome = error
+            is_fixed = described["topic"][name][key]["read_only"]
+            outcome = "it is read-only" if is_fixed else _alter(admin, name, key, value)
             if outcome == "OK":
                 config[key] = value
             elif key not in _LOG_TIME:
@@ -129,6 +129,15 @@ def _mended_config(admin: KafkaAdminClient, name: str) -> dict[str, str]:
                     f"the topic {name} needs {key}={value}, which failed: {outcome}"
                 )
     return config
+
+
+def _alter(admin: KafkaAdminClient, name: str, key: str, value: str) -> str:
+    change = ConfigResource("topic", name, {key: value})
+    try:
+        outcomes = admin.alter_configs([change], raise_on_unknown=False, incremental=True)
+    except (errors.UnsupportedVersionError, errors.IncompatibleBrokerVersion) as error:
+        return str(error)
+    return outcomes["topic"][name]
 
 
 def _risks(

@@ -7,13 +7,16 @@ from contextlib import closing, suppress
 import pytest
 from confluent_kafka import Consumer, KafkaException
 from confluent_kafka import TopicPartition as ConfluentPartition
-from kafka import TopicPartition
+from kafka import KafkaAdminClient, TopicPartition
+from msgspec.structs import replace
 
-from deploy.kafka.broker import free_port
+from deploy.kafka.broker import OLDEST, Broker, free_port
+from streaming_bls.errors import SettingsError
 from streaming_bls.loop.log import kafka_clients, open_log
-from streaming_bls.loop.log.event_log import LogUnavailableError
+from streaming_bls.loop.log.event_log import NO_IDENTITY, PORTABLE_RECORD_BYTES, LogUnavailableError
+from streaming_bls.loop.log.kafka_internals import start_client
 from streaming_bls.settings.log import LogSettings
-from tests.support.kafka import produce, producer_for
+from tests.support.kafka import produce, producer_for, require_java
 from tests.support.serving import wait_for
 
 
@@ -101,6 +104,107 @@ def test_a_topic_that_an_application_made_is_given_log_time(settings, admin, tmp
     with open_log(settings, tmp_path) as log:
         log.create()
         wait_for(has_log_time, 60)
+
+
+def test_the_oldest_broker_does_all_that_a_loop_asks(start, tmp_path):
+    require_java()
+    broker = Broker(tmp_path / "kafka", version=OLDEST)
+    broker.start()
+    try:
+        settings = LogSettings(kafka=broker.address, grace=600)
+        with closing(KafkaAdminClient(bootstrap_servers=broker.address)) as admin:
+            admin.create_topics([f"{settings.name}.feedback"], wait_for_metadata=True)
+        plane = start(settings)
+        assert plane.log.identity() != NO_IDENTITY
+        produce(producer_for(settings), settings, plane.predict(), b"junk")
+        plane.expect(learned=1, invalid=1)
+        plane.restart_ingestor()
+        plane.restart_parameter_server()
+        plane.teach(2)
+        plane.expect(learned=3, invalid=1)
+        plane.log.prune("decisions", 2**62)
+        assert plane.log.offsets_at("decisions", 0) == plane.log.ends("decisions")[0]
+        plane.log.check()
+        assert not plane.log.warnings
+        plane.close()
+    finally:
+        broker.stop()
+
+
+@pytest.fixture
+def client_configs(monkeypatch):
+    """What each client of Kafka was started with, its own defaults included."""
+    configs = []
+
+    def start(kind, **config):
+        client = start_client(kind, **config)
+        configs.append(client.config)
+        return client
+
+    monkeypatch.setattr(kafka_clients, "start_client", start)
+    return configs
+
+
+def test_every_client_keeps_inside_the_limits_of_event_hubs(start, settings, client_configs):
+    plane = start(settings)
+    plane.log.append("decisions", [bytes(3 * PORTABLE_RECORD_BYTES)])
+    assert any("max_request_size" in config for config in client_configs)
+    for config in client_configs:
+        assert config["request_timeout_ms"] > 20_000
+        assert max(config["connections_max_idle_ms"], config["metadata_max_age_ms"]) < 240_000
+        assert config.get("max_request_size", 0) < 1_046_528
+
+
+def test_options_reach_the_clients_that_know_them(start, settings, client_configs):
+    options = ("request.timeout.ms=60000", "compression_type = zstd", "client.rack=west")
+    plane = start(settings, kafka_option=options)
+    plane.teach(1)
+    plane.expect(learned=1)
+    assert {config["request_timeout_ms"] for config in client_configs} == {60_000}
+    assert {config.get("compression_type") for config in client_configs} == {None, "zstd"}
+    assert {config.get("client_rack") for config in client_configs} == {None, "west"}
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [
+        ("acks=0", "cannot set acks"),
+        ("linger_ms", "KEY=VALUE"),
+        ("linger_ms=soon", "linger_ms"),
+        ("max.request.size=1000", "990000"),
+        ("connections.max.idle.ms=1000", "must lie between"),
+    ],
+)
+def test_an_option_that_cannot_work_is_refused(option, cause):
+    with pytest.raises(SettingsError, match=cause):
+        LogSettings(kafka_option=(option,))
+
+
+def test_a_read_only_setting_is_a_warning_or_a_clear_refusal(
+    settings, admin, tmp_path, monkeypatch
+):
+    """Apache's broker marks no topic's setting so, as managed services do."""
+    process = KafkaAdminClient._process_config
+
+    def read_only(kind, config, resource):
+        config["read_only"] = True
+        return process(config, resource)
+
+    monkeypatch.setattr(KafkaAdminClient, "_process_config", classmethod(read_only))
+    compacted = replace(settings, name=f"{settings.name}-compacted")
+    topics = {
+        f"{settings.name}.feedback": {},
+        f"{compacted.name}.feedback": {"configs": {"cleanup.policy": "compact"}},
+    }
+    admin.create_topics(topics, wait_for_metadata=True)
+    with open_log(settings, tmp_path) as log:
+        log.create()
+        assert "timestamps" in log.warnings
+    with (
+        open_log(compacted, tmp_path) as log,
+        pytest.raises(SettingsError, match=r"cleanup.policy=delete.*read-only"),
+    ):
+        log.create()
 
 
 def test_a_broker_that_is_not_there_is_named_and_leaks_no_thread(tmp_path, monkeypatch):
