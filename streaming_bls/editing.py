@@ -13,7 +13,7 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_RULES
 from streaming_bls.overrides.rules import RULES, Rule, Rules, encode_rules, read_rules
 from streaming_bls.spec import Spec
-from streaming_bls.tasks import build_task
+from streaming_bls.tasks import build_task, task_named, tasks_that
 from streaming_bls.weights.state import State, constant_tensors
 
 _MAX_PHRASE_LENGTH = 1_024
@@ -31,7 +31,7 @@ def with_labels(learner: Learner, names: Iterable[str]) -> Learner:
 
 
 def spec_with_labels(spec: Spec, names: Iterable[str]) -> Spec:
-    if spec.task not in ("tag", "chunk", "parse"):
+    if "labels" not in task_named(spec.task).training_settings:
         raise SettingsError(f"a model for the task {spec.task} has no labels")
     for name in (wanted := {*names}):
         if not 0 < len(name) <= MAX_LABEL_LENGTH or name != name.strip() or not name.isprintable():
@@ -76,15 +76,13 @@ def with_edits_of(source: Learner, learner: Learner, *, keeps_rules: bool = Fals
 
 def listed_rules(learner: Learner) -> dict[str, str]:
     """Each phrase with its tag or its type of span."""
-    prefix = "B-" if learner.spec.task == "chunk" else ""
-    return {at: rule.label.removeprefix(prefix) for at, rule in read_rules(learner.state).items()}
+    return {at: learner.task.name_of(rule.label) for at, rule in read_rules(learner.state).items()}
 
 
 def _changed_rules(learner: Learner, changes: Mapping[str, str | None]) -> Rules:
-    if not learner.searches or learner.spec.task == "parse":
-        raise SettingsError(
-            "rules need the task tag or chunk, and a search learner such as marginal"
-        )
+    if not (learner.searches and learner.task.labels_words):
+        able = tasks_that(lambda task: task.labels_words)
+        raise SettingsError(f"rules need a search learner such as marginal, and are for {able}")
     rules = read_rules(learner.state)
     for given, label in changes.items():
         phrase = " ".join(given.split())
@@ -104,7 +102,7 @@ def _holding(learner: Learner, rules: NDArray[np.uint8]) -> Learner:
 
 
 def _first_label(spec: Spec, label: str) -> str:
-    first = f"B-{label.removeprefix('B-')}" if spec.task == "chunk" and label != "O" else label
+    first = task_named(spec.task).first_label(label)
     if first not in spec.labels:
         raise SettingsError(
             f"the model has no label {label!r}; `streaming-bls labels add` gives it one"

@@ -186,7 +186,8 @@ class Model:
         ]
         if not gold:
             raise SettingsError("there are no examples to evaluate on")
-        return evaluate_outputs(self.task, gold, learner.exploit_all([it.input for it in gold]))
+        outputs = learner.exploit_all([example.input for example in gold])
+        return evaluate_outputs(learner.task.metric, gold, outputs)
 
     def explain(self, request: RequestLike, position: int, **fields: Any) -> Explanation:
         """What each feature, the encoder and the base gave to the answer for one token."""

@@ -11,6 +11,7 @@ from streaming_bls.errors import SettingsError
 from streaming_bls.learners import learner_class
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
 
 _REQUEST = "request"
 _SPAN_LABEL = re.compile(r"(?:([BIESLU])[-_])?(.+)")
@@ -23,16 +24,18 @@ def has_classifier(training: TrainingSettings) -> bool:
 
 def check_pretrained(spec: Spec, training: TrainingSettings) -> None:
     """Refuse the combinations that cannot work, before anything is read or fetched."""
-    classifier = has_classifier(training)
-    takes_pretrained = learner_class(spec).searches or spec.task == "rerank"
+    classifier, task = has_classifier(training), task_named(spec.task)
+    takes_pretrained = learner_class(spec).searches or task.encodes_whole_texts
     if (training.encoder or training.base) and not takes_pretrained:
         raise SettingsError(
             f"--encoder and --base need a search learner, such as marginal, on the task {spec.task}"
         )
     if classifier and training.encoder:
         raise SettingsError("a classifier given as --base is also the encoder; leave out --encoder")
-    if classifier and spec.task == "parse":
-        raise SettingsError("a token classifier gives no trees; for parse, use --base request")
+    if classifier and task.classifier_head is None:
+        raise SettingsError(
+            f"a classifier gives no {task.annotation}; for {spec.task}, use --base request"
+        )
     if training.rename and not classifier:
         raise SettingsError("--rename is for the types of a classifier given as --base")
     if training.encoder_layers and not (classifier or training.encoder):
@@ -56,8 +59,8 @@ def with_pretrained(
     depth = checkpoint.config.layers
     # The top layers serve what a model was trained for; fine-tuning moves the useful ones up.
     middle = preset.layers if preset else max(1, depth * 2 // 3 if classifier else depth // 2)
-    # But it is the top that says what a whole text means, which is what `rerank` compares.
-    layers = training.encoder_layers or (depth if spec.task == "rerank" else middle)
+    of_texts = task_named(spec.task).encodes_whole_texts
+    layers = training.encoder_layers or (depth if of_texts else middle)
     if layers > depth:
         raise SettingsError(f"--encoder-layers is {layers}, and {name} has {depth} layers")
     if classifier:
@@ -77,7 +80,7 @@ def _classifier_labels(
             f"{checkpoint.source} is not a token classifier; to learn over it, give it as --encoder"
         )
     theirs = [label for _, label in sorted(config.id2label.items())]
-    if spec.task == "tag":
+    if task_named(spec.task).annotation != "spans":
         names = _new_names(renames, theirs, checkpoint.source)
         return tuple(names[label] for label in theirs)
     parts = [match.groups() for label in theirs if (match := _SPAN_LABEL.fullmatch(label))]

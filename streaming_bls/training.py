@@ -18,48 +18,41 @@ from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.example import Example
 from streaming_bls.learners import complete_spec
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.reference import train_reference
-from streaming_bls.learners.tagger import with_tagger
+from streaming_bls.learners.reference import train_reference, with_tagger
 from streaming_bls.pretrained import check_pretrained, with_pretrained
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.spec import Spec
-from streaming_bls.tasks import build_task
-from streaming_bls.text.documents import split_examples
+from streaming_bls.tasks import build_task, task_named, tasks_that
 from streaming_bls.text.fitting import fit_tokeniser
 from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.state import Tensors, constant_tensors
 
-_TASKS_OF_SETTINGS = {
-    "labels": ("tag", "chunk", "parse"),
-    "label": ("tag",),
-    "keep_types": ("chunk",),
-    "encoder": ("tag", "chunk", "parse", "rerank"),
-    "base": ("tag", "chunk", "parse"),
-    "grammar": ("translate",),
-    "language_model": ("translate",),
-    "initial_weights": ("translate",),
-}
+# Each task names those of these that it takes.
+_OF_SOME_TASKS = (
+    *("labels", "label", "keep_types", "encoder", "base"),
+    *("grammar", "language_model", "initial_weights"),
+)
 
 
 def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
     """The spec of a model yet to be trained. This refuses what cannot work, and reads no file."""
     if training.task is None:
         raise SettingsError(f"--task is required ({', '.join(get_args(TaskName))})")
-    for name, tasks in _TASKS_OF_SETTINGS.items():
-        if getattr(training, name) is not None and training.task not in tasks:
-            flag = name.replace("_", "-")
-            raise SettingsError(f"--{flag} is for {', '.join(tasks)}, not for {training.task}")
-    if training.task == "translate" and training.grammar is None:
-        raise SettingsError("translate needs --grammar; `streaming-bls grammar` builds one")
+    task = task_named(training.task)
+    for name in _OF_SOME_TASKS:
+        if getattr(training, name) is not None and name not in task.training_settings:
+            raise SettingsError(f"{_for_whom(name)}, not for {training.task}")
+    if "grammar" in task.training_settings and training.grammar is None:
+        raise SettingsError(f"{training.task} needs --grammar; `streaming-bls grammar` builds one")
     spec = Spec(
         task=training.task,
         settings=learning,
         label_column=training.label or "upos",
         keep_types=training.keep_types or None,
-        feature_version=2 if training.task == "rerank" else 1,
-        tokeniser_version=2 if training.task in ("tag", "chunk", "parse") else 1,
+        feature_version=task.feature_version,
+        tokeniser_version=task.tokeniser_version,
     )
     # The defaults may depend on the labels, so the spec keeps only what was given.
     complete_spec(spec)
@@ -67,11 +60,16 @@ def new_spec(training: TrainingSettings, learning: LearningSettings) -> Spec:
     return spec
 
 
+def _for_whom(setting: str) -> str:
+    able = tasks_that(lambda task: setting in task.training_settings)
+    return f"--{setting.replace('_', '-')} is for {able}"
+
+
 def blank_columns(spec: Spec, columns: int | None, *, has_files: bool) -> int:
     """The inputs beside the token that a model takes if no file fixes their number."""
     if has_files and columns is not None:
         raise SettingsError("--columns is for a blank model; FILES fix their own number")
-    return int(spec.task == "parse") if columns is None else columns
+    return task_named(spec.task).blank_columns if columns is None else columns
 
 
 def read_corpora(
@@ -123,14 +121,14 @@ def train(
 ) -> Learner:
     """Train on `examples`. If there are none, the model is blank and has `columns` inputs."""
     declared = read_labels(training.labels) if training.labels else []
-    examples = split_examples(examples, spec.task)
     task = build_task(spec)
+    examples = task.split_examples(examples)
     text = [words for example in examples for words in task.sentences_of(example.input)]
     spec, encoder = with_pretrained(replace(spec, columns=columns), training, text)
     resources = constant_tensors(encoder.files) if encoder else _resources(training)
     if spec.tokeniser_version == 2:
         resources = (resources or {}) | constant_tensors(fit_tokeniser(examples))
-    if spec.task == "parse":
+    if task.annotation == "trees":
         spec, resources = with_tagger(spec, examples, resources or {})
     return train_reference(spec, examples, [*labels, *declared, *spec.classifier_labels], resources)
 

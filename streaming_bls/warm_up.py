@@ -11,15 +11,14 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.explanation import ExplainRequest
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.prediction import Candidate, Request
 from streaming_bls.explaining import explain
+from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.random import new_random
-from streaming_bls.weights.state import State
+from streaming_bls.weights.state import constant_tensors
 
 _FEW_BITS = 8
-_WORDS = ["One", "small", "step"]
 _FEEDBACK = (
     Feedback("warm", loss=0.5),
     Feedback("warm", wrong=[0]),
@@ -30,11 +29,7 @@ _FEEDBACK = (
 
 def warm_predicting(learner: Learner) -> Decision:
     """Predict once with exploration and once without, and explain."""
-    if learner.spec.task == "rerank":
-        request = Request(candidates=[Candidate(word, {word: 1.0}, word) for word in _WORDS])
-    else:
-        columns = 0 if learner.spec.tags else learner.spec.columns
-        request = Request(tokens=_WORDS, columns=[_WORDS] * columns or None)
+    request = learner.task.sample_request()
     learner.tokeniser.split("One small step. And another.")
     decision = learner.read(request, "warm", 0)
     learner.decide([decision], None)
@@ -48,9 +43,10 @@ def warm_predicting(learner: Learner) -> Decision:
 def warm_learning(learner: Learner) -> None:
     """Predict and learn once, with a blank learner of the same kind."""
     spec, constants = learner.spec, learner.state.constants
-    if spec.settings.bits is not None and spec.task != "translate":
+    # A grammar's features were hashed into the table when it was read.
+    if spec.settings.bits is not None and learner.task.structure != "forest":
         spec = replace(spec, settings=replace(spec.settings, bits=_FEW_BITS))
-    blank = type(learner)(spec, State(constants))
+    blank = build_learner(spec, constant_tensors(constants))
     decision = warm_predicting(blank)
     for feedback in _FEEDBACK:
         with suppress(EventError):

@@ -26,10 +26,11 @@ from streaming_bls.learners.search.learner import SearchLearner
 from streaming_bls.model import Model
 from streaming_bls.policies.rollout import best_derivations, first_step
 from streaming_bls.policies.search import Search, begin, find_rows
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.settings.simulation import UserSettings
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.user import SimulatedUser
+from streaming_bls.tasks import metric_for
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.rows import add_rows, prefetch_rows
 

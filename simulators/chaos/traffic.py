@@ -18,11 +18,12 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Request
 from streaming_bls.loop.log.kafka_internals import start_client
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserSettings
 from streaming_bls.simulation.user import SimulatedUser
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import metric_for
 
 _PERIOD_S = 0.2
 _REPEATED = 0.1  # The share of events sent again, at any time up to the end.

@@ -11,9 +11,10 @@ from typing import Any
 from simulators.support.benchmarking import print_table, save
 from simulators.support.standard import read_scenario, reference_policy, run
 from streaming_bls.events.decision import Decision
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.settings.simulation import UserKind, UserSettings
 from streaming_bls.simulation.user import SimulatedUser
+from streaming_bls.tasks import metric_for
 from streaming_bls.weights.random import new_random
 
 VARIANTS: dict[str, dict[str, Any]] = {

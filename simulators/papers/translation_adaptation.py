@@ -12,8 +12,8 @@ from simulators.papers.translation_system import europarl_system, read_domain
 from simulators.support.bandit import Run, Settings, run, tune
 from simulators.support.benchmarking import print_table, save
 from simulators.support.translation_problems import Adaptation, bleu_of, over_forests, over_lists
-from streaming_bls.scores import metric_for
 from streaming_bls.scores.significance import bootstrap_interval
+from streaming_bls.tasks import metric_for
 
 Choices = Mapping[str, Mapping[Any, Sequence[Any]]]
 

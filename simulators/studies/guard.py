@@ -30,13 +30,14 @@ from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.search.learner import SearchLearner
 from streaming_bls.limits import MAX_TOKENS
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserKind, UserSettings
 from streaming_bls.simulation.crowd import Crowd, joined
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.simulation.user import SimulatedUser
+from streaming_bls.tasks import metric_for
 
 BATCH = 100
 SNAPSHOT_EVENTS = 2_000

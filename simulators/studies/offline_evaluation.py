@@ -21,13 +21,13 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.offline.estimators import LossEstimates, NoSupportError
 from streaming_bls.offline.evaluation import Answers, evaluate
 from streaming_bls.offline.logged_feedback import LoggedFeedback
-from streaming_bls.scores import metric_for
 from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.offline import Selection
 from streaming_bls.settings.simulation import SimulationSettings, UserKind
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.user import token_answers
+from streaming_bls.tasks import metric_for
 from streaming_bls.weights.random import new_random
 
 EVENTS = 2_000

@@ -26,7 +26,7 @@ from streaming_bls.events.spans import SpanEdit
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
@@ -34,6 +34,7 @@ from streaming_bls.simulation.crowd import joined, staged
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import metric_for
 from streaming_bls.training import labels_in
 from streaming_bls.weights.state import constant_tensors
 

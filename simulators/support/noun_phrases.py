@@ -16,9 +16,10 @@ from streaming_bls.learners import build_learner
 from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.policies.inference import decode_output
 from streaming_bls.policies.structure import Parts, Rows
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import metric_for
 
 DEV_SENTENCES = 1_000
 POSTER_MODEL = {"order": 2, "bits": 20}  # These are the defaults for three labels, too.

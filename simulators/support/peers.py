@@ -17,8 +17,9 @@ from vowpalwabbit import Workspace
 from simulators.support.standard import read_scenario
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.scores.spans import labels_of, spans_of
+from streaming_bls.tasks import metric_for
 
 _SHARED = "--quiet -b 22 --search_history_length 2 --search_rollout none --search_rollin learn"
 _BANDIT = "--quiet --cb_explore_adf -q fa --ignore_linear f --noconstant -b 22 --epsilon 0 -l 1"

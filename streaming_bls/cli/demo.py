@@ -32,8 +32,8 @@ def command(
     cross out its mistakes. Nothing is downloaded.
     """
     from streaming_bls.cluster.simulation import drive, simulation_loop
-    from streaming_bls.scores import metric_for
     from streaming_bls.simulation.scenario import prepare_scenario
+    from streaming_bls.tasks import metric_for
     from streaming_bls.warm_up import compilation_progress
 
     note("A model knows generated news. Its users write generated chat, and only mark mistakes.")

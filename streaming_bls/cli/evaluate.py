@@ -42,7 +42,7 @@ def command(
     with compilation_progress(note):
         examples = read_for(learner.spec, file, reading, learner.tokeniser)
         outputs = learner.exploit_all([example.input for example in examples])
-    report = evaluate_outputs(learner.spec.task, examples, outputs)
+    report = evaluate_outputs(learner.task.metric, examples, outputs)
     if errors:
         with open_atomically(errors) as out:
             out.write(msgspec.json.Encoder().encode_lines(report.errors))

@@ -38,9 +38,9 @@ def command(
     Each output is scored before it is learned from. SCENARIO is a TOML file of these settings,
     and flags override it.
     """
-    from streaming_bls.scores import metric_for
     from streaming_bls.simulation.plot import check_plot, plot_curve
     from streaming_bls.storage.model_file import write_model
+    from streaming_bls.tasks import metric_for
     from streaming_bls.warm_up import compilation_progress
 
     _check_engine(data, results, learning, engine, event_log)

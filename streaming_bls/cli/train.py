@@ -28,11 +28,12 @@ def command(
     from streaming_bls.corpora.summary import summarise
     from streaming_bls.pretrained import has_classifier
     from streaming_bls.storage.model_file import write_model
+    from streaming_bls.tasks import task_named
     from streaming_bls.training import blank_columns, new_spec, read_corpora, train
     from streaming_bls.warm_up import compilation_progress
 
     spec = new_spec(model, learning)
-    if spec.task in ("tag", "chunk") and not (files or model.labels or has_classifier(model)):
+    if task_named(spec.task).labels_words and not (files or model.labels or has_classifier(model)):
         raise SettingsError("give files to train on, or --labels for a blank model")
     columns = blank_columns(spec, columns, has_files=bool(files))
     check_writable(out)

@@ -30,7 +30,7 @@ def check_sentences(source: Source, document: Document) -> None:
         columns = len(document.examples[0].input.columns)
     clean = cache(clean_label)  # This also makes equal labels one object.
     for sentence, example in enumerate(document.examples):
-        if source.spec.task == "parse" and set(example.labels or ()) <= {"_", "-", ""}:
+        if source.annotation == "trees" and set(example.labels or ()) <= {"_", "-", ""}:
             example.labels = None
         if example.labels is not None:
             example.labels = list(map(clean, example.labels))
@@ -38,12 +38,12 @@ def check_sentences(source: Source, document: Document) -> None:
             example.input.columns = []  # The parser tags for itself.
         fault = _input_fault(source, example, columns)
         if fault is None and source.labelled:
-            fault = _answer_fault(example, source.spec.task)
+            fault = _answer_fault(example, is_tree=source.annotation == "trees")
         if fault is not None:
             raise source.error(fault[0], document.line_of(sentence, fault[1]))
-    if source.labelled and source.spec.task == "chunk":
+    if source.labelled and source.annotation == "spans":
         convert_to_iob2(source, document)
-    if source.labelled and source.spec.task != "parse":
+    if source.labelled and source.annotation != "trees":
         _drop_blank_tokens(source, document)
     if not source.for_first_release:
         _drop_language_prefixes(source, document)
@@ -59,7 +59,7 @@ def _name_integer_tags(source: Source, document: Document) -> None:
         return
     if not source.tag_names:
         known = source.spec.labels
-        if source.spec.task == "chunk" or (known and found.isdisjoint(known)):
+        if source.annotation == "spans" or (known and found.isdisjoint(known)):
             cause = "the labels are numbers; give --labels a file of their names, in order from 0"
             raise source.error(cause, document.line_of(0))
         return
@@ -76,7 +76,7 @@ def _name_integer_tags(source: Source, document: Document) -> None:
 
 def _drop_blank_tokens(source: Source, document: Document) -> None:
     """An empty token is no word. Nor is a space among spans, where a tagger may have to tag one."""
-    blanks = " \t\r\n" if source.spec.task == "chunk" else ""
+    blanks = " \t\r\n" if source.annotation == "spans" else ""
     for example in document.examples:
         given, labels = example.input, example.labels or []
         if all(kept := [bool(token.strip(blanks)) for token in given.tokens]):
@@ -124,7 +124,7 @@ def _input_fault(source: Source, example: Example, columns: int) -> Fault | None
         return f"this sentence has {len(given)} input column(s), and {other} {columns}; {hint}", 0
     if columns > MAX_COLUMNS:
         return f"there are {columns} input columns, and the limit is {MAX_COLUMNS}", 0
-    if "" in tokens and (source.spec.task == "parse" or not source.labelled):
+    if "" in tokens and (source.annotation == "trees" or not source.labelled):
         return "a token is empty", tokens.index("")
     for column in (tokens, *given):
         if len(column) != len(tokens):
@@ -136,10 +136,10 @@ def _input_fault(source: Source, example: Example, columns: int) -> Fault | None
     return None
 
 
-def _answer_fault(example: Example, task: str) -> Fault | None:
+def _answer_fault(example: Example, *, is_tree: bool) -> Fault | None:
     labels, heads, length = example.labels, example.heads, len(example.input.tokens)
-    if (heads if task == "parse" else labels) is None:
-        return f"this sentence has no {'heads' if task == 'parse' else 'labels'}", 0
+    if (heads if is_tree else labels) is None:
+        return f"this sentence has no {'heads' if is_tree else 'labels'}", 0
     for name, values in (("labels", labels), ("heads", heads)):
         if values is not None and len(values) != length:
             return f"there are {length} tokens and {len(values)} {name}", 0

@@ -16,6 +16,8 @@ from streaming_bls.events.example import Example
 from streaming_bls.files import lines_of
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
+from streaming_bls.tasks.descriptor import Annotation
 from streaming_bls.text.tokeniser import Tokeniser
 
 Record = tuple[int, Any]  # A line's number, and the value that begins on it.
@@ -52,6 +54,10 @@ class Source:
         if self.beside or not looks_like_json(self.path, self.lines):
             return set()
         return {key for _, value in self.json_values if isinstance(value, dict) for key in value}
+
+    @property
+    def annotation(self) -> Annotation:
+        return task_named(self.spec.task).annotation
 
     @property
     def model_columns(self) -> int | None:

@@ -11,6 +11,10 @@ from streaming_bls.corpora.vocabulary import Domain, draw_word
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
+from streaming_bls.tasks import task_named, tasks_that
+from streaming_bls.tasks.descriptor import Annotation
+
+_ANNOTATIONS = ("tags", "spans", "trees")
 
 
 @dataclass(eq=False)
@@ -127,17 +131,18 @@ class _Grammar:
 
 def generate(domain: Domain, task: str, sentences: int, seed: int = 0) -> list[Example]:
     """The same seed gives the same sentences for every task. `parse` has tags as its column."""
-    if task not in ("tag", "chunk", "parse"):
-        raise SettingsError(f"the generated corpus is for tag, chunk and parse, not for {task}")
+    if (annotation := task_named(task).annotation) not in _ANNOTATIONS:
+        able = tasks_that(lambda other: other.annotation in _ANNOTATIONS)
+        raise SettingsError(f"the generated corpus is for {able}, not for {task}")
     grammar = _Grammar(domain, seed)
-    return [_example(grammar.sentence(), task) for _ in range(sentences)]
+    return [_example(grammar.sentence(), annotation) for _ in range(sentences)]
 
 
-def _example(words: list[_Word], task: str) -> Example:
+def _example(words: list[_Word], annotation: Annotation) -> Example:
     tokens, tags = [word.form for word in words], [word.tag for word in words]
-    if task == "tag":
+    if annotation == "tags":
         return Example(Input(tokens), tags)
-    if task == "chunk":
+    if annotation == "spans":
         return Example(Input(tokens), [word.chunk for word in words])
     heads = [words.index(word.head) + 1 if word.head else 0 for word in words]
     return Example(Input(tokens, [tags]), [word.relation for word in words], heads)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
 
 TOKEN = ("token", "word", "form", "wordform", "text")
 SENTENCE = tuple(
@@ -28,9 +29,10 @@ def plain(name: str) -> str:
 
 def label_names(spec: Spec) -> tuple[str, ...]:
     """What the column to predict may be called, the likeliest first."""
-    if spec.task == "parse":
+    annotation = task_named(spec.task).annotation
+    if annotation == "trees":
         return (*_RELATION, "label")
-    if spec.task == "chunk":
+    if annotation == "spans":
         return ("label", *_SPAN, *_LABEL)
     return ("xpos", *_LABEL) if spec.label_column == "xpos" else (*_LABEL, *TAG, *_SPAN)
 

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from streaming_bls.corpora.document import Source, quoted
 
 _OF_TOKENS = ("POS", "Lemma", "Stem", "Morpholog", "SurfaceForm", "Orthography", "Chunk", "Token")
-_USUAL = {"chunk": ("NamedEntity.value",), "tag": ("POS.coarseValue", "POS.PosValue")}
+_USUAL = {"spans": ("NamedEntity.value",), "tags": ("POS.coarseValue", "POS.PosValue")}
 
 
 def usual_layers(source: Source) -> Sequence[str]:
     """The layers of DKPro's type system that a task predicts, the likeliest first."""
-    layers = _USUAL["chunk" if source.spec.task == "chunk" else "tag"]
+    layers = _USUAL["spans" if source.annotation == "spans" else "tags"]
     return layers[::-1] if source.spec.label_column == "xpos" else layers
 
 
@@ -26,7 +26,7 @@ def choose_layer(source: Source, values: Mapping[str, Sequence[str]], usual: Seq
     else:
         found = [name for name in usual if name in filled][:1]
         others = [name for name in filled if not name.startswith(_OF_TOKENS)]
-        if source.spec.task == "chunk":  # A team's own layer is as likely as the built-in one.
+        if source.annotation == "spans":  # A team's own layer is as likely as the built-in one.
             found += [
                 name for name in others if name not in usual and not name.endswith("identifier")
             ]

@@ -24,6 +24,7 @@ from streaming_bls.files import read_bytes, read_lines
 from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_TRANSLATION_TOKENS
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
 from streaming_bls.text.tokeniser import Tokeniser
 
 GENERATED: dict[str, tuple[Domain, int]] = {
@@ -148,7 +149,7 @@ def _read(
     names = read_labels(options.labels) if options.labels else ()
     tokeniser = tokeniser or Tokeniser(spec.tokeniser_version)
     source = Source(path, data, spec, labelled, options, beside, tokeniser, names)
-    if spec.task in ("rerank", "translate"):
+    if source.annotation in ("candidates", "translations"):
         return _read_translations(source)
     name = recognise(source)
     if beside and name not in ("brat", "label-lines"):
@@ -163,7 +164,7 @@ def _read(
 
 def _generated(name: str, spec: Spec) -> bytes:
     domain, sentences = GENERATED[name]
-    write = as_conllu if spec.task == "parse" else as_columns
+    write = as_conllu if task_named(spec.task).annotation == "trees" else as_columns
     return write(generate(domain, spec.task, sentences), spec).encode()
 
 
@@ -173,7 +174,7 @@ def _read_translations(source: Source) -> Document:
             raise SettingsError(f"--{name.replace('_', '-')} is for tag, chunk and parse")
     if not source.beside and json_lines.recognises(source):
         document, name = json_lines.read(source), "jsonl"
-    elif source.spec.task == "rerank":
+    elif source.annotation == "candidates":
         document, name = read_candidates(source, source.beside), "n-best lists"
     else:
         document, name = read_parallel(source, source.beside), "parallel text"
@@ -185,7 +186,7 @@ def _read_translations(source: Source) -> Document:
         if source.labelled and not example.references:
             cause = "this sentence has no reference; name the files as SOURCE,REFERENCE"
             raise source.error(cause, line)
-        if source.spec.task == "translate" and not 0 < length <= MAX_TRANSLATION_TOKENS:
+        if source.annotation == "translations" and not 0 < length <= MAX_TRANSLATION_TOKENS:
             cause = f"this sentence has {length} tokens, not 1 to {MAX_TRANSLATION_TOKENS}"
             raise source.error(cause, line)
     return document

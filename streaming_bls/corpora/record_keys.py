@@ -13,6 +13,7 @@ from streaming_bls.corpora.document import Record, Source, quoted
 from streaming_bls.corpora.roles import PLACEHOLDERS
 from streaming_bls.corpora.schemes import are_span_labels
 from streaming_bls.corpora.span_shapes import is_span
+from streaming_bls.tasks import task_named
 
 _TOKENS = ("token", "word", "form", "tokenizedtext", "text", "sentence")
 _TEXT = ("text", "sentence", "source", "content", "data", "document", "utterance", "utt", "raw")
@@ -53,10 +54,10 @@ def find_keys(source: Source, records: Sequence[Record]) -> Keys:
     if options.token_column is not None:
         key = finder.asked(options.token_column)
         tokens, text = ([], [key]) if _is_text(values[key][0]) else ([key], text)
-    heads = finder.named(header.HEAD, _is_list) if source.spec.task == "parse" else []
+    heads = finder.named(header.HEAD, _is_list) if source.annotation == "trees" else []
     if options.answer_column is None:
         labels, spans = finder.answers(tokens + text)
-    elif source.spec.task == "parse":
+    elif source.annotation == "trees":
         (labels, spans), heads = (
             finder.answers(tokens + text),
             [finder.asked(options.answer_column)],
@@ -96,7 +97,7 @@ class _Finder:
         # A string is more often a whole text's class, so it is the answer only if nothing else is.
         if not labels and not self.named(_SPANS, _is_spans):
             labels = self.named(header.label_names(spec), _is_labels)
-        if spec.task != "chunk":
+        if task_named(spec.task).annotation != "spans":
             return labels, []
         others = [
             key
@@ -125,7 +126,7 @@ class _Finder:
             return []
         if "columns" in self._values:
             return None
-        if source.spec.task != "parse" and not source.model_columns:
+        if source.annotation != "trees" and not source.model_columns:
             return []
         tags = self.named(header.INPUT, _is_labels)
         filled = [key for key in tags if not self._counts(key).keys() <= PLACEHOLDERS]

@@ -63,7 +63,7 @@ def read_records(
         raise source.error(f"the file holds no sentences{left_out}")
     keys = find_keys(source, [(each.line, each.values) for each in objects])
     examples = [_example(each, keys) for each in objects]
-    if source.labelled and source.spec.task == "chunk":
+    if source.labelled and source.annotation == "spans":
         named = source.options.answer_column is not None
         _label_by_spans(objects, examples, keys, unmarked_is_empty or named)
 
@@ -221,7 +221,7 @@ def _spans(fields: Fields, items: list[Any], *, prefer_tokens: bool) -> list[Spa
 
 def _answered(fields: Fields, keys: Keys, given: Input, output: Output) -> dict[str, Any]:
     """The object with the output in place of any gold answer."""
-    values, chunking = dict(fields.values), fields.source.spec.task == "chunk"
+    values, chunking = dict(fields.values), fields.source.annotation == "spans"
     label_key, span_key = fields.key(keys.labels), fields.key(keys.spans)
     if chunking and given.offsets and not label_key:
         text = fields.get(keys.text, Any)

@@ -121,7 +121,7 @@ def choose_inputs(source: Source, columns: Sequence[Column]) -> tuple[int, ...]:
 def layout_by_content(source: Source, sentences: list[list[Row]]) -> Layout:
     """The layout of a grid with no header."""
     line, fields = sentences[0][0]
-    width, parsing = len(fields), source.spec.task == "parse"
+    width, parsing = len(fields), source.annotation == "trees"
     columns = [Column(sentences, at) for at in range(width)]
     token, answer, inputs = asked_columns(source, (), width)
     if (token, answer, inputs) == (None,) * 3 and (old := _first_release_layout(source, columns)):
@@ -146,7 +146,7 @@ def layout_by_content(source: Source, sentences: list[list[Row]]) -> Layout:
 
 def _first_release_layout(source: Source, columns: list[Column]) -> Layout | None:
     """Token first, label last and all between as inputs, if an old model can have learned that."""
-    if not source.for_first_release or source.spec.task == "parse":
+    if not source.for_first_release or source.annotation == "trees":
         return None
     first, last = columns[0], columns[-1]
     counts_from = int(first.values[0] == "1")
@@ -188,15 +188,15 @@ def _answer(
     spans = [each for each in others if each.holds_spans]
     if not source.labelled:
         spare = after[0 if inputs_given else source.spec.columns :]
-        if source.spec.task == "chunk":
+        if source.annotation == "spans":
             spare = [each for each in spans if each in spare or each.at < token.at] or spare
         if not spare:
             return None
-        if source.spec.task != "parse" and len(spare) > 1:
+        if source.annotation != "trees" and len(spare) > 1:
             return _labels(source, spare, line, sure=False).at
     if not after and not spans:
         return others[-1].at if others and source.options.token_column else None
-    if source.spec.task == "parse":
+    if source.annotation == "trees":
         heads = [each for each in after if all(map(is_number, each.sentences[0]))]
         return (heads or after[-2:] or others)[-1 if heads else 0].at
     return _labels(source, after if not spans or spans[-1] in after else spans, line).at
@@ -207,7 +207,7 @@ def _labels(source: Source, columns: list[Column], line: int, *, sure: bool = Tr
     filled = [each for each in columns if each.holds_spans or not each.is_empty] or columns
     filled = [each for each in filled if not each.only_places] or filled
     spans = [each for each in filled if each.holds_spans]
-    if spans and (source.spec.task == "chunk" or filled[-1].holds_spans):
+    if spans and (source.annotation == "spans" or filled[-1].holds_spans):
         rivals = [each for each in spans[:-1] if not each.holds_phrases] + spans[-1:]
         rivals = [each for each in rivals if each.counts.keys() != {"O"}] or rivals
         rivals = rivals[:1] + [each for each in rivals[1:] if not each.lies_within(rivals[0])]

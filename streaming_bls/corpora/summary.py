@@ -5,7 +5,7 @@ from collections import Counter
 from streaming_bls.corpora.document import Document
 from streaming_bls.events.example import Example
 from streaming_bls.scores.spans import spans_of
-from streaming_bls.text.documents import split_examples
+from streaming_bls.tasks import task_named
 
 _LABELS_SHOWN = 24
 _TOKENS_SHOWN = 30
@@ -13,19 +13,20 @@ _TOKENS_SHOWN = 30
 
 def summarise(document: Document, task: str) -> dict[str, str]:
     """Rows of a name and a value: the format, the columns taken, counts and the first sentence."""
-    examples = split_examples(document.examples, task)
+    examples = task_named(task).split_examples(document.examples)
+    has_spans = task_named(task).annotation == "spans"
     rows = {"format": document.format}
     rows |= {role: place or "none" for role, place in document.taken.items()}
     tokens = sum(len(example.input.tokens) for example in examples)
     rows["sentences"] = f"{len(examples):,}" + (f", with {tokens:,} tokens" if tokens else "")
-    if task == "chunk":
+    if has_spans:
         counts = Counter(span[0] for each in examples for span in spans_of(each.labels or ()))
     else:
         counts = Counter(label for each in examples for label in each.labels or ())
-    if counts or task == "chunk":
+    if counts or has_spans:
         shown = [f"{label} {count:,}" for label, count in counts.most_common(_LABELS_SHOWN)]
         rest = [f"and {len(counts) - len(shown):,} more"] * (len(counts) > len(shown))
-        rows["spans" if task == "chunk" else "labels"] = ", ".join(shown + rest) or "none"
+        rows["spans" if has_spans else "labels"] = ", ".join(shown + rest) or "none"
     rows["first"] = _shown(examples[0])
     if document.notes:
         rows["note"] = "; ".join(notes_of(document))

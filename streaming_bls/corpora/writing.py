@@ -13,43 +13,47 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Shown
 from streaming_bls.files import open_atomically
 from streaming_bls.spec import Spec
-from streaming_bls.text.documents import split_examples
+from streaming_bls.tasks import task_named
 
 _FITS_A_ROW = re.compile(r"(?![\s\ufeff]|-DOCSTART-|\".+\"$)[^\t\n\r\0]+(?<!\s)")
 
 
 def write_examples(path: str | Path, examples: Iterable[Example], spec: Spec) -> None:
     """Write JSON Lines (`.jsonl`), CoNLL-U (`.conllu`) or else columns; `.gz` compresses."""
-    path, examples = Path(path), split_examples(examples, spec.task)
+    path, task = Path(path), task_named(spec.task)
+    examples, annotation = task.split_examples(examples), task.annotation
     suffix = Path(path.name.removesuffix(".gz")).suffix
     if suffix in (".jsonl", ".json"):
         text = as_json_lines(examples)
-    elif spec.task in ("rerank", "translate") or (suffix, spec.task) == (".conllu", "chunk"):
+    elif annotation in ("candidates", "translations") or (suffix, annotation) == (
+        ".conllu",
+        "spans",
+    ):
         raise FileError(path, f"this format cannot hold the task {spec.task}; use .jsonl")
     else:
         _require_plain_fields(path, examples)
-        conllu = suffix == ".conllu" or (spec.task == "parse" and spec.columns == 1)
+        conllu = suffix == ".conllu" or (annotation == "trees" and spec.columns == 1)
         text = (as_conllu if conllu else as_columns)(examples, spec)
     with open_atomically(path, gzipped=path.suffix == ".gz") as file:
         file.write(text.encode())
 
 
 def as_columns(examples: Sequence[Example], spec: Spec) -> str:
-    lines = []
+    lines, has_trees = [], task_named(spec.task).annotation == "trees"
     for example in examples:
-        heads = [map(str, example.heads or ())] if spec.task == "parse" else []
+        heads = [map(str, example.heads or ())] if has_trees else []
         fields = example.input.tokens, *example.input.columns, *heads, labels_or_relations(example)
         lines += [*map("\t".join, zip(*fields, strict=True)), ""]
     return joined(lines)
 
 
 def as_conllu(examples: Sequence[Example], spec: Spec) -> str:
-    lines = []
+    lines, has_trees = [], task_named(spec.task).annotation == "trees"
     for example in examples:
         tokens, columns = example.input.tokens, example.input.columns
         fields = [["_"] * len(tokens)] * 10
         fields[:2] = [str(number + 1) for number in range(len(tokens))], tokens
-        if spec.task == "parse":
+        if has_trees:
             fields[3] = columns[0] if columns else fields[3]
             fields[6:8] = [str(head) for head in example.heads or ()], labels_or_relations(example)
         else:

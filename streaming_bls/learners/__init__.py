@@ -1,6 +1,7 @@
 """The learners, by name, and the ways to build one."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.learners.base import Learner
+from streaming_bls.learners.tagger import tagger_spec, tagger_tensors
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
 from streaming_bls.weights.state import State, constants_in
 
 # Imported on first use, like the tasks.
@@ -24,7 +27,6 @@ LEARNERS = {
     "pr": "loglinear.pr:PairwiseRanking",
     "ce": "loglinear.ce:CrossEntropy",
 }
-_DEFAULT_LEARNERS = {"rerank": "el", "translate": "el"}
 # The weights were made for these, so a trained model keeps them.
 _STRUCTURAL_SETTINGS = ("bits", "order", "new_labels")
 
@@ -36,8 +38,8 @@ def learner_class(spec: Spec) -> type[Learner]:
 def complete_spec(spec: Spec) -> Spec:
     """Fill in the defaults of the task and learner, or refuse a combination that cannot work."""
     name, chosen = _learner_name(spec), learner_class(spec)
-    if spec.task not in chosen.tasks:
-        able = _listed(other for other in LEARNERS if spec.task in _named(other).tasks)
+    if not chosen.can_do(task := task_named(spec.task)):
+        able = _listed(other for other in LEARNERS if _named(other).can_do(task))
         raise SettingsError(f"the learner {name} cannot do the task {spec.task}; these can: {able}")
     given = _given(spec.settings)
     if "explorer" in given and given["explorer"] not in chosen.explorers:
@@ -61,6 +63,9 @@ def build_learner(spec: Spec, tensors: Mapping[str, NDArray[Any]] | None = None)
     spec = complete_spec(spec)
     learner = learner_class(spec)(spec, State(constants_in(tensors or {})))
     learner.state.apply(tensors or {})
+    if spec.tags:
+        own = tagger_tensors(learner.state.constants)
+        learner.build_tagger = partial(build_learner, tagger_spec(spec), own)
     return learner
 
 
@@ -101,7 +106,7 @@ def _defaults(spec: Spec) -> dict[str, Any]:
 
 
 def _learner_name(spec: Spec) -> str:
-    return spec.settings.learner or _DEFAULT_LEARNERS.get(spec.task, "marginal")
+    return spec.settings.learner or task_named(spec.task).default_learner
 
 
 def _named(name: str) -> type[Learner]:

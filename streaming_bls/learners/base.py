@@ -1,7 +1,8 @@
 """`Learner`, the interface that the model, the loop and the simulator use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
@@ -11,10 +12,10 @@ from streaming_bls.events.decision import Decision, Input, Judged, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Request
-from streaming_bls.learners.tagger import Tagger
-from streaming_bls.settings.learning import ExplorerName, FeedbackKind, TaskName
+from streaming_bls.settings.learning import ExplorerName, FeedbackKind
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task
+from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.documents import (
     Explored,
     exploit_by_sentence,
@@ -47,7 +48,6 @@ class Learner(ABC):
     included, so the weights depend on the events and their order, not on how they are batched.
     """
 
-    tasks: ClassVar[tuple[TaskName, ...]]
     explorers: ClassVar[tuple[ExplorerName, ...]] = ()  # The first is the default.
     feedback_kinds: ClassVar[tuple[FeedbackKind, ...]]  # The first is the simulator's default.
     takes_shown: ClassVar[bool] = False  # Whether it can learn from another system's output.
@@ -62,10 +62,14 @@ class Learner(ABC):
         self.state = state
         self.task = build_task(spec)
         self.tokeniser = Tokeniser(spec.tokeniser_version, state.constants)
-        self.tagger = Tagger(spec, state.constants)
+        self.build_tagger: Callable[[], Learner] | None = None  # For a parser that has its own.
         self.encoder = load_encoder(spec.encoder, state.constants) if spec.encoder else None
         if self.encoder is not None:
             state.constants |= self.encoder.files  # One copy serves every learner in a process.
+
+    @classmethod
+    @abstractmethod
+    def can_do(cls, task: type[Task]) -> bool: ...
 
     @classmethod
     @abstractmethod
@@ -78,7 +82,7 @@ class Learner(ABC):
 
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         """The policy's best output for each input."""
-        self.tagger.fill_columns(inputs)
+        self._fill_columns(inputs)
         return exploit_by_sentence(self.exploit_sentences, inputs)
 
     def exploit_all(self, inputs: Sequence[Input]) -> list[Output]:
@@ -88,7 +92,7 @@ class Learner(ABC):
 
     def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
         """For each input, the output to show in order to learn, and the second of a pair."""
-        self.tagger.fill_columns(inputs)
+        self._fill_columns(inputs)
         return explore_by_sentence(lambda parts: self.explore_sentences(parts, random), inputs)
 
     def learn(self, events: Sequence[Judged]) -> Progress:
@@ -169,3 +173,13 @@ class Learner(ABC):
                     decision.output = output
                 else:
                     decision.own = output
+
+    def _fill_columns(self, inputs: Sequence[Input]) -> None:
+        if self.spec.tags and (untagged := [given for given in inputs if not given.columns]):
+            for given, output in zip(untagged, self._tagger.exploit(untagged), strict=True):
+                given.columns = [output.labels or []]
+
+    @cached_property
+    def _tagger(self) -> "Learner":
+        assert self.build_tagger is not None
+        return self.build_tagger()

@@ -4,14 +4,12 @@ from pkgutil import resolve_name
 from typing import Any
 
 from streaming_bls.policies.loglinear import LogLinearPolicy
+from streaming_bls.tasks import task_named
 
-_POLICIES = {
-    "tag": "chain:ChainPolicy",
-    "chunk": "chain:ChainPolicy",
-    "rerank": "nbest:NbestPolicy",
-    "translate": "forest:ForestPolicy",
-}
+_POLICIES = {"chain": "ChainPolicy", "nbest": "NbestPolicy", "forest": "ForestPolicy"}
 
 
 def policy_class(task: str) -> type[LogLinearPolicy[Any]]:
-    return resolve_name(f"streaming_bls.policies.{_POLICIES[task]}")
+    structure = task_named(task).structure
+    assert structure is not None
+    return resolve_name(f"streaming_bls.policies.{structure}:{_POLICIES[structure]}")

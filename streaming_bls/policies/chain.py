@@ -23,6 +23,7 @@ from streaming_bls.policies.structure import Parts, PerPart, Rows
 from streaming_bls.policies.trellis import Trellis
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
 from streaming_bls.weights.lanes import padded
 from streaming_bls.weights.state import Tensors
 
@@ -39,7 +40,7 @@ _WINDOW = (
     *("shape[-1]", "shape[0]", "shape[1]", "prefix3[0]", "suffix3[0]"),
 )
 _SPELLING = ("form[0]", "prefix1[0]", "prefix2[0]", "suffix1[0]", "suffix2[0]", "suffix4[0]")
-_TEMPLATES = {"chunk": _WINDOW, "tag": (*_WINDOW, *_SPELLING, "suffix3[-1]", "suffix3[1]")}
+_TEMPLATES = {"spans": _WINDOW, "tags": (*_WINDOW, *_SPELLING, "suffix3[-1]", "suffix3[1]")}
 
 
 class ChainPolicy(LogLinearPolicy[Trellis]):
@@ -53,8 +54,10 @@ class ChainPolicy(LogLinearPolicy[Trellis]):
         count, order = len(spec.labels), spec.settings.order or 1
         _check_size(count, order)
         self._numbers = {label: number for number, label in enumerate(spec.labels)}
-        self._templates = compile_templates(_TEMPLATES[spec.task], {}, spec.columns)
-        self.feature_names = feature_names(_TEMPLATES[spec.task], spec.columns)
+        self._task = task_named(spec.task)
+        texts = _TEMPLATES[self._task.annotation]
+        self._templates = compile_templates(texts, {}, spec.columns)
+        self.feature_names = feature_names(texts, spec.columns)
         self._label_rows = np.arange(self.row_count, self.row_count + count, dtype=np.int32)
         follows = np.array([[self._may_follow(a, b) for b in spec.labels] for a in spec.labels])
         self._allowed = follows[:, None].copy() if order == 1 else np.tile(follows, (count, 1, 1))
@@ -98,7 +101,7 @@ class ChainPolicy(LogLinearPolicy[Trellis]):
 
     def parts(self, structure: Trellis, given: Input, output: Output) -> Parts | None:
         labels = output.labels or []
-        if self.spec.task == "chunk":
+        if self._task.annotation == "spans":
             labels = labels_of(spans_of(labels), len(labels))
         if len(labels) != len(structure.slots) or not all(map(self._numbers.__contains__, labels)):
             return None
@@ -129,8 +132,7 @@ class ChainPolicy(LogLinearPolicy[Trellis]):
         return swaps
 
     def _may_follow(self, previous: str, label: str) -> bool:
-        continues = self.spec.task == "chunk" and label.startswith("I-")
-        return not continues or previous[1:] == label[1:]
+        return not self._task.continues(label) or previous[1:] == label[1:]
 
 
 def _width(labels: int, order: int) -> int:

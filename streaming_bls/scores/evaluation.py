@@ -2,14 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from msgspec import Struct
 
 from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
-from streaming_bls.scores.metrics import SpanF1, Tally, metric_for, shown_text
-from streaming_bls.scores.spans import spans_of
+from streaming_bls.scores.metrics import Item, Metric, SpanF1, Tally, shown_text
 
 _CONTEXT_TOKENS = 6
 
@@ -47,25 +45,15 @@ class Evaluation(Struct):
         return f"<Evaluation: {self.metric} {self.score:.2f}, {len(self.errors):,} errors>"
 
 
-class _Item(NamedTuple):
-    """What is right or wrong as a whole: a tagged token, a typed span or an arc."""
-
-    start: int
-    end: int
-    label: str | None
-    head: int | None = None
-
-
 def evaluate_outputs(
-    task: str, examples: Sequence[Example], outputs: Sequence[Output]
+    metric: Metric, examples: Sequence[Example], outputs: Sequence[Output]
 ) -> Evaluation:
-    metric, errors = metric_for(task), list[Mistake]()
-    tally = Tally(metric)
+    tally, errors = Tally(metric), list[Mistake]()
     right, found, wanted = Counter[str | None](), Counter[str | None](), Counter[str | None]()
     for number, (example, output) in enumerate(zip(examples, outputs, strict=True)):
         loss = tally.add(example, output)
         if example.references is None:
-            gold, ours = _items(task, example), _items(task, output)
+            gold, ours = metric.items(example), metric.items(output)
             for counter, items in ((right, gold & ours), (found, ours), (wanted, gold)):
                 counter.update(item.label for item in items)
             errors += _mistakes(number, example, output, gold - ours, ours - gold)
@@ -80,19 +68,8 @@ def evaluate_outputs(
     return Evaluation(metric.name, tally.score, metric.extras(tally.counts), by_label, errors)
 
 
-def _items(task: str, holder: Example | Output) -> set[_Item]:
-    if task == "chunk":
-        return {_Item(start, end, kind) for kind, start, end in spans_of(holder.labels or ())}
-    if task == "tag":
-        return {_Item(at, at + 1, label) for at, label in enumerate(holder.labels or ())}
-    return {
-        _Item(at, at + 1, holder.labels[at].partition(":")[0] if holder.labels else None, head)
-        for at, head in enumerate(holder.heads or ())
-    }
-
-
 def _mistakes(
-    number: int, example: Example, output: Output, missed: set[_Item], spurious: set[_Item]
+    number: int, example: Example, output: Output, missed: set[Item], spurious: set[Item]
 ) -> Iterator[Mistake]:
     tokens, confidence = example.input.typed_tokens, output.confidence
     expected, predicted = (

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from operator import add, eq
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
@@ -12,6 +12,15 @@ from streaming_bls.scores import bleu
 from streaming_bls.scores.spans import spans_of
 
 Counts = tuple[int, ...]
+
+
+class Item(NamedTuple):
+    """What is right or wrong as a whole: a tagged token, a typed span or an arc."""
+
+    start: int
+    end: int
+    label: str | None
+    head: int | None = None
 
 
 class Metric(ABC):
@@ -34,6 +43,10 @@ class Metric(ABC):
         """Other scores that are reported beside this one."""
         return {}
 
+    def items(self, holder: Example | Output | Answer) -> set[Item]:
+        """The parts of an answer that the score counts, if it has any."""
+        return set()
+
 
 class Accuracy(Metric):
     """Counts: right tokens, tokens."""
@@ -50,6 +63,9 @@ class Accuracy(Metric):
 
     def loss(self, counts: Sequence[float]) -> float:
         return (counts[1] - counts[0]) / counts[1] if counts[1] else 0.0
+
+    def items(self, holder: Example | Output | Answer) -> set[Item]:
+        return {Item(at, at + 1, label) for at, label in enumerate(holder.labels or ())}
 
 
 class SpanF1(Metric):
@@ -77,6 +93,9 @@ class SpanF1(Metric):
         right, found, wanted = counts
         return {"precision": _percent(right, found), "recall": _percent(right, wanted)}
 
+    def items(self, holder: Example | Output | Answer) -> set[Item]:
+        return {Item(start, end, kind) for kind, start, end in spans_of(holder.labels or ())}
+
 
 class Attachment(Accuracy):
     """Counts: right heads, tokens, right heads with right relations, tokens with relations.
@@ -101,6 +120,12 @@ class Attachment(Accuracy):
     def extras(self, counts: Sequence[float]) -> dict[str, float]:
         return {"las": _percent(counts[2], counts[3])} if counts[3] else {}
 
+    def items(self, holder: Example | Output | Answer) -> set[Item]:
+        return {
+            Item(at, at + 1, holder.labels[at].partition(":")[0] if holder.labels else None, head)
+            for at, head in enumerate(holder.heads or ())
+        }
+
 
 class Bleu(Metric):
     """Counts: those of `bleu.References.count`. Texts are split at white space."""
@@ -117,19 +142,6 @@ class Bleu(Metric):
 
     def loss(self, counts: Sequence[float]) -> float:
         return 1 - bleu.sentence_bleu(counts)
-
-
-_METRICS: dict[str, Metric] = {
-    "tag": Accuracy(),
-    "chunk": SpanF1(),
-    "parse": Attachment(),
-    "rerank": Bleu(),
-    "translate": Bleu(),
-}
-
-
-def metric_for(task: str) -> Metric:
-    return _METRICS[task]
 
 
 class Tally:

@@ -15,6 +15,7 @@ from streaming_bls.settings.learning import TaskName
 from streaming_bls.settings.simulation import UserSettings
 from streaming_bls.simulation.span_edits import as_clicks
 from streaming_bls.simulation.user import Seen, SimulatedUser
+from streaming_bls.tasks import task_named, tasks_that
 
 _FALSIFIED = 0.2  # The share of tokens that a false reviewer changes.
 
@@ -22,10 +23,9 @@ _FALSIFIED = 0.2  # The share of tokens that a false reviewer changes.
 def staged(stream: list[Example], task: TaskName, settings: UserSettings) -> list[Example]:
     """The stream as the crowd meets it: shared among tenants, and after a vandal's text."""
     misleads = settings.vandal or settings.slips or settings.false_reviewers
-    if (misleads or settings.tenants) and task not in ("tag", "chunk"):
-        raise SettingsError(
-            "--vandal, --slips, --false-reviewers and --tenants are for tag and chunk"
-        )
+    if (misleads or settings.tenants) and not task_named(task).labels_words:
+        able = tasks_that(lambda other: other.labels_words)
+        raise SettingsError(f"--vandal, --slips, --false-reviewers and --tenants are for {able}")
     if settings.tenants:
         swapped = _swapped_labels(stream, task)
         stream = [
@@ -101,7 +101,7 @@ class Crowd:
 def _swapped_labels(stream: Sequence[Example], task: TaskName) -> dict[str, str]:
     """The two commonest tags, or types of span, change places."""
     labels = Counter(label for each in stream for label in each.labels or ())
-    if task == "tag":
+    if task_named(task).annotation != "spans":
         names, prefixes = [label for label, _ in labels.most_common(2)], [""]
     else:
         names = [label[2:] for label, _ in labels.most_common() if label.startswith("B-")][:2]

@@ -7,9 +7,9 @@ from streaming_bls.client import Client
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Prediction, Request
-from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.simulation import EngineSettings
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
 
 # A stream of the same scheme still has a few labels that the model never met, or lacks a few.
 _MOST_FOREIGN = 0.25
@@ -28,7 +28,7 @@ def check_labels_fit(
             f"{foreign}, which the loop lacks; it has {_listed(known)}. See --label and "
             "--keep-types of `train`, or add them with `streaming-bls labels add`"
         )
-    if spec.task == "chunk":
+    if task_named(spec.task).annotation == "spans":
         # The loop may declare types that it never predicts, so its answers must tell.
         sample = [each.input for each in stream[:: len(stream) // _SAMPLED_SENTENCES + 1]]
         requests = [Request(tokens=it.tokens, columns=it.columns, learn=False) for it in sample]
@@ -44,10 +44,8 @@ def check_labels_fit(
 
 def _count(spec: Spec, holders: Iterable[Example | Prediction]) -> Counter[str]:
     """The tags, or the types of the spans."""
-    sequences = (holder.labels or () for holder in holders)
-    if spec.task == "chunk":
-        return Counter(kind for labels in sequences for kind, _, _ in spans_of(labels))
-    return Counter(label for labels in sequences for label in labels)
+    items = task_named(spec.task).metric.items
+    return Counter(str(item.label) for holder in holders for item in sorted(items(holder)))
 
 
 def _foreign(counts: Counter[str], known: Counter[str]) -> str | None:

@@ -18,8 +18,10 @@ from streaming_bls.simulation.crowd import Crowd
 from streaming_bls.simulation.play_order import play_order
 from streaming_bls.simulation.report import Report
 from streaming_bls.simulation.sentence_scores import SentenceScores, score_policy
-from streaming_bls.simulation.user import TOKEN_TASKS, SimulatedUser, choose_kinds
+from streaming_bls.simulation.user import SimulatedUser, choose_kinds
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named, tasks_that
+from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.state import Tensors
 
@@ -108,8 +110,9 @@ def feedback_kinds(spec: Spec, settings: SimulationSettings) -> list[UserKind]:
 
 def shadow_outputs(shadow: Learner, spec: Spec, stream: Sequence[Example]) -> list[Shown]:
     """What another system, which never learns, shows for each sentence."""
-    if spec.task not in TOKEN_TASKS:
-        raise SettingsError(f"--shadow is for {', '.join(TOKEN_TASKS)}, not for {spec.task}")
+    if not issubclass(task_named(spec.task), TokenTask):
+        able = tasks_that(lambda task: issubclass(task, TokenTask))
+        raise SettingsError(f"--shadow is for {able}, not for {spec.task}")
     if (shadow.spec.task, shadow.spec.columns) != (spec.task, spec.columns):
         raise SettingsError("--shadow needs a model of the same task and input columns")
     outputs = shadow.exploit([example.input for example in stream])

@@ -19,6 +19,7 @@ from streaming_bls.simulation.local import feedback_kinds, shadow_outputs
 from streaming_bls.simulation.scenario import Scenario, scenario_for
 from streaming_bls.simulation.simulator import Producer, Script
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
 
 # Each simulator calls this once, in its own process.
 OpenProducer = Callable[[], Producer]
@@ -59,7 +60,7 @@ def prepare_remote_scenario(
             flag = name.replace("_", "-")
             raise SettingsError(f"--{flag} cannot change the loop at --url; give it to `serve`")
     scenario = scenario_for(Spec(settings=settings, **served), files, simulation)
-    if scenario.spec.task in ("tag", "chunk"):
+    if task_named(scenario.spec.task).labels_words:
         for file, part in zip(files.stream, scenario.parts, strict=True):
             check_labels_fit(file, part, scenario.spec, room, engine)
     return scenario

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.learners.base import Learner
-from streaming_bls.scores import Metric, metric_for
+from streaming_bls.scores import Metric
 from streaming_bls.simulation.sentence_scores import SentenceScores
+from streaming_bls.tasks import metric_for
 
 Counts = NDArray[np.int64]
 

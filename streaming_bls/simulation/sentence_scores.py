@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from streaming_bls.events.example import Example
 from streaming_bls.learners.base import Learner
-from streaming_bls.scores import metric_for
 from streaming_bls.settings.learning import TaskName
 from streaming_bls.simulation.user import Seen, token_answers
+from streaming_bls.tasks import metric_for
 
 _CONFIDENCE_BINS = 10
 

@@ -10,38 +10,22 @@ from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer
-from streaming_bls.scores import metric_for
 from streaming_bls.settings.learning import FeedbackKind, TaskName
 from streaming_bls.settings.simulation import UserKind, UserSettings
 from streaming_bls.simulation.span_edits import edit_spans
+from streaming_bls.tasks import metric_for, task_named
 
 Seen = Output | Answer
 _ONE_SIDED = ("removals", "additions")
 _SPAN_EDITS = ("spans", *_ONE_SIDED)
-TOKEN_TASKS = ("tag", "chunk", "parse")
-# What a learner must take to learn from each kind of user, and the tasks that have such users.
-_KINDS: dict[UserKind, tuple[FeedbackKind, tuple[str, ...] | None]] = {
-    "marks": ("marks", TOKEN_TASKS),
-    "loss": ("loss", None),
-    "corrections": ("corrections", TOKEN_TASKS),
-    "spans": ("corrections", ("chunk",)),
-    "removals": ("corrections", ("chunk",)),
-    "additions": ("corrections", ("chunk",)),
-    "pairs": ("pairs", None),
-    "preferences": ("pairs", None),
-}
 
 
 def choose_kinds(
     task: TaskName, learner: str, accepted: Sequence[FeedbackKind], settings: UserSettings
 ) -> list[UserKind]:
     """The kinds of feedback to send to a learner that takes `accepted`, or a refusal."""
-    possible: list[UserKind] = [
-        kind
-        for taken in accepted
-        for kind, (needs, tasks) in _KINDS.items()
-        if needs == taken and (tasks is None or task in tasks)
-    ]
+    users = task_named(task).users
+    possible = [kind for taken in accepted for kind, needs in users.items() if needs == taken]
     wanted = settings.feedback
     if wanted is None:
         wanted = "loss" if settings.loss_levels and "loss" in possible else possible[0]
@@ -71,7 +55,7 @@ def choose_kinds(
 
 def token_answers(task: TaskName, holder: Example | Seen) -> Sequence[Any]:
     """What marks are about: each token's head in a tree, and otherwise its label."""
-    return (holder.heads if task == "parse" else holder.labels) or ()
+    return (holder.heads if task_named(task).annotation == "trees" else holder.labels) or ()
 
 
 class SimulatedUser:

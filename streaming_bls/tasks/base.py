@@ -2,20 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
 from streaming_bls.spec import Spec
+from streaming_bls.tasks.descriptor import Descriptor
 from streaming_bls.text.tokeniser import Tokeniser
 
 
-class Task(ABC):
+class Task(Descriptor, ABC):
     """A task holds no weights. Whatever it refuses, it refuses with an `EventError`."""
-
-    metric: ClassVar[str]
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
@@ -27,6 +25,11 @@ class Task(ABC):
     @abstractmethod
     def read_request(self, request: Request, tokeniser: Tokeniser | None = None) -> Input:
         """Validate a request, and split its text: by a model's `tokeniser`, or else by rules."""
+
+    def sample_request(self) -> Request:
+        """Any valid request, with which kernels are loaded before a user has to wait."""
+        words, columns = ["One", "small", "step"], 0 if self.spec.tags else self.spec.columns
+        return Request(tokens=words, columns=[words] * columns or None)
 
     def sentences_of(self, given: Input) -> list[list[str]]:
         """What an encoder reads of an input, so that it can be encoded ahead."""

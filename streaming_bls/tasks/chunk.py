@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from types import MappingProxyType
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +12,12 @@ from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback, SpanEdit
 from streaming_bls.events.prediction import Answer, Shown
 from streaming_bls.scores.given_output import read_given_output
+from streaming_bls.scores.metrics import SpanF1
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import scored_spans
-from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED
+from streaming_bls.tasks.descriptor import Rates
+from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED, LossReading
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import Mentions, covered_tokens
 
@@ -38,12 +41,37 @@ _IN_PLACE_OF_TAGS = ("suffix2[0]", "lower[-1] lower[0]", "previous lower[0]")
 
 
 class ChunkTask(TagTask):
-    metric = "f1"
+    annotation = "spans"
+    metric = SpanF1()
+    training_settings = ("labels", "keep_types", "encoder", "base")
+    users = MappingProxyType(
+        {
+            **TagTask.users,
+            "spans": "corrections",
+            "removals": "corrections",
+            "additions": "corrections",
+        }
+    )
+    rates = Rates(softmax=0.1, regression=0.012, normalised=0.15, normalised_temperature=0.04)
+    loss_reading = LossReading(spread=0.5, strength=0.3, harshest=0.7)
+    varies_first_guesses = False
     labels_per_name = 2
 
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.templates = _TEMPLATES if spec.columns else _TEMPLATES + _IN_PLACE_OF_TAGS
+
+    @staticmethod
+    def continues(label: str) -> bool:
+        return label.startswith(_INSIDE)
+
+    @staticmethod
+    def name_of(label: str) -> str:
+        return label[2:] if _has_type(label) else label
+
+    @staticmethod
+    def first_label(name: str) -> str:
+        return name if name == OUTSIDE else _BEGIN + name.removeprefix(_BEGIN)
 
     @property
     def outside(self) -> int:
@@ -55,7 +83,7 @@ class ChunkTask(TagTask):
 
     def label_set(self, found: set[str]) -> tuple[str, ...]:
         """`O`, then `B-` and `I-` of each type. A bare name, as in a label file, is a type."""
-        types = {label[2:] if _has_type(label) else label for label in found - {OUTSIDE}}
+        types = set(map(self.name_of, found - {OUTSIDE}))
         if self.spec.keep_types is not None and not self.spec.labels:
             types &= set(self.spec.keep_types)
         if not types and not self.spec.labels and not self.spec.settings.new_labels:

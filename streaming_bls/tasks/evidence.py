@@ -27,6 +27,15 @@ class Marks(NamedTuple):
 NO_MARKS = Marks(np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int32))
 
 
+class LossReading(NamedTuple):
+    """How a task's loss is read. Soft marks count each token alone, so where one mistake makes
+    several tokens wrong, full-strength marks would reward long mistakes and learning diverges."""
+
+    spread: float  # How loosely a loss gives the number of errors, as a share of that number.
+    strength: float  # A factor on the soft marks of an imperfect output.
+    harshest: float  # No soft mark weighs more than this against its token.
+
+
 class Evidence(NamedTuple):
     """How far to believe it: each weight is a log likelihood ratio that `named` is the truth.
 

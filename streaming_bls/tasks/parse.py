@@ -16,9 +16,11 @@ from streaming_bls.events.prediction import Shown
 from streaming_bls.features.templates import POSITION
 from streaming_bls.features.vectors import Slot
 from streaming_bls.scores.given_output import read_given_output
+from streaming_bls.scores.metrics import Attachment
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.arc_eager import FIELDS, SECOND, TOP, ArcEager, arc_eager
-from streaming_bls.tasks.evidence import UNKNOWN_VALUE
+from streaming_bls.tasks.descriptor import Rates
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading
 from streaming_bls.tasks.tokens import TokenTask
 
 # After Zhang and Nivre (2011). Offsets count from the front of the buffer.
@@ -39,9 +41,14 @@ _TEMPLATES = (
 
 
 class ParseTask(TokenTask):
-    metric = "uas"
+    annotation = "trees"
+    metric = Attachment()
+    training_settings = ("labels", "encoder", "base")
+    tokeniser_version = 2
+    blank_columns = 1
+    rates = Rates(softmax=0.09, regression=0.003, normalised=0.03, normalised_temperature=0.05)
+    loss_reading = LossReading(spread=0.1, strength=0.3, harshest=0.7)
     fields = FIELDS
-    labels_words = False
     base_templates = ("top.base base[0] distance", "top.base top.lower", "base[0] lower[0]")
     vector_slots = (
         *(Slot(TOP, 0, 0.5), Slot(POSITION, 0, 0.5)),
@@ -51,6 +58,10 @@ class ParseTask(TokenTask):
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         self.templates = _TEMPLATES if spec.columns else without_tags(_TEMPLATES)
+
+    @classmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        return {"bits": 20, "multiple_roots": False}
 
     @cached_property
     def system(self) -> ArcEager:

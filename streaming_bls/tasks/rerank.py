@@ -5,9 +5,10 @@ from unicodedata import normalize
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input, Output
-from streaming_bls.events.prediction import Answer, Request
+from streaming_bls.events.prediction import Answer, Candidate, Request
 from streaming_bls.features.tokeniser import tokenise
 from streaming_bls.limits import MAX_CANDIDATES
+from streaming_bls.scores.metrics import Bleu
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.base import Task
 from streaming_bls.text.tokeniser import Tokeniser
@@ -21,7 +22,13 @@ _CHARACTERS_READ = 16 * WORDS_READ
 
 
 class RerankTask(Task):
-    metric = "bleu"
+    annotation = "candidates"
+    metric = Bleu()
+    training_settings = ("encoder",)
+    feature_version = 2
+    encodes_whole_texts = True
+    default_learner = "el"
+    structure = "nbest"
 
     def read_request(self, request: Request, tokeniser: Tokeniser | None = None) -> Input:
         candidates = request.candidates
@@ -55,6 +62,9 @@ class RerankTask(Task):
             crossings = (words + values) * (1 + len(asked or ()))
             _check_count(crossings, MAX_CROSSINGS, "pairs of a context's word and a candidate's")
         return given
+
+    def sample_request(self) -> Request:
+        return Request(candidates=[Candidate(it, {it: 1.0}, it) for it in ("One", "small", "step")])
 
     def sentences_of(self, given: Input) -> list[list[str]]:
         if not isinstance(given.context, str):

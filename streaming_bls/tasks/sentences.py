@@ -22,7 +22,7 @@ def read_sentence(
     if request.text is None:
         if request.tokens is None:
             raise _invalid("a request needs `tokens` or `text`")
-        given = Input(request.tokens, sentences=_sentence_starts(request, spec))
+        given = Input(request.tokens, sentences=_sentence_starts(request))
     elif request.tokens is not None or request.sentences is not None:
         raise _invalid("send `tokens` or `text`, not both; `sentences` goes with `tokens`")
     elif len(request.text) > _MAX_TEXT_LENGTH:
@@ -56,7 +56,7 @@ def read_sentence(
     return given
 
 
-def _sentence_starts(request: Request, spec: Spec) -> list[int] | None:
+def _sentence_starts(request: Request) -> list[int] | None:
     if request.sentences is None:
         return None
     starts = [first for first, _ in request.sentences]
@@ -66,8 +66,6 @@ def _sentence_starts(request: Request, spec: Spec) -> list[int] | None:
         for (first, end), following in zip(request.sentences, ends, strict=True)
     ):
         raise _invalid("`sentences` must be ranges that cover the tokens in order, with no gap")
-    if spec.task == "translate":
-        raise _invalid("the task translate takes one sentence, and no `sentences`")
     return starts[1:]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property, reduce
 from itertools import pairwise, repeat
 from operator import iadd
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,11 +18,14 @@ from streaming_bls.features.templates import POSITION
 from streaming_bls.features.vectors import Slot
 from streaming_bls.limits import MAX_LABELS
 from streaming_bls.scores.given_output import read_given_output
+from streaming_bls.scores.metrics import Accuracy, Metric
 from streaming_bls.spec import Spec
-from streaming_bls.tasks.evidence import UNKNOWN_VALUE
+from streaming_bls.tasks.descriptor import Annotation, Rates
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading
 from streaming_bls.tasks.sequence import FIELDS, Labelling, labelling
 from streaming_bls.tasks.tokens import TokenTask
 
+_FEW_LABELS = 32
 _TEMPLATES = (
     *("", "lower[0]", "shape[0]", "prefix1[0]", "prefix2[0]", "prefix3[0]"),
     *("suffix1[0]", "suffix2[0]", "suffix3[0]", "suffix4[0]", "suffix5[0]"),
@@ -36,7 +39,15 @@ _TEMPLATES = (
 
 
 class TagTask(TokenTask):
-    metric = "accuracy"
+    annotation: ClassVar[Annotation] = "tags"
+    metric: ClassVar[Metric] = Accuracy()
+    training_settings: ClassVar[tuple[str, ...]] = ("labels", "label", "encoder", "base")
+    tokeniser_version = 2
+    classifier_head = "ForTokenClassification"
+    structure = "chain"
+    rates = Rates(softmax=0.16, regression=0.02, normalised=0.1, normalised_temperature=0.07)
+    loss_reading = LossReading(spread=0.02, strength=0.8, harshest=9.0)
+    varies_first_guesses = True
     fields = FIELDS
     labels_words = True
     templates: tuple[str, ...] = _TEMPLATES
@@ -53,6 +64,13 @@ class TagTask(TokenTask):
         self._names = np.array(spec.labels, object)
         spare = (spec.settings.new_labels or 0) * self.labels_per_name
         self.room = len(spec.labels) - spec.added_labels + spare
+
+    @classmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        # Wide rows get fewer of them, and with hundreds of labels a table stays within 256 MB.
+        labels = len(spec.labels)
+        bits = 18 if labels <= _FEW_LABELS else min(17, 26 - labels.bit_length())
+        return {"bits": bits, "new_labels": 0}
 
     @cached_property
     def system(self) -> Labelling:

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,8 +19,10 @@ from streaming_bls.features.templates import Templates, compile_templates, featu
 from streaming_bls.features.vectors import Slot
 from streaming_bls.features.words import ATTRIBUTES, column_attribute
 from streaming_bls.scores.given_output import token_range
+from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import confidences_of
 from streaming_bls.tasks.base import Task
+from streaming_bls.tasks.descriptor import Rates
 from streaming_bls.tasks.evidence import (
     CORRECTED,
     REMOVED,
@@ -27,6 +30,7 @@ from streaming_bls.tasks.evidence import (
     UNJUDGED,
     UNKNOWN_VALUE,
     WRONG,
+    LossReading,
     Marks,
 )
 from streaming_bls.tasks.sentences import read_sentence
@@ -41,11 +45,20 @@ _ALL_RIGHT, _NONE_JUDGED = bytes([RIGHT]), bytes([UNJUDGED])
 class TokenTask(Task):
     """A task that a search learner can do: a transition system, its features, and marks."""
 
+    default_learner = "marginal"
+    users = MappingProxyType({"marks": "marks", "corrections": "corrections", **Task.users})
+    rates: ClassVar[Rates]
+    loss_reading: ClassVar[LossReading]
+    varies_first_guesses: ClassVar[bool] = False  # Whether a blank model with many labels does.
     fields: ClassVar[Mapping[str, int]]
-    labels_words: ClassVar[bool]  # Whether a value belongs to a word, as a head does not.
     templates: tuple[str, ...]
     base_templates: ClassVar[tuple[str, ...]]  # These read `base`, a base's output for a token.
     vector_slots: ClassVar[tuple[Slot, ...]]
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, spec: Spec) -> dict[str, Any]:
+        """Its own settings, and those whose default it decides for every search learner."""
 
     @property
     @abstractmethod

@@ -1,6 +1,6 @@
 """Cutting an input or an example of several sentences into one for each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -25,8 +25,8 @@ def split_input(given: Input) -> list[Input]:
     ]
 
 
-def split_examples(examples: Iterable[Example], task: str) -> list[Example]:
-    """An example for each sentence. A boundary inside a gold span was a mistake."""
+def split_examples(examples: Iterable[Example], continues: Callable[[str], bool]) -> list[Example]:
+    """An example for each sentence. A boundary before a label that `continues` was a mistake."""
     parts = []
     for example in examples:
         given, labels, heads = example.input, example.labels, example.heads
@@ -34,8 +34,8 @@ def split_examples(examples: Iterable[Example], task: str) -> list[Example]:
             parts.append(example)
             continue
         starts = given.sentences
-        if labels and task == "chunk":
-            starts = [first for first in starts if not labels[first].startswith("I-")]
+        if labels:
+            starts = [first for first in starts if not continues(labels[first])]
         given = replace(given, sentences=starts)
         parts += [
             Example(part, labels and labels[first:end], heads and local_heads(heads, first, end))

@@ -9,8 +9,9 @@ from streaming_bls.corpora import read_document, read_examples, write_examples
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example, Written
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import metric_for
 
 PARSE = Spec(task="parse", columns=1)
 TREEBANK = """\

@@ -9,11 +9,12 @@ import pytest
 
 from streaming_bls.events.decision import Decision
 from streaming_bls.learners import LEARNERS, build_learner
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.settings.simulation import SimulationSettings
 from streaming_bls.simulation.local import feedback_kinds
 from streaming_bls.simulation.user import SimulatedUser
 from streaming_bls.storage.model_file import decode_model, encode_model
+from streaming_bls.tasks import metric_for
 from streaming_bls.weights.state import all_finite
 from tests.support.search import decide, is_tree, randomised, reference, same_state, stream
 

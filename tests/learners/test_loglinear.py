@@ -9,9 +9,10 @@ from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners import build_learner, with_settings
 from streaming_bls.learners.reference import train_reference
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import metric_for
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.state import all_finite
 from tests.support.loglinear import CANDIDATES, SENTENCE, new_learner

@@ -8,9 +8,10 @@ from seqeval import metrics as seqeval
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Answer, Candidate
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.scores.bleu import bleu_counts, corpus_bleu, sentence_bleu
 from streaming_bls.scores.spans import labels_of, spans_of
+from streaming_bls.tasks import metric_for
 
 SPAN_LABELS = ["O", "O", "B-NP", "I-NP", "B-creative-work", "I-creative-work"]
 

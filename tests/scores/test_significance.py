@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from streaming_bls.scores import metric_for
 from streaming_bls.scores.significance import bootstrap_interval, paired_test
+from streaming_bls.tasks import metric_for
 
 ACCURACY = metric_for("tag")
 

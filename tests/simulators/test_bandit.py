@@ -9,8 +9,9 @@ from simulators.support.noun_phrases import LABELS, POSTER_MODEL, Corpus, chunki
 from streaming_bls.events.decision import Decision, Input
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.scores.spans import labels_of, spans_of
+from streaming_bls.tasks import metric_for
 from streaming_bls.weights.random import new_random
 from tests.support.loglinear import listed
 

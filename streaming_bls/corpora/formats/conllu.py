@@ -38,7 +38,7 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Document:
     sentences, empty_nodes = _sentences(source)
-    key = _span_key(source, sentences) if source.spec.task == "chunk" else None
+    key = _span_key(source, sentences) if source.annotation == "spans" else None
     layout = _layout(source, key)
     if key is not None:  # The label gets a field of its own, after the others.
         for _, fields in (row for rows in sentences for row in rows):
@@ -49,7 +49,7 @@ def read(source: Source) -> Document:
         has_paragraphs = any(line.startswith("# newpar") for line in source.lines)
         for example, rows in zip(examples, sentences, strict=True):
             example.written = _written(source, rows, has_paragraphs)
-    if source.labelled and source.spec.task == "tag" and layout.label in (_UPOS, _XPOS):
+    if source.labelled and source.annotation == "tags" and layout.label in (_UPOS, _XPOS):
         _require_tags(source, sentences, _XPOS if layout.label == _XPOS else _UPOS)
 
     def render(outputs: Sequence[Output]) -> str:
@@ -77,7 +77,7 @@ def _layout(source: Source, key: str | None) -> Layout:
         source = source.with_options(answer_column=None)
     token, answer, inputs = asked_columns(source, _TITLES[:_ENHANCED], _ENHANCED)
     token = _FORM if token is None else token
-    if source.spec.task == "parse":
+    if source.annotation == "trees":
         usual = () if source.model_columns == 0 else (_UPOS,)
         layout = Layout(token, usual if inputs is None else inputs, _RELATION, answer or _HEAD)
     else:

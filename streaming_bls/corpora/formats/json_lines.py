@@ -21,13 +21,13 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Document:
-    if source.spec.task in ("tag", "chunk", "parse"):
+    if source.annotation not in ("candidates", "translations"):
         return read_records(source, source.json_values)
     for line, value in source.json_values:
         if not isinstance(value, dict):
             raise source.error("expected a JSON object for each sentence", line)
     objects = [Fields(source, line, value) for line, value in source.json_values]
-    if source.spec.task == "rerank":
+    if source.annotation == "candidates":
         inputs = list(map(_candidates, objects))
     else:
         inputs = read_records(replace(source, labelled=False), source.json_values).inputs

@@ -29,7 +29,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Document:
-    if source.spec.task == "parse":
+    if source.annotation == "trees":
         raise source.error("lines of labels hold no trees; use CoNLL-U, columns or JSON Lines")
     rows = _side_by_side(source) if source.beside else list(map(_fields, source.lines))
     numbered = [(number, row) for number, row in enumerate(rows, 1) if any(row)]

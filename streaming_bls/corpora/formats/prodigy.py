@@ -63,7 +63,7 @@ def _with_answers(
     source: Source, task: dict[str, Any], spans: list[dict[str, Any]]
 ) -> dict[str, Any]:
     """`pos.correct` writes each token's tag as a span."""
-    if source.spec.task != "tag" or not isinstance(task.get("tokens"), list):
+    if source.annotation != "tags" or not isinstance(task.get("tokens"), list):
         return task | {"spans": spans}
     tags = {repr(span.get("token_start")): span.get("label") for span in spans}
     return task | {"labels": [tags.get(repr(at), "") for at in range(len(task["tokens"]))]}

@@ -12,7 +12,7 @@ from streaming_bls.corpora.writing import as_columns, as_conllu
 from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
-from streaming_bls.text.documents import split_examples
+from streaming_bls.tasks import task_named
 
 _PIECE = re.compile(r"[^ \t]+")
 _LIKE_A_LABEL = re.compile(r"[A-Z\d_][^a-z]*|[A-Za-z][-_]\S+|o")
@@ -59,7 +59,7 @@ def read(source: Source) -> Document:
             )
             for example, output in zip(examples, outputs, strict=True)
         ]
-        write = as_conllu if source.spec.task == "parse" else as_columns
-        return write(split_examples(answers, source.spec.task), source.spec)
+        write = as_conllu if source.annotation == "trees" else as_columns
+        return write(task_named(source.spec.task).split_examples(answers), source.spec)
 
     return Document(examples, [[number] for number, _ in found], render)

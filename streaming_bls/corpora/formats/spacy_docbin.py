@@ -26,7 +26,7 @@ def read(source: Source) -> Document:
     except Exception as error:  # spaCy has no type of error for a damaged file.
         raise source.error("spaCy cannot read this as a DocBin") from error
     layer = _ENTITIES
-    if source.labelled and source.spec.task == "chunk":
+    if source.labelled and source.annotation == "spans":
         labels = {_ENTITIES: [span.label_ for doc in docs for span in doc.ents]}
         for doc in docs:
             for name, group in doc.spans.items():
@@ -60,4 +60,4 @@ def _records(source: Source, doc: Any, layer: str) -> Iterator[dict[str, Any]]:
         inside = [span for span in spans if part.start <= span.start < part.end]
         marked = [[it.start - part.start, it.end - part.start, it.label_] for it in inside]
         for record in record_of(source, tokens):
-            yield record | {"spans": marked} if source.spec.task == "chunk" else record
+            yield record | {"spans": marked} if source.annotation == "spans" else record

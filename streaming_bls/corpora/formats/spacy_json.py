@@ -88,7 +88,7 @@ def record_of(source: Source, tokens: list[Token]) -> Iterator[dict[str, Any]]:
     """A sentence in the form of JSON Lines, unless its answers are marked as unknown."""
     if (
         source.labelled
-        and source.spec.task == "chunk"
+        and source.annotation == "spans"
         and any(it.ner in ("-", "") for it in tokens)
     ):
         source.notes["sentence(s) left out, which have tokens whose entity is not known"] += 1

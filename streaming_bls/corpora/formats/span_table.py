@@ -22,7 +22,7 @@ _CELL_LIMIT = 2**31 - 1
 
 
 def recognises(source: Source) -> bool:
-    if source.spec.task != "chunk" or not any(map(_LIST_OF_SPANS.search, source.lines)):
+    if source.annotation != "spans" or not any(map(_LIST_OF_SPANS.search, source.lines)):
         return False
     cells = (cell for _, row in _rows(source) for cell in row.values())
     return any(isinstance(cell, list) and cell and is_span(cell[0]) for cell in cells)

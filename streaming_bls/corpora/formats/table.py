@@ -84,7 +84,7 @@ def _layout_by_name(
     source: Source, titles: list[str], rows: list[Row], line: int
 ) -> tuple[Layout, int | None]:
     """The layout, and the column that says which sentence a row belongs to."""
-    names, parsing = [header.plain(title) for title in titles], source.spec.task == "parse"
+    names, parsing = [header.plain(title) for title in titles], source.annotation == "trees"
     token, answer, inputs = asked_columns(source, titles, len(titles))
     key = header.find(names, header.SENTENCE)
     if token is None and (token := header.find(names, header.TOKEN)) is None:

@@ -14,7 +14,7 @@ _SAMPLE_LINES = 200
 
 
 def recognises(source: Source) -> bool:
-    return source.spec.task != "parse" and _find_mark(source) is not None
+    return source.annotation != "trees" and _find_mark(source) is not None
 
 
 def read(source: Source) -> Document:

@@ -35,7 +35,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Document:
-    if source.spec.task == "parse":
+    if source.annotation == "trees":
         raise source.error("trees are not read from a CAS; export CoNLL-U or WebAnno TSV")
     text, annotations = _contents(source)
     layers: dict[str, list[tuple[int, int, str]]] = {}
@@ -71,7 +71,7 @@ def read(source: Source) -> Document:
             base, stop = bounds[sentence], min(last, bounds[sentence + 1])
             records[sentence]["spans"].append([first - base, stop - base, label])
             first = stop
-    if source.spec.task == "tag":
+    if source.annotation == "tags":
         for record in records:
             tags = {first: label for first, _, label in record.pop("spans")}
             record["labels"] = [tags.get(at, "") for at in range(len(record["tokens"]))]

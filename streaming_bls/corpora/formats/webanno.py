@@ -31,15 +31,15 @@ def read(source: Source) -> Document:
     }
     tags = next((name for name in usual_layers(source) if values.get(name)), None)
     layer = None
-    if source.labelled and source.spec.task != "parse":
+    if source.labelled and source.annotation != "trees":
         layer = choose_layer(source, values, usual_layers(source))
     records = []
     for sentence in sentences:
         words = [row for row in sentence if "." not in row.fields[0]]
         record: dict[str, Any] = {"tokens": [_unescaped(row.fields[_TOKEN]) for row in words]}
-        if source.spec.task == "parse":
+        if source.annotation == "trees":
             record |= _tree(source, words, columns, tags)
-        elif layer is not None and source.spec.task == "tag":
+        elif layer is not None and source.annotation == "tags":
             record["labels"] = _first_values(words, columns[layer])
         elif layer is not None:
             record["spans"] = _spans(source, sentence, columns[layer])

@@ -25,6 +25,7 @@ from streaming_bls.policies.inference import decode_output, draw_output
 from streaming_bls.policies.structure import Rows, Structure
 from streaming_bls.settings.learning import FeedbackKind
 from streaming_bls.spec import Spec
+from streaming_bls.tasks.base import Task
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State, Tensors
 from streaming_bls.weights.table import USED, new_table, start_at_mean
@@ -36,7 +37,6 @@ _SUPERVISED_RATE = 0.1
 class LogLinearLearner(Learner):
     """The poster's loop: `explore` is its line 5, and `learn` its line 7."""
 
-    tasks = ("tag", "chunk", "rerank", "translate")
     feedback_kinds: ClassVar[tuple[FeedbackKind, ...]] = ("loss", "marks", "corrections")
     takes_pairs = True
     family = "loglinear"
@@ -60,6 +60,10 @@ class LogLinearLearner(Learner):
     @abstractmethod
     def objective(settings: Any) -> Objective:
         """The learner's own part of the gradient, from complete settings."""
+
+    @classmethod
+    def can_do(cls, task: type[Task]) -> bool:
+        return task.structure is not None
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from streaming_bls.learners.marginal.cold_start import MANY_LABELS, gumbel_noise
 from streaming_bls.learners.marginal.discovery import TRIAL_BITS
 from streaming_bls.learners.marginal.misses import new_misses
 from streaming_bls.learners.marginal.noise import new_tallies
-from streaming_bls.learners.marginal.ratings import NO_LOSS, READINGS, new_histograms
+from streaming_bls.learners.marginal.ratings import NO_LOSS, new_histograms
 from streaming_bls.learners.marginal.reviewers import Reviewers
 from streaming_bls.learners.marginal.update import Lasting, hold_lasting, study_events
 from streaming_bls.learners.search.learner import Explored, SearchLearner
@@ -69,7 +69,7 @@ class Marginal(SearchLearner):
 
     def begin_stream(self) -> None:
         is_blank = self.spec.base is None and not self.policy.flags.any()
-        if is_blank and self.spec.task == "tag" and len(self.spec.labels) >= MANY_LABELS:
+        if is_blank and self.task.varies_first_guesses and len(self.spec.labels) >= MANY_LABELS:
             self.cold[0] = temperature_after(0)
 
     def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored:
@@ -131,7 +131,7 @@ class Marginal(SearchLearner):
             search, self.policy, self.sharpness, self.optimiser, NO_MARKS, memory
         )
         of_users = bool(self.spec.settings.safeguards), self.tallies, self.misses, self.balance
-        of_ratings = READINGS[self.spec.task], self.histograms
+        of_ratings = self.task.loss_reading, self.histograms
         return hold_lasting(Lasting(batch, *of_users, *of_ratings, self.trials, self.corrections))
 
 

@@ -19,7 +19,7 @@ from streaming_bls.compiled import inlined, inner
 from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.policies.calibration import confidence, observe
 from streaming_bls.policies.rollout import roll_out
-from streaming_bls.tasks.evidence import Evidence
+from streaming_bls.tasks.evidence import Evidence, LossReading
 
 NO_LOSS = -1.0
 _BINS = 101
@@ -32,25 +32,9 @@ _OUTLIER = 1e-6  # The likelihood of an exact loss that no count of errors expla
 Numbers = NDArray[np.float64]
 
 
-class Reading(NamedTuple):
-    """How a task's loss is read. Soft marks count each token alone, so where one mistake makes
-    several tokens wrong, full-strength marks would reward long mistakes and learning diverges."""
-
-    spread: float  # How loosely a loss gives the number of errors, as a share of that number.
-    strength: float  # A factor on the soft marks of an imperfect output.
-    harshest: float  # No soft mark weighs more than this against its token.
-
-
-READINGS = {
-    "tag": Reading(spread=0.02, strength=0.8, harshest=9.0),
-    "chunk": Reading(spread=0.5, strength=0.3, harshest=0.7),
-    "parse": Reading(spread=0.1, strength=0.3, harshest=0.7),
-}
-
-
 class Ratings(NamedTuple):
     losses: Numbers  # For each sentence, its loss or NO_LOSS, and the loss that one error adds.
-    reading: Reading
+    reading: LossReading
     histograms: Numbers  # Of the losses observed, and of those that the policy expected.
 
 

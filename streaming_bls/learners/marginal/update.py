@@ -45,7 +45,6 @@ from streaming_bls.learners.marginal.noise import (
 from streaming_bls.learners.marginal.ratings import (
     NO_LOSS,
     Ratings,
-    Reading,
     says_only_imperfect,
     weigh_rating,
 )
@@ -73,6 +72,7 @@ from streaming_bls.tasks.evidence import (
     RIGHT,
     UNKNOWN_VALUE,
     Evidence,
+    LossReading,
     Marks,
     new_evidence,
 )
@@ -105,7 +105,7 @@ class Lasting(NamedTuple):
     tallies: Tallies
     misses: Misses
     balance: Balance
-    reading: Reading
+    reading: LossReading
     histograms: NDArray[np.float64]
     trials: Table
     corrections: Memory

@@ -18,15 +18,13 @@ from streaming_bls.learners.search.cost_estimate import WHOLE_LOSS, Estimator, e
 from streaming_bls.learners.search.cost_sensitive import CostSensitiveLearner
 from streaming_bls.learners.search.costs import regression_errors, update_regressors
 from streaming_bls.learners.search.deviating import Logged, record_estimates, replay
-from streaming_bls.learners.search.learner import CEILING
+from streaming_bls.learners.search.learner import CEILING, token_task
 from streaming_bls.learners.search.training_batch import TrainingBatch, update_policy
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import prefetch_action
 from streaming_bls.spec import Spec
 from streaming_bls.weights.adagrad import AdaGrad
 
-_NORMALISED_RATES = {"tag": 0.1, "chunk": 0.15, "parse": 0.03}
-_NORMALISED_TEMPERATURES = {"tag": 0.07, "chunk": 0.04, "parse": 0.05}
 _DAMPING, _DENSE_PACE = 0.2, 2.0
 _NOISE_PER_STEP = 0.5  # In the variance of a whole loss, against that of one action's cost.
 
@@ -58,9 +56,10 @@ class Bls(CostSensitiveLearner):
         }
         defaults = super().defaults(spec) | own
         if spec.settings.normalised is not False:
-            defaults["learning_rate"] = _NORMALISED_RATES[spec.task]
+            rates = token_task(spec).rates
+            defaults["learning_rate"] = rates.normalised
             if spec.settings.explorer != "thompson":
-                defaults["temperature"] = _NORMALISED_TEMPERATURES[spec.task]
+                defaults["temperature"] = rates.normalised_temperature
         return defaults
 
     @property

@@ -7,11 +7,10 @@ from numpy.typing import NDArray
 
 from streaming_bls.learners.search.costs import SUPERVISOR, fit_policy
 from streaming_bls.learners.search.deviating import DeviatingLearner
+from streaming_bls.learners.search.learner import token_task
 from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import at_face_value
-
-_RATES = {"tag": 0.02, "chunk": 0.012, "parse": 0.003}
 
 
 class CostSensitiveLearner(DeviatingLearner):
@@ -23,7 +22,7 @@ class CostSensitiveLearner(DeviatingLearner):
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
         temperature = 0.3 if spec.settings.explorer == "thompson" else 0.07
-        own = {"learning_rate": _RATES[spec.task], "temperature": temperature}
+        own = {"learning_rate": token_task(spec).rates.regression, "temperature": temperature}
         return super().defaults(spec) | own
 
     def supervise(self, batch: TrainingBatch, orders: list[NDArray[np.int64]]) -> None:

@@ -50,6 +50,8 @@ from streaming_bls.policies.rollout import (
 from streaming_bls.policies.search import NO_SCORER, Search, new_scorer, new_search
 from streaming_bls.settings.learning import ExplorerName
 from streaming_bls.spec import Spec
+from streaming_bls.tasks import task_named
+from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.documents import Explored, exploit_by_sentence
 from streaming_bls.tasks.evidence import (
     CORRECTED,
@@ -65,18 +67,15 @@ from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.state import State, Tensors
 from streaming_bls.weights.table import start_at_mean
 
-_RATES = {"tag": 0.16, "chunk": 0.1, "parse": 0.09}
 # AdaGrad's step never falls below the rate over the root of this, however long the stream.
 CEILING = 1_000.0
 _KEPT_FROM_TRAINING = 0.1
-_FEW_LABELS = 32
 _TENANT = attrgetter("tenant")
 
 
 class SearchLearner(Learner):
     """A learner whose policy picks the actions of a transition system."""
 
-    tasks = ("tag", "chunk", "parse")
     explorers: ClassVar[tuple[ExplorerName, ...]] = ("greedy", "epsilon", "boltzmann")
     takes_shown = searches = True
     task: TokenTask
@@ -101,23 +100,23 @@ class SearchLearner(Learner):
         self.calibration = state.array("calibration", new_calibration(), served=True)
         self.random = state.array("random", new_random(spec.settings.seed or 0), served=False)
         self.events = state.array("events", np.zeros(1, np.int64), served=False)
-        self.relations = Relations(spec, state) if spec.task == "parse" and spec.labels else None
+        has_relations = self.task.annotation == "trees" and spec.labels
+        self.relations = Relations(spec, state) if has_relations else None
+
+    @classmethod
+    def can_do(cls, task: type[Task]) -> bool:
+        return issubclass(task, TokenTask)
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
         explores = spec.settings.explorer not in (None, "greedy")
         shared = {
             "epochs": 5,
-            "learning_rate": _RATES[spec.task],
+            "learning_rate": token_task(spec).rates.softmax,
             "epsilon": 0.1 * explores,
             "temperature": 1.0,
         }
-        if spec.task == "parse":
-            return shared | {"bits": 20, "multiple_roots": False}
-        # Wide rows get fewer of them, and with hundreds of labels a table stays within 256 MB.
-        labels = len(spec.labels)
-        bits = 18 if labels <= _FEW_LABELS else min(17, 26 - labels.bit_length())
-        return shared | {"bits": bits, "new_labels": 0}
+        return shared | token_task(spec).defaults(spec)
 
     @property
     def optimiser(self) -> AdaGrad:
@@ -195,7 +194,8 @@ class SearchLearner(Learner):
             # A label that is only declared has been pushed down everywhere; give it a fair start.
             unseen = np.setdiff1d(np.arange(len(self.spec.labels)), marks.named)
             self.policy.values[:, unseen] = 0
-            if self.spec.task == "chunk":  # Among so few labels, a score of zero would often win.
+            # Among the few labels of spans, a score of zero would often win.
+            if self.task.outside != UNKNOWN_VALUE:
                 opening = np.flatnonzero(self.task.system.masks[0])
                 start_at_mean(self.policy, np.setdiff1d(opening, unseen), unseen)
         if self.relations:
@@ -337,3 +337,10 @@ class SearchLearner(Learner):
         if self.relations:
             self.relations.label(words, played.values, outputs)
         return outputs
+
+
+def token_task(spec: Spec) -> type[TokenTask]:
+    """The task of a spec that a search learner `can_do`."""
+    task = task_named(spec.task)
+    assert issubclass(task, TokenTask)
+    return task

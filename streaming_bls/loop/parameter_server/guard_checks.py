@@ -17,9 +17,10 @@ from streaming_bls.loop.log.records import Finding
 from streaming_bls.loop.parameter_server.output_rates import OutputRates
 from streaming_bls.loop.state.guard import Guard
 from streaming_bls.loop.state.loop_state import load_policy
-from streaming_bls.scores import Tally, metric_for
+from streaming_bls.scores import Tally
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.tasks import metric_for
 from streaming_bls.tasks.tag import TagTask
 
 _BATCH = 256

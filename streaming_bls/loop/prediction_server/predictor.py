@@ -45,7 +45,7 @@ class Predictor:
 
     def is_slow(self, request_bytes: int) -> bool:
         """Whether one request of this size could hold up the event loop."""
-        return request_bytes > _QUICK_BYTES or self.learner.spec.task == "translate"
+        return request_bytes > _QUICK_BYTES or self.learner.task.is_slow
 
     async def decide_in_thread(self, requests: Sequence[Request]) -> Decided:
         """Deltas go on arriving meanwhile, so it may read some weights of a later version."""
