@@ -1,6 +1,8 @@
 """Reading a file as text, however it was packed and encoded, and writing one atomically."""
 
+import codecs
 import io
+import logging
 import os
 import re
 import tempfile
@@ -22,9 +24,7 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "this is an Excel file; export it as CSV",
     b"version https://git-lfs": "this is a Git LFS pointer; run `git lfs pull` to get the file",
 }
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-# Beside its best guess, chardet rates Western text at 0.16 or more, and other alphabets lower.
-_LEAST_RELATIVE_CONFIDENCE = 0.15
+_UTF_8 = ("ascii", "utf-8", "utf-8-sig")
 _LINE_END = re.compile(r"\r\r?\n|\r")
 
 
@@ -32,13 +32,15 @@ def user_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streaming-bls"
 
 
-def read_lines(path: Path) -> list[str]:
-    return lines_of(path, read_bytes(path))
+def read_lines(path: Path, encoding: str | None = None) -> list[str]:
+    text, other = decode(path, read_bytes(path), encoding)
+    if other and not encoding:
+        logging.getLogger(__name__).warning("%s: not UTF-8, and read as %s", path, other)
+    return lines_of(text)
 
 
-def lines_of(path: Path, data: bytes) -> list[str]:
-    """The lines of a file's content, without their ends. U+2028 and form feeds end no line."""
-    text = decode(path, data)
+def lines_of(text: str) -> list[str]:
+    """The lines of a file's text, without their ends. U+2028 and form feeds end no line."""
     if "\r" in text:
         text = _LINE_END.sub("\n", text)
     # Files joined by `cat` keep their byte order marks, and DOS ends a file with Ctrl-Z.
@@ -46,26 +48,29 @@ def lines_of(path: Path, data: bytes) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def decode(path: Path, data: bytes) -> str:
-    """The text of a file's content, with its line ends as they are."""
+def decode(path: Path, data: bytes, encoding: str | None = None) -> tuple[str, str | None]:
+    """The text of a file's content, and the name of its encoding unless that is UTF-8."""
     import chardet  # Slow to import, and a command may read no file.
 
     for start, cause in _NOT_TEXT.items():
         if data.startswith(start):
             raise FileError(path, cause)
-    guesses = chardet.detect_all(
-        data, ignore_threshold=True, max_bytes=len(data) + 1, compat_names=False
-    )
-    least = _LEAST_RELATIVE_CONFIDENCE * guesses[0]["confidence"]
-    likely = (guess["encoding"] for guess in guesses if guess["confidence"] >= least)
+    if encoding is None:
+        era = chardet.EncodingEra.MODERN_WEB
+        encoding = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1)["encoding"]
+    if encoding is None:
+        raise FileError(path, "this does not look like text; if it is, give --encoding")
     try:
-        text = data.decode(next((name for name in likely if name in _ENCODINGS), "utf-8"))
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        cause = "the encoding is not UTF-8, UTF-16, Latin-1 or Windows-1252; save the file as UTF-8"
+        cause = f"this line is not {encoding}; mend it, or give the right --encoding"
         raise FileError(path, cause, data.count(b"\n", 0, error.start) + 1) from error
+    except (LookupError, UnicodeError) as error:
+        raise FileError(path, f"{encoding!r} is no encoding of text that Python knows") from error
     if (at := text.find("\0")) >= 0:
         raise FileError(path, "a NUL character: this is not text", text.count("\n", 0, at) + 1)
-    return text.lstrip("\ufeff")
+    name = codecs.lookup(encoding).name
+    return text.lstrip("\ufeff"), None if name in _UTF_8 else name
 
 
 def read_bytes(path: Path, member: str | None = None) -> bytes:

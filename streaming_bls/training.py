@@ -120,7 +120,7 @@ def train(
     columns: int = 0,
 ) -> Learner:
     """Train on `examples`. If there are none, the model is blank and has `columns` inputs."""
-    declared = read_labels(training.labels) if training.labels else []
+    declared = read_labels(training.labels, training.encoding) if training.labels else []
     task = build_task(spec)
     examples = task.split_examples(examples)
     text = [words for example in examples for words in task.sentences_of(example.input)]

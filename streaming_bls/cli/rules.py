@@ -8,6 +8,7 @@ from streaming_bls.cli.loop_connection import change, client_of, labels_of
 from streaming_bls.cli.output import AsJson, print_json
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.replies import RuleChanges
+from streaming_bls.settings.reading import Encoding
 from streaming_bls.settings.target import Target
 
 
@@ -32,12 +33,13 @@ def list_rules(target: Target, *, json: AsJson = False) -> None:
         print(*(f"{phrase}\t{label}\n" for phrase, label in rules.items()), sep="", end="")
 
 
-def import_rules(file: Path, target: Target) -> None:
+def import_rules(file: Path, target: Target, *, encoding: Encoding = None) -> None:
     """Add the rules of a CSV file, or of spaCy's EntityRuler patterns in JSON Lines."""
     from streaming_bls.corpora.rule_files import read_rules
 
     labels = labels_of(target)
-    rules = read_rules(file, {*labels, *(label[2:] for label in labels if label[:2] == "B-")})
+    types = [label[2:] for label in labels if label[:2] == "B-"]
+    rules = read_rules(file, {*labels, *types}, encoding)
     _change(target, RuleChanges(add=rules), f"Imported {len(rules):,} rules")
 
 

@@ -45,8 +45,7 @@ def check_sentences(source: Source, document: Document) -> None:
         convert_to_iob2(source, document)
     if source.labelled and source.annotation != "trees":
         _drop_blank_tokens(source, document)
-    if not source.for_first_release:
-        _drop_language_prefixes(source, document)
+    _drop_language_prefixes(source, document)
 
 
 def clean_label(label: str) -> str:

@@ -7,11 +7,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from streaming_bls.corpora.catalogue import DATASETS, digests, origin_of
+from streaming_bls.corpora.catalogue import DATASETS, digests, files_of, origin_of
 from streaming_bls.errors import FileError
-from streaming_bls.files import open_atomically, read_bytes
+from streaming_bls.files import open_atomically, read_bytes, user_cache
 
-__all__ = ["DATASETS", "data_folder", "is_present", "locate", "locate_all"]
+__all__ = ["DATASETS", "data_folder", "is_present", "locate", "locate_all", "locate_folder"]
 
 _GITHUB = "https://raw.githubusercontent.com"
 _TIMEOUT_S = 60
@@ -20,12 +20,13 @@ _TIMEOUT_S = 60
 def data_folder() -> Path:
     if folder := os.environ.get("STREAMING_BLS_DATA"):
         return Path(folder).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "streaming-bls", "data")
+    return user_cache() / "data"
 
 
 def is_present(name: str) -> bool:
     """Whether a data set can be read without a download."""
-    return all(_is_file(data_folder() / path) for path in DATASETS[name].paths)
+    files = (file for path in DATASETS[name].paths for file in files_of(path))
+    return all(_is_file(data_folder() / file) for file in files)
 
 
 def locate(file: str | Path) -> Path:
@@ -36,6 +37,15 @@ def locate(file: str | Path) -> Path:
     return paths[0]
 
 
+def locate_folder(file: str | Path) -> Path | None:
+    """The folder that a path or a data set's name stands for, if it is one."""
+    name = str(file)
+    own = Path(os.path.expanduser(name))  # noqa: PTH111
+    if name in DATASETS and not os.path.exists(own):  # noqa: PTH110
+        own = locate_all(name)[0]
+    return own if name and os.path.isdir(own) else None  # noqa: PTH112
+
+
 def locate_all(file: str | Path) -> list[Path]:
     """The files of a path, a data set's name, or several of them joined by commas."""
     name = str(file)
@@ -43,7 +53,10 @@ def locate_all(file: str | Path) -> list[Path]:
         if _is_file(path):
             return [path]
     if name in DATASETS:
-        return [_fetch(path) for path in DATASETS[name].paths]
+        for known in DATASETS[name].paths:
+            for member in files_of(known):
+                _fetch(member)
+        return [data_folder() / path for path in DATASETS[name].paths]
     if name in digests():
         return [_fetch(name)]
     if "," in name.strip(","):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from streaming_bls.corpora.json_values import looks_like_json, parse_values
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
-from streaming_bls.files import lines_of
+from streaming_bls.files import decode, lines_of, read_bytes
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import task_named
@@ -36,10 +37,24 @@ class Source:
     tokeniser: Tokeniser
     tag_names: Sequence[str]  # What integer tags stand for.
     notes: Counter[str] = field(default_factory=Counter)  # What was left out or changed, how often.
+    encodings: set[str] = field(default_factory=set)  # Those other than UTF-8 that were met.
+
+    def decoded(self, path: Path, data: bytes) -> str:
+        text, other = decode(path, data, self.options.encoding)
+        self.encodings.update([other] if other else [])
+        return text
+
+    def lines_in(self, path: Path) -> list[str]:
+        """The lines of another file that belongs to this one."""
+        return lines_of(self.decoded(path, read_bytes(path)))
+
+    @cached_property
+    def text(self) -> str:
+        return self.decoded(self.path, self.data)
 
     @cached_property
     def lines(self) -> list[str]:
-        lines = lines_of(self.path, self.data)
+        lines = lines_of(self.text)
         if not any(map(str.strip, lines)):
             raise self.error("the file is empty")
         return lines
@@ -63,11 +78,6 @@ class Source:
     def model_columns(self) -> int | None:
         """How many input columns there must be, if a model exists that fixes the number."""
         return self.spec.columns if self.spec.labels or not self.labelled else None
-
-    @property
-    def for_first_release(self) -> bool:
-        """Whether the model learned from columns taken by position alone."""
-        return bool(self.spec.labels) and self.spec.tokeniser_version == 1
 
     def with_options(self, **changes: str | None) -> "Source":
         return replace(self, options=structs.replace(self.options, **changes))
@@ -96,6 +106,7 @@ class Document:
     taken: dict[str, str] = field(default_factory=dict)  # Where tokens, inputs and answers were.
     format: str = ""
     notes: Counter[str] = field(default_factory=Counter)
+    encodings: set[str] = field(default_factory=set)
 
     @property
     def inputs(self) -> list[Input]:
@@ -104,6 +115,22 @@ class Document:
     def line_of(self, sentence: int, token: int = 0) -> int:
         lines = self.lines[sentence]
         return lines[min(token, len(lines) - 1)]
+
+
+def concatenated(documents: Sequence[Document]) -> Document:
+    """The documents of a collection, which share a format, as one."""
+
+    def render(outputs: Sequence[Output]) -> str:
+        rest = iter(outputs)
+        return "".join(each.render([*islice(rest, len(each.examples))]) for each in documents)
+
+    whole = Document([], [], render, documents[0].taken, documents[0].format)
+    for document in documents:
+        whole.examples += document.examples
+        whole.lines += document.lines
+        whole.notes += document.notes
+        whole.encodings |= document.encodings
+    return whole
 
 
 def joined(lines: Iterable[str]) -> str:

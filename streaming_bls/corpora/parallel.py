@@ -10,7 +10,6 @@ from streaming_bls.corpora.nbest import read_nbest
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
-from streaming_bls.files import read_lines
 
 _LINKS = re.compile(r"\s*\d+-\d+(?:\s+\d+-\d+)*\s*")
 
@@ -19,7 +18,7 @@ def read_candidates(source: Source, references: Sequence[Path]) -> Document:
     """An n-best list. Sentence n has its reference on line n + 1 of each reference file."""
     document, sentences = read_nbest(source)
     for path in references if source.labelled else ():
-        lines = _without_last_blanks(read_lines(path))
+        lines = _without_last_blanks(source.lines_in(path))
         # Some tools number sentences from 1.
         first = int(sentences[0] == 1 and sentences[-1] == len(lines))
         if sentences[-1] - first + 1 != len(lines):
@@ -70,7 +69,7 @@ def _from_files(
 ) -> list[tuple[int, list[str]]]:
     sides = [lines]
     for path in references:
-        sides.append(_without_last_blanks(read_lines(path)))
+        sides.append(_without_last_blanks(source.lines_in(path)))
         if len(sides[-1]) != len(lines):
             raise FileError(path, f"it has {len(sides[-1])} lines, and {source.path} {len(lines)}")
     return [(number, list(row)) for number, row in enumerate(zip(*sides, strict=True), 1)]

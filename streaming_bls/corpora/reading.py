@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from streaming_bls.corpora.checks import check_sentences, clean_label
-from streaming_bls.corpora.datasets import locate, locate_all
-from streaming_bls.corpora.document import Document, Source, quoted
+from streaming_bls.corpora.datasets import locate, locate_all, locate_folder
+from streaming_bls.corpora.document import Document, Source, concatenated, quoted
 from streaming_bls.corpora.formats import FORMATS, brat, json_lines, recognise
 from streaming_bls.corpora.generated import generate
 from streaming_bls.corpora.parallel import read_candidates, read_parallel
@@ -71,7 +71,8 @@ def read_examples(
 
 
 def warn_of_notes(file: Corpus, document: Document) -> None:
-    for note in notes_of(document):
+    encodings = [f"not UTF-8, and read as {name}" for name in sorted(document.encodings)]
+    for note in encodings + notes_of(document):
         logging.getLogger(__name__).warning("%s: %s", file, note)
 
 
@@ -82,14 +83,7 @@ def read_corpus(
     tokeniser: Tokeniser | None = None,
 ) -> Document:
     """Like `read_examples`, with an account of how the file was read."""
-    files: list[Corpus] = [*([] if isinstance(file, Objects) else brat.files_in(file))] or [file]
-    documents = [_read(each, spec, options, tokeniser, labelled=True) for each in files]
-    whole = documents[0]
-    for document in documents[1:]:
-        whole.examples += document.examples
-        whole.lines += document.lines
-        whole.notes += document.notes
-    return whole
+    return _read_all(file, spec, options, tokeniser, labelled=True)
 
 
 def read_document(
@@ -99,13 +93,14 @@ def read_document(
     tokeniser: Tokeniser | None = None,
 ) -> Document:
     """The inputs of a file for the model of `spec`. Any gold answers in it are left unread."""
-    return _read(file, spec, options, tokeniser, labelled=False)
+    warn_of_notes(file, document := _read_all(file, spec, options, tokeniser, labelled=False))
+    return document
 
 
-def read_labels(file: str | Path) -> list[str]:
+def read_labels(file: str | Path, encoding: str | None = None) -> list[str]:
     """The labels of a file that has one a line, in order."""
     path = locate(file)
-    lines, labels = read_lines(path), []
+    lines, labels = read_lines(path, encoding), []
     for number, line in enumerate(_json_labels("\n".join(lines)) or lines, 1):
         label = clean_label(line)
         if "\t" in line.strip() or len(label) > MAX_LABEL_LENGTH:
@@ -132,6 +127,20 @@ def _json_labels(text: str) -> list[str] | None:
     return None
 
 
+def _read_all(
+    file: Corpus,
+    spec: Spec,
+    options: ReadingSettings,
+    tokeniser: Tokeniser | None,
+    *,
+    labelled: bool,
+) -> Document:
+    folder = None if isinstance(file, Objects) else locate_folder(file)
+    files: list[Corpus] = [*brat.files_in(folder)] if folder else []
+    documents = [_read(it, spec, options, tokeniser, labelled=labelled) for it in files or [file]]
+    return concatenated(documents) if files else documents[0]
+
+
 def _read(
     file: Corpus,
     spec: Spec,
@@ -146,7 +155,7 @@ def _read(
     else:
         path, *beside = locate_all(file)
         data = read_bytes(path)
-    names = read_labels(options.labels) if options.labels else ()
+    names = read_labels(options.labels, options.encoding) if options.labels else ()
     tokeniser = tokeniser or Tokeniser(spec.tokeniser_version)
     source = Source(path, data, spec, labelled, options, beside, tokeniser, names)
     if source.annotation in ("candidates", "translations"):
@@ -157,7 +166,7 @@ def _read(
             str(file), f"the format {name} is one file, and this names {1 + len(beside)}"
         )
     document = FORMATS[name].read(source)
-    document.format, document.notes = name, source.notes
+    document.format, document.notes, document.encodings = name, source.notes, source.encodings
     check_sentences(source, document)
     return document
 
@@ -170,7 +179,7 @@ def _generated(name: str, spec: Spec) -> bytes:
 
 def _read_translations(source: Source) -> Document:
     for name in ReadingSettings.__struct_fields__:
-        if getattr(source.options, name) is not None:
+        if name != "encoding" and getattr(source.options, name) is not None:
             raise SettingsError(f"--{name.replace('_', '-')} is for tag, chunk and parse")
     if not source.beside and json_lines.recognises(source):
         document, name = json_lines.read(source), "jsonl"
@@ -178,7 +187,7 @@ def _read_translations(source: Source) -> Document:
         document, name = read_candidates(source, source.beside), "n-best lists"
     else:
         document, name = read_parallel(source, source.beside), "parallel text"
-    document.format = name
+    document.format, document.encodings = name, source.encodings
     if not document.examples:
         raise source.error("the file holds no sentences")
     for sentence, example in enumerate(document.examples):

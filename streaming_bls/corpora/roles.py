@@ -124,8 +124,6 @@ def layout_by_content(source: Source, sentences: list[list[Row]]) -> Layout:
     width, parsing = len(fields), source.annotation == "trees"
     columns = [Column(sentences, at) for at in range(width)]
     token, answer, inputs = asked_columns(source, (), width)
-    if (token, answer, inputs) == (None,) * 3 and (old := _first_release_layout(source, columns)):
-        return old
     if token is None:
         taken = (answer, *(inputs or ()))
         token = _token(source, [each for each in columns if each.at not in taken] or columns, line)
@@ -142,24 +140,6 @@ def layout_by_content(source: Source, sentences: list[list[Row]]) -> Layout:
         return require_distinct(source, Layout(token, inputs, answer))
     relation = None if width == answer + 1 or answer + 1 in (token, *inputs) else answer + 1
     return require_distinct(source, Layout(token, inputs, relation, answer))
-
-
-def _first_release_layout(source: Source, columns: list[Column]) -> Layout | None:
-    """Token first, label last and all between as inputs, if an old model can have learned that."""
-    if not source.for_first_release or source.annotation == "trees":
-        return None
-    first, last = columns[0], columns[-1]
-    counts_from = int(first.values[0] == "1")
-    token = len(first.values) > 2 and all(
-        value == str(number)
-        for values in first.sentences
-        for number, value in enumerate(values, counts_from)
-    )
-    inputs = tuple(range(token + 1, last.at))
-    fits = last.holds_spans or not last.counts.keys().isdisjoint(source.spec.labels)
-    if len(inputs) == source.spec.columns and last.at > token and fits:
-        return Layout(int(token), inputs, last.at)
-    return None
 
 
 def _token(source: Source, columns: list[Column], line: int) -> int:

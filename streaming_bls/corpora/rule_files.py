@@ -12,9 +12,9 @@ _PHRASE_NAMES = {"phrase", "pattern", "text", "term", "name"}
 _LABEL_NAMES = {"label", "type", "tag", "entity"}
 
 
-def read_rules(path: Path, labels: Collection[str]) -> dict[str, str]:
+def read_rules(path: Path, labels: Collection[str], encoding: str | None = None) -> dict[str, str]:
     """Each phrase with its label. `labels` are the model's, which tell a table's columns apart."""
-    lines, rules = read_lines(path), dict[str, str]()
+    lines, rules = read_lines(path, encoding), dict[str, str]()
     found = _patterns(path, lines) if looks_like_json(path, lines) else _rows(path, lines, labels)
     spelled = {label.casefold(): label for label in labels}
     for line, phrase, given in found:

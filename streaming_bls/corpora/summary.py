@@ -16,6 +16,8 @@ def summarise(document: Document, task: str) -> dict[str, str]:
     examples = task_named(task).split_examples(document.examples)
     has_spans = task_named(task).annotation == "spans"
     rows = {"format": document.format}
+    if document.encodings:
+        rows["encoding"] = ", ".join(sorted(document.encodings))
     rows |= {role: place or "none" for role, place in document.taken.items()}
     tokens = sum(len(example.input.tokens) for example in examples)
     rows["sentences"] = f"{len(examples):,}" + (f", with {tokens:,} tokens" if tokens else "")

@@ -26,12 +26,16 @@ FormatName = Literal[
     "text",
     "columns",
 ]
+Encoding = Annotated[
+    str | None, about("The files' encoding, such as `utf-8` or `cp1250`; detected unless set.")
+]
 
 
 class ReadingSettings(Struct, frozen=True, kw_only=True):
     """A column is given by its name, or by its number from 1."""
 
     format: Annotated[FormatName | None, about("The files' format; recognised unless set.")] = None
+    encoding: Encoding = None
     token_column: Annotated[
         str | None,
         about("The column or key of the tokens or the text: a name, or a number from 1."),

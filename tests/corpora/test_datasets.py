@@ -7,10 +7,11 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 
 from streaming_bls.corpora import read_examples
-from streaming_bls.corpora.catalogue import DATASETS, digests, origin_of
+from streaming_bls.corpora.catalogue import DATASETS, digests, files_of, origin_of
 from streaming_bls.corpora.datasets import is_present, locate
 from streaming_bls.errors import FileError
 from streaming_bls.files import read_bytes
+from streaming_bls.scores.spans import spans_of
 from streaming_bls.spec import Spec
 
 CONTENT = b"Go VB\n"
@@ -42,7 +43,7 @@ def publish(tmp_path, monkeypatch):
     server.server_close()
 
 
-@pytest.mark.parametrize("name", ["ritter/pos", "conll2000/test", "comtrans"])
+@pytest.mark.parametrize("name", ["ritter/pos", "conll2000/test", "comtrans", "crossner/ai/dev"])
 def test_an_absent_data_set_is_downloaded_once(publish, name):
     published = publish(DATASETS[name].paths[0])
     assert not is_present(name)
@@ -50,6 +51,29 @@ def test_an_absent_data_set_is_downloaded_once(publish, name):
     published.unlink()
     assert is_present(name)
     assert locate(DATASETS[name].paths[0]) == locate(name)
+
+
+def test_a_folder_is_downloaded_file_by_file_and_completed_if_cut_short(publish, monkeypatch):
+    kept = files_of("meddocan/dev")[:2]
+    for path in files_of("meddocan/dev")[2:]:
+        monkeypatch.delitem(digests(), path)
+    assert publish(kept[0]).match("corpus/dev/brat/*.ann")
+    with pytest.raises(FileError, match="cannot download"):
+        locate("meddocan/dev")
+    assert not is_present("meddocan/dev")
+    publish(kept[1])
+    assert len(list(locate("meddocan/dev").iterdir())) == 2
+
+
+def test_every_span_of_a_brat_folder_is_read_or_accounted_for(data_folder, monkeypatch):
+    monkeypatch.setenv("STREAMING_BLS_DATA", str(data_folder))
+    examples = read_examples("meddocan/dev", Spec(task="chunk"))
+    written = sum(
+        path.read_text().count("\nT") + 1 for path in data_folder.glob("meddocan/dev/*.ann")
+    )
+    read = sum(len(spans_of(each.labels)) for each in examples)
+    assert len(examples) == 250
+    assert 0.99 * written < read <= written
 
 
 def test_a_wrong_or_failed_download_leaves_nothing(publish, tmp_path):
@@ -77,7 +101,9 @@ def test_unknown_names(publish, file, message):
 
 
 def test_the_catalogue_matches_the_real_files(data_folder):
-    assert {path for data_set in DATASETS.values() for path in data_set.paths} == set(digests())
+    paths = {path for data_set in DATASETS.values() for path in data_set.paths}
+    assert all(map(files_of, paths))
+    assert {file for path in paths for file in files_of(path)} == set(digests())
     for path, digest in digests().items():
         assert hashlib.sha256(read_bytes(data_folder / path)).hexdigest() == digest
 
@@ -94,6 +120,10 @@ def test_the_catalogue_matches_the_real_files(data_folder):
         ("btc/f", "chunk", 2000, 35425),
         ("btc/h", "chunk", 2000, 29476),
         ("wikigold", "chunk", 1696, 39007),
+        ("snips/dev", "chunk", 700, 6384),
+        ("bc5cdr/dev", "chunk", 4581, 117453),
+        ("crossner/ai/train", "chunk", 100, 3782),
+        ("klue", "chunk", 5000, 225550),
         ("pud/de", "parse", 1000, 21332),
         ("pud/zh", "tag", 1000, 21415),
         ("conllu-cases/empty-nodes", "parse", 1, 6),

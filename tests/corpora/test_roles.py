@@ -117,26 +117,6 @@ def test_a_model_without_inputs_reads_and_answers_a_file_that_has_them(saved):
     assert written == grid("{w} {t} {p} O")
 
 
-@pytest.mark.parametrize(
-    ("pattern", "token", "columns"),
-    [
-        ("{w} -X- _ {e}", "Ann", ["-X-", "_"]),
-        ("{w} {start} {stop} {e}", "Ann", ["5", "8"]),
-        ("{all} {w} {e}", "1", ["Ann"]),
-        ("{n} {w} {e} O", "Ann", ["B-PER"]),
-        ("en:{w} {e}", "en:Ann", []),
-        ("{w}/{t}/{e}", "Ann/NNP", []),
-    ],
-)
-def test_a_model_of_the_first_release_keeps_its_columns(saved, pattern, token, columns):
-    model = replace(CHUNK, labels=("O", "B-PER", "I-PER"), columns=len(columns))
-    for inputs in (
-        read_document(saved(grid(pattern)), model).inputs,
-        [each.input for each in read_examples(saved(grid(pattern)), model)],
-    ):
-        assert (inputs[0].tokens[0], [each[0] for each in inputs[0].columns]) == (token, columns)
-
-
 def test_integer_tags_are_named_in_any_format(saved):
     names = str(saved("O\nB-PER\nI-PER\nB-LOC\n", "names.txt"))
     table = 'tokens,ner_tags\nAnn Lee ran,"[1, 2, 0]"\nto old Rome,[0 0 3]\n'

@@ -3,10 +3,12 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zipfile
 
 import pytest
 
+from streaming_bls.cli import main
 from streaming_bls.errors import FileError
 from streaming_bls.files import open_atomically, read_lines, write_lines
 
@@ -53,13 +55,10 @@ def test_only_newlines_end_lines(saved):
 
 
 REFUSED = {
-    "cyrillic": ("a X\nпривет X\n".encode("cp1251"), ":2: the encoding is not"),
-    "japanese": ("a X\n東京 X\n".encode("shift-jis"), ":2: the encoding is not"),
-    "polish": ("a X\nŁódź X\nróżne X\nśląskie X".encode("cp1250"), ":2: the encoding is not"),
-    "mixed": ("é X\nb X\n".encode() + "é X\n".encode("latin-1"), ":3: the encoding is not"),
-    "cut utf-16": (TEXT.encode("utf-16")[:-1], ":6: the encoding is not"),
+    "cut utf-16": (TEXT.encode("utf-16")[:-1], ":6: this line is not UTF-16"),
     "cut gzip": (gzip.compress(TEXT.encode())[:-9], "damaged or cut short"),
-    "binary": (b"a long line of text\n\0\0\1", ":2: a NUL"),
+    "binary": (b"a long line of text\n\0\0\1", "does not look like text"),
+    "a NUL": (b"a long line of text\n" * 50 + b"\0", ":51: a NUL"),
     "two in a zip": (zipped(a="a", b="b"), "holds 2 files"),
     "workbook": (zipped(**{"[Content_Types].xml": ""}), "export it as CSV"),
     "lfs": (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
@@ -71,6 +70,47 @@ def test_what_cannot_be_decoded_is_refused(saved, form):
     content, message = REFUSED[form]
     with pytest.raises(FileError, match=message):
         read_lines(saved(content))
+
+
+OTHERS = {
+    "cp1250": "Antonín B-PER\nDvořák I-PER\nbyl O\nskladatel O\n",
+    "cp1251": "Анна B-PER\nживёт O\nв O\nМоскве B-LOC\n",
+    "cp932": "東京 B-LOC\nに O\n行きました O\n",
+    "utf-16": "Ann B-PER\nran O\n",
+}
+
+
+@pytest.mark.parametrize("encoding", OTHERS)
+def test_another_encoding_is_read_and_named(saved, capsys, caplog, encoding):
+    path = saved(OTHERS[encoding].encode(encoding))
+    assert read_lines(path) == OTHERS[encoding].splitlines()
+    assert f"read as {encoding}" in caplog.text
+    assert main(["convert", str(path), "--task", "chunk"]) == 0
+    assert re.search(rf"^encoding +{encoding}$", capsys.readouterr().out, re.M)
+
+
+def test_utf8_is_not_named(saved, capsys, caplog):
+    for encoding in ("utf-8", "utf-8-sig"):
+        assert main(["convert", str(saved(TEXT.encode(encoding))), "--task", "tag"]) == 0
+    assert "encoding" not in capsys.readouterr().out + caplog.text
+
+
+def test_a_stray_byte_does_not_pass_in_silence_and_the_option_finds_it(saved, capsys):
+    path = saved("Bürger NN\n\n".encode() * 100 + b"caf\xe9 NN\n")
+    command = ["convert", str(path), "--task", "tag"]
+    assert main(command) == 0
+    assert re.search("^encoding +cp1252$", capsys.readouterr().out, re.M)
+    assert main([*command, "--encoding", "utf-8"]) == 2
+    assert ":201: this line is not utf-8" in capsys.readouterr().err
+
+
+def test_the_option_holds_for_every_file_of_a_corpus(saved, capsys):
+    words, tags = saved("José\n".encode("mac-roman")), saved("Ü\n".encode("mac-roman"), "tags")
+    command = ["convert", f"{words},{tags}", "--task", "tag", "--encoding"]
+    assert main([*command, "mac-roman"]) == 0
+    assert "José/Ü" in capsys.readouterr().out
+    assert main([*command, "klingon"]) == 2
+    assert "'klingon' is no encoding" in capsys.readouterr().err
 
 
 def test_short_utf8_is_never_taken_for_windows_1252(saved):

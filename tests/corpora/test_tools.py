@@ -5,9 +5,10 @@ from typing import get_args
 
 import pytest
 
-from streaming_bls.corpora import read_corpus, write_examples
+from streaming_bls.corpora import read_corpus, read_document, write_examples
 from streaming_bls.corpora.formats import FORMATS
 from streaming_bls.errors import FileError
+from streaming_bls.events.decision import Output
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.reading import FormatName, ReadingSettings
 from streaming_bls.spec import Spec
@@ -256,3 +257,21 @@ def test_parquet_names_its_tags(tmp_path, kind):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(FileError, match="cut short"):
         read(path)
+
+
+@pytest.mark.parametrize("counted", [0, 1])
+def test_brat_offsets_may_count_a_byte_order_mark_or_not(saved, counted):
+    saved("\ufeffAnn Lee ran.", "a.txt")
+    assert spans(saved(f"T1\tPER {counted} {7 + counted}\tAnn Lee\n", "a.ann")) == [ANN]
+
+
+def test_a_brat_folder_is_answered_text_by_text(saved, tmp_path):
+    for name, text in (("a", "Ann ran"), ("b", "Bob")):
+        saved(text, f"{name}.txt")
+        saved("", f"{name}.ann")
+    document = read_document(tmp_path, Spec(task="chunk"))
+    written = document.render([Output(labels=["O", "O"]), Output(labels=["B-PER"])])
+    assert list(map(json.loads, written.splitlines())) == [
+        {"text": "Ann ran", "spans": []},
+        {"text": "Bob", "spans": [{"start": 0, "end": 3, "label": "PER"}]},
+    ]

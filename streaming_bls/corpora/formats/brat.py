@@ -1,27 +1,34 @@
 """brat's standoff format: spans in an `.ann` file, over the `.txt` file of the same name."""
 
 import re
+from codecs import BOM_UTF8
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from streaming_bls.corpora.document import Document, Source, quoted
 from streaming_bls.corpora.records import read_records
 from streaming_bls.errors import FileError
-from streaming_bls.files import decode, read_bytes, read_lines
+from streaming_bls.files import read_bytes
 
 _TEXT_BOUND = re.compile(r"T\S*\s+(\S+) +(\d{1,9} \d{1,9}(?: ?; ?\d{1,9} \d{1,9})*)(?:\s(.*))?")
 # Relations, events, attributes, normalisations, notes and equivalences.
 _OTHER = re.compile(r"[REAMN#*]\S*\s|\s*$")
 
 
-def files_in(folder: str | Path) -> list[Path]:
-    """The annotation files of a collection. Anything but such a folder has none."""
-    try:
-        path = Path(folder)
-        return sorted(path.glob("*.ann")) if str(folder) and path.is_dir() else []
-    except OSError:
-        return []
+class _Marked(NamedTuple):
+    kind: str
+    pieces: list[tuple[int, ...]]
+    quote: str | None
+
+    def before(self, by: int) -> "_Marked":
+        return self._replace(pieces=[(max(start - by, 0), end - by) for start, end in self.pieces])
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The annotation files of a collection."""
+    return sorted(folder.glob("*.ann"))
 
 
 def recognises(source: Source) -> bool:
@@ -39,21 +46,30 @@ def read(source: Source) -> Document:
         raise source.error(
             f"brat keeps the text in {text_path.name}, which is not beside this file"
         )
-    text = decode(text_path, read_bytes(text_path))
-    spans = []
-    for number, line in enumerate(read_lines(annotations) if source.labelled else (), 1):
+    data = read_bytes(text_path)
+    text, marked = source.decoded(text_path, data), []
+    for number, line in enumerate(source.lines_in(annotations) if source.labelled else (), 1):
         if match := _TEXT_BOUND.fullmatch(line.strip()):
-            spans += _fragments(source, text, *match.groups())
+            pieces = sorted(tuple(map(int, piece.split())) for piece in match[2].split(";"))
+            marked.append(_Marked(match[1], pieces, match[3]))
         elif not _OTHER.match(line.lstrip()):
             raise FileError(annotations, f"{quoted(line)} is not an annotation of brat", number)
+    if data.startswith(BOM_UTF8):
+        # brat counts the mark, unless an editor added it after the text was annotated.
+        counted = [each.before(1) for each in marked]
+        marked = max(counted, marked, key=partial(_quoted_rightly, text))
+    spans = [span for each in marked for span in _fragments(source, text, each)]
     return read_records(source, [(1, {"text": text, "spans": spans})], "the T lines")
 
 
-def _fragments(
-    source: Source, text: str, kind: str, places: str, quote: str | None
-) -> list[dict[str, Any]]:
+def _quoted_rightly(text: str, marked: list[_Marked]) -> int:
+    texts = text, text.replace("\r\n", "\n")
+    return sum(it[slice(*each.pieces[0])] == each.quote for each in marked for it in texts)
+
+
+def _fragments(source: Source, text: str, marked: _Marked) -> list[dict[str, Any]]:
     """brat cuts a span at a line break. One that skips words is read as a span for each piece."""
-    pieces = sorted(tuple(map(int, piece.split())) for piece in places.split(";"))
+    kind, pieces, quote = marked
     whole = {"start": pieces[0][0], "end": pieces[-1][1], "label": kind, "text": quote}
     if all(
         start - end <= 1 or text[end:start].isspace() for (_, end), (start, _) in pairwise(pieces)

@@ -17,7 +17,7 @@ _BLANKS = " \t"
 _FIELD = re.compile(r"[^ \t]+")
 _BREAK = re.compile(r'\s*$|""(\t"")*$|\s*"?-DOCSTART-|</?(s|p|doc|text)( [^\t]*)?>\s*$')
 _METADATA = re.compile(r"#+ ?[\w.-]+(?: \w+)? ?[=:] |# new(?:doc|par)\b")
-_TABBED_METADATA = re.compile(r"# ?\w+[ =:] ?\S[^\t]*\t|#\t.*(?:://|\t\[)")
+_TABBED_METADATA = re.compile(r"(?:# ?\w+[ =:] ?|##+ )\S[^\t]*\t|#\t.*(?:://|\t\[)")
 _COMMENT = re.compile(r"#+(?:\s|$)|#\w+=")
 _IN_QUOTES = re.compile(r'"(?:[^"]|"")+"')
 _Block = list[tuple[int, str]]  # Lines with their numbers.

@@ -11,7 +11,6 @@ from streaming_bls.corpora.schemes import are_span_labels
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
-from streaming_bls.files import read_lines
 
 _SEPARATOR = re.compile(r"\t| \|\|\| ")
 _ITEM = re.compile(r"[^ \t\x02]+")  # PaddleNLP parts items with U+0002.
@@ -62,7 +61,7 @@ def _fields(line: str) -> _Fields:
 
 
 def _side_by_side(source: Source) -> list[_Fields]:
-    sides = [list(source.lines), *map(read_lines, source.beside)]
+    sides = [list(source.lines), *map(source.lines_in, source.beside)]
     for path, lines in zip((source.path, *source.beside), sides, strict=True):
         while lines and not lines[-1].strip():
             lines.pop()

@@ -15,7 +15,6 @@ from streaming_bls.corpora.formats.label_studio import read_flat
 from streaming_bls.corpora.records import read_records
 from streaming_bls.corpora.roles import find_column
 from streaming_bls.corpora.span_shapes import is_span
-from streaming_bls.files import decode
 
 _LIST_OF_SPANS = re.compile(r"""[,;\t|] ?"?(\{['"]+entities['"]+: ?)?\[\s*(\{\s*['"]|[\[(]\d+,)""")
 _CELL_LIMIT = 2**31 - 1
@@ -45,7 +44,7 @@ def read(source: Source) -> Document:
 def _rows(source: Source) -> list[Record]:
     """Offsets count every character of a cell, so no space or line end in it may change."""
     dialect = require_dialect(source)
-    lines = io.StringIO(decode(source.path, source.data), newline="").readlines()
+    lines = io.StringIO(source.text, newline="").readlines()
     skipped = max(dialect.header_line - 1, 0)
     csv.field_size_limit(_CELL_LIMIT)
     padded = f"{dialect.delimiter} " in source.lines[skipped]

@@ -19,8 +19,6 @@ def recognises(source: Source) -> bool:
 
 def read(source: Source) -> Document:
     mark, width = _find_mark(source) or ("/", 2)
-    if source.for_first_release and not source.spec.columns:
-        width = 2
     sentences = []
     for number, line in enumerate(source.lines, 1):
         rows = [Row(number, piece.rsplit(mark, width - 1)) for piece in _PIECE.findall(line)]
