@@ -17,6 +17,7 @@ from streaming_bls.events.explanation import ExplainRequest, Explanation
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
 from streaming_bls.explaining import explain
+from streaming_bls.judging import Judge
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import BATCH, Learner
 from streaming_bls.limits import MAX_PARTS
@@ -62,6 +63,7 @@ class Model:
     def __init__(self, learner: Learner, policy_version: int = 0) -> None:
         self._learner = learner
         self._policy_version = policy_version
+        self._judge = Judge()
         self._ids = itertools.count()
         self._reseed()
 
@@ -119,6 +121,11 @@ class Model:
     @property
     def labels(self) -> tuple[str, ...]:
         return self._learner.spec.labels
+
+    @property
+    def distrusted_reviewers(self) -> list[str]:
+        """Those whose feedback is not being learned. A saved model holds nothing of them."""
+        return self._judge.reviewers.distrusted()
 
     def predict(self, request: RequestLike | None = None, **fields: Any) -> Prediction:
         """Predict a text, a list of tokens, or a request with the fields of `/v1/predict`.
@@ -229,8 +236,9 @@ class Model:
         return decision, feedback
 
     def _learn(self, events: list[Judged], parts: _Parts) -> None:
+        learner = self._learner
         for start in range(0, len(events), BATCH):
-            self._learner.learn(events[start : start + BATCH])
+            learner.learn(self._judge.believed(learner.task, events[start : start + BATCH]))
         for prediction, learned in parts.values():
             vars(prediction)["parts_learned"] = learned
         self._policy_version += len(events)

@@ -51,7 +51,7 @@ def warm_learning(learner: Learner) -> None:
     for feedback in _FEEDBACK:
         with suppress(EventError):
             blank.check_feedback(decision, feedback)
-            blank.learn([(decision, feedback)])
+            blank.learn([blank.task.judge(decision, feedback)])
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from simulators.support.benchmarking import print_table, save
 from simulators.support.encoder_speed import encoder_ratios
+from simulators.support.learning import learn
 from simulators.support.peers import native_search
 from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.compiled import kernel
@@ -64,7 +65,7 @@ def learn_seconds(learner: Learner, batches: Batches) -> tuple[float, float]:
             if feedback := user.judge("0", example, output):
                 events.append((Decision("0", 0, example.input, output), feedback))
         start = time.process_time()
-        learner.learn(events)
+        learn(learner, events)
         seconds += time.process_time() - start
     return seconds, tally.score
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from simulators.support.learning import learn
 from streaming_bls.corpora.generated import generate
 from streaming_bls.events.decoding import decode_feedback, decode_request, split_items
 from streaming_bls.learners.base import Learner
@@ -103,7 +104,7 @@ def handle(learner: Learner, body: bytes) -> None:
         event = {"id": "id", "wrong": wrong} if wrong else {"id": "id", "loss": 0.5}
         events.append((decision, decode_feedback(msgspec.json.encode(event))))
         learner.check_feedback(*events[-1])
-    learner.learn(events)
+    learn(learner, events)
 
 
 def cost(work: Work) -> tuple[float, float]:

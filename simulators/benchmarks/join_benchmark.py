@@ -25,6 +25,7 @@ import psutil
 from msgspec.structs import replace
 
 from simulators.support.benchmarking import print_table
+from simulators.support.learning import learn
 from simulators.support.scenarios import load_scenario
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.feedback import Feedback
@@ -104,10 +105,10 @@ def learning_s(scenario: Scenario, count: int) -> float:
     """The CPU time of the learner alone, on as many events."""
     assert scenario.learner is not None
     events = cycle(marked_stream(scenario))
-    scenario.learner.learn([next(events)])
+    learn(scenario.learner, [next(events)])
     began_s = time.process_time()
     for _ in range(0, count, _RECORD):
-        scenario.learner.learn(list(islice(events, _RECORD)))
+        learn(scenario.learner, list(islice(events, _RECORD)))
     return time.process_time() - began_s
 
 

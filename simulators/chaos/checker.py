@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
+from simulators.support.learning import learn
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log import open_log
@@ -48,7 +49,7 @@ def audit(
 
     # The calm replay shares nothing with the parameter server but the learner.
     calm = load_model(store, FIRST_SNAPSHOT)
-    calm.learn(events)
+    learn(calm, events)
     counts = asdict(snapshot.loop_state.counts)
     findings = {
         "lost": sum(each not in learned for each in promised),

@@ -9,6 +9,7 @@ from statistics import mean
 from typing import Any
 
 from simulators.support.benchmarking import print_table, save
+from simulators.support.learning import learn
 from simulators.support.standard import read_scenario, reference_policy, run
 from streaming_bls.events.decision import Decision
 from streaming_bls.scores import Tally
@@ -34,7 +35,7 @@ def shown_and_best(scenario: str, kind: UserKind, **settings: Any) -> tuple[floa
         ((output, _),) = learner.explore([example.input], random)
         shown.add(example, output)
         if feedback := user.judge("0", example, output):
-            learner.learn([(Decision("0", 0, example.input, output), feedback)])
+            learn(learner, [(Decision("0", 0, example.input, output), feedback)])
     return shown.score, best.score
 
 

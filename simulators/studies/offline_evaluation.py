@@ -14,8 +14,8 @@ from typing import Any
 from simulators.support.benchmarking import print_table, save
 from simulators.support.stepped_loop import SteppedLoop, User, generated_reference, honest_user
 from streaming_bls.corpora.generated import generate
-from streaming_bls.events.decision import Judged
 from streaming_bls.events.example import Example
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.offline.estimators import LossEstimates, NoSupportError
@@ -40,7 +40,9 @@ ESTIMATORS = {"ips": "IPS", "self_normalised": "Self-normalised", "doubly_robust
 Row = dict[str, Any]
 
 
-def logged(model: Learner, stream: Sequence[Example], user: User, seed: int) -> list[list[Judged]]:
+def logged(
+    model: Learner, stream: Sequence[Example], user: User, seed: int
+) -> list[list[Judgement]]:
     with (
         TemporaryDirectory(prefix="offline-") as state,
         SteppedLoop(model, LogSettings(), Path(state), seed) as loop,
@@ -48,7 +50,7 @@ def logged(model: Learner, stream: Sequence[Example], user: User, seed: int) -> 
         for start in range(0, len(stream), BATCH):
             loop.play(stream[start : start + BATCH], user)
         with LoggedFeedback(loop.settings, Selection(state=loop.state), print) as book:
-            return list(book.batches(with_silence=False))
+            return list(book.batches())
 
 
 def taught(model: Learner, events: int, seed: int = 1000) -> Learner:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from simulators.benchmarks.benchmark import Batches, predict_seconds
 from simulators.support.benchmarking import print_table, save
+from simulators.support.learning import learn
 from simulators.support.standard import read_scenario, with_encoder
 from streaming_bls.editing import with_labels, with_rules
 from streaming_bls.encoders.encoder import Encoder
@@ -187,8 +188,6 @@ def reviewers(begun: Start) -> Figures:
     return {
         "two false reviewers in ten: change": begun.change(mixed),
         "without their events: change": begun.change(honest),
-        "reviewers named": len(mixed.distrusted_reviewers()),
-        "named when all are honest": len(honest.distrusted_reviewers()),
     }
 
 
@@ -234,7 +233,7 @@ def _fixes(learner: Learner, example: Example) -> dict[int, Any]:
 def _learn(learner: Learner, example: Example, **fields: Any) -> None:
     decision = Decision("0", 0, example.input, learner.exploit([example.input])[0])
     learner.check_feedback(decision, feedback := Feedback("0", **fields))
-    learner.learn([(decision, feedback)])
+    learn(learner, [(decision, feedback)])
 
 
 TRIALS: dict[str, Sequence[Callable[[Start], Figures]]] = {

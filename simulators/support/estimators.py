@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from simulators.support.standard import read_scenario, reference_policy
 from streaming_bls.compiled import kernel
-from streaming_bls.events.decision import Decision, Judged
+from streaming_bls.events.decision import Decision
+from streaming_bls.events.judgement import WRONG
 from streaming_bls.learners.search.bls import Bls
 from streaming_bls.learners.search.cost_estimate import Estimator, estimate_costs
 from streaming_bls.learners.search.deviating import Logged, replay
@@ -14,7 +15,6 @@ from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.policies.rollout import roll_out
 from streaming_bls.settings.simulation import UserSettings
 from streaming_bls.simulation.user import SimulatedUser
-from streaming_bls.tasks.evidence import WRONG
 from streaming_bls.weights.random import new_random
 
 ESTIMATORS = ("doubly robust", "importance sampling")
@@ -34,7 +34,7 @@ def estimator_statistics(scenario: str, seed: int) -> NDArray[np.float64]:
         ((output, _),) = learner.explore([example.input], random)
         feedback = user.judge("0", example, output, None, output.confidence)
         assert feedback is not None
-        events: list[Judged] = [(Decision("0", 0, example.input, output), feedback)]
+        events = [learner.task.judge(Decision("0", 0, example.input, output), feedback)]
         if output.step is not None:
             batch = learner.training_batch([example.input], learner.task.marks(events))
             # The gold labels only measure the estimates; the learner's own state stays as it is.

@@ -36,7 +36,7 @@ def command(
 
     with LoggedFeedback(log, selection, note) as book, compilation_progress(note):
         learner = book.take_model(model)
-        found = evaluate(learner, book.batches(with_silence=False), answers)
+        found = evaluate(learner, book.batches(), answers)
     if json:
         print_json(_summary(found))
     else:

@@ -20,12 +20,17 @@ def command(
     from streaming_bls.corpora import write_examples
     from streaming_bls.offline.confirmed import confirmed_examples
     from streaming_bls.offline.logged_feedback import LoggedFeedback
-    from streaming_bls.tasks import build_task
 
     check_writable(out)
     with LoggedFeedback(log, selection, note) as book:
-        examples, read = confirmed_examples(build_task(book.spec), book.batches(with_silence=False))
+        read = [judgement for batch in book.batches() for judgement in batch]
+    believed = [each for each in read if not book.distrusts(each)]
+    if len(believed) < len(read):
+        note(f"Left out {len(read) - len(believed):,} earlier events of distrusted reviewers.")
+    examples = confirmed_examples(book.newest.task, believed)
     if not examples:
-        raise StreamingBlsError(f"none of {read:,} events confirms or corrects a whole sentence")
-    write_examples(out, examples, book.spec)
-    note(f"Wrote {out}: {len(examples):,} distinct sentences from {read:,} events.")
+        raise StreamingBlsError(
+            f"none of {len(believed):,} events confirms or corrects a whole sentence"
+        )
+    write_examples(out, examples, book.newest.spec)
+    note(f"Wrote {out}: {len(examples):,} distinct sentences from {len(believed):,} events.")

@@ -38,13 +38,12 @@ def command(
         learner = book.take_model(model)
         if learning != LearningSettings():
             learner = with_settings(learner, learning)
-        done = replay(learner, book.batches(with_silence=True))
+        done = replay(learner, book.batches(learner))
     write_model(out, learner, book.bookmark())
     name = learner.spec.settings.learner
-    if done.refused:
-        note(f"Passed over {done.refused:,} events, the first because {done.first_refusal}.")
     if not done.updates:
         note(f"No weight moved: {name} may need exploration that the loop did not do.")
     note(f"Wrote {out}: {name} learned {done.learned:,} events in {done.updates:,} updates.")
     if json:
-        print_json(asdict(done) | {"left_out": book.left_out.total()})
+        refusals = {"refused": book.refused, "first_refusal": book.first_refusal}
+        print_json(asdict(done) | refusals | {"left_out": book.left_out.total()})

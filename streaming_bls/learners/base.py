@@ -8,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from streaming_bls.encoders.encoder import load_encoder
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, Input, Judged, Output
+from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Request
 from streaming_bls.settings.learning import ExplorerName, FeedbackKind
 from streaming_bls.spec import Spec
@@ -20,8 +21,9 @@ from streaming_bls.tasks.documents import (
     Explored,
     exploit_by_sentence,
     explore_by_sentence,
-    split_events,
+    split_judgement,
 )
+from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State, Tensors
@@ -95,16 +97,17 @@ class Learner(ABC):
         self._fill_columns(inputs)
         return explore_by_sentence(lambda parts: self.explore_sentences(parts, random), inputs)
 
-    def learn(self, events: Sequence[Judged]) -> Progress:
-        """Learn from events that passed `check_feedback`, in order. `spec` may gain labels."""
-        task, blames_all = self.spec.task, self.family == "loglinear"
-        return self.learn_sentences(
-            split_events(events, task, self.share_of, blames_all=blames_all)
-        )
-
-    def share_of(self, decision: Decision, feedback: Feedback) -> float:
-        """How much of its weight an event may have, judged before its text is cut up."""
-        return 1.0
+    def learn(self, judgements: Sequence[Judgement]) -> Progress:
+        """Learn from judgements that are believed, in order. `spec` may gain labels."""
+        task = self.task
+        if not isinstance(task, TokenTask):
+            return self.learn_sentences(judgements)
+        sentences = [split_judgement(each, task) for each in judgements]
+        progress = self.learn_sentences([part for parts in sentences for part in parts])
+        if not progress.skipped:
+            return progress
+        owners = [at for at, parts in enumerate(sentences) for _ in parts]
+        return progress._replace(skipped=tuple(sorted({owners[at] for at in progress.skipped})))
 
     @abstractmethod
     def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
@@ -114,7 +117,7 @@ class Learner(ABC):
     def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored: ...
 
     @abstractmethod
-    def learn_sentences(self, events: Sequence[Judged]) -> Progress: ...
+    def learn_sentences(self, events: Sequence[Judgement]) -> Progress: ...
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         """Raise `EventError` if feedback cannot be learned. This reads no weights."""
@@ -133,9 +136,6 @@ class Learner(ABC):
 
     def begin_labels(self, old: int) -> None:  # noqa: B027
         """Called when the labels after the first `old` are new to a trained model."""
-
-    def distrusted_reviewers(self) -> list[str]:
-        return []
 
     def begin_stream(self) -> None:  # noqa: B027
         """Called when the present weights become the reference: after `fit`, or new settings."""

@@ -26,7 +26,7 @@ from streaming_bls.loop.state.statistics import Statistics
 PREFIX = "streaming_bls"
 MAX_LABELS = 50
 _OTHER_LABELS = "(other)"
-_OUTCOMES = ("learned", "duplicate", "late", "unknown", "invalid")
+_OUTCOMES = ("learned", "duplicate", "late", "unknown", "invalid", "distrusted")
 _REQUEST_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _FRESHNESS_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
 

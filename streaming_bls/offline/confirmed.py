@@ -1,55 +1,51 @@
 """The logged sentences whose whole answer is known, as examples."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import chain
+from typing import Any
 
 import msgspec
 
-from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, Input, Judged
+from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
-from streaming_bls.events.feedback import Feedback
-from streaming_bls.offline.bounds import token_verdicts
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG, Judgement
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.tasks.base import Task
-from streaming_bls.tasks.evidence import CORRECTED, RIGHT
+from streaming_bls.tasks.documents import split_judgement
 from streaming_bls.tasks.tokens import TokenTask
 
 
-def confirmed_examples(task: Task, batches: Iterable[list[Judged]]) -> tuple[list[Example], int]:
-    """The examples, and the number of events read. An input stands once, with its last answer."""
-    examples: dict[bytes, Example] = {}
-    read = 0
-    for decision, feedback in chain.from_iterable(batches):
-        read += 1
-        try:
-            example = _example(task, decision, feedback)
-        except EventError:  # It was made by a model that has since been replaced.
-            continue
-        if example is not None:
-            examples[msgspec.msgpack.encode(example.input)] = example
-    return list(examples.values()), read
+def confirmed_examples(task: Task, judgements: Iterable[Judgement]) -> list[Example]:
+    """A sentence stands once for each tenant, with all that was said of it. The later word wins."""
+    by_input: dict[bytes, dict[str, list[Judgement]]] = defaultdict(lambda: defaultdict(list))
+    for whole in judgements:
+        for part in split_judgement(whole, task) if isinstance(task, TokenTask) else [whole]:
+            key = msgspec.msgpack.encode((_plain(part.decision.input), part.decision.input.tenant))
+            by_input[key][part.decision.id].append(part)
+    examples = (_example(task, [*by_decision.values()]) for by_decision in by_input.values())
+    return [each for each in examples if each is not None]
 
 
-def _example(task: Task, decision: Decision, feedback: Feedback) -> Example | None:
-    logged, output = decision.input, decision.output
-    given = Input(
-        logged.tokens,
-        logged.columns,
-        candidates=logged.candidates,
-        sentences=logged.sentences,
-        context=logged.context,
+def _plain(logged: Input) -> Input:
+    return Input(
+        logged.tokens, logged.columns, candidates=logged.candidates, context=logged.context
     )
+
+
+def _example(task: Task, by_decision: Sequence[Sequence[Judgement]]) -> Example | None:
+    given = _plain(by_decision[0][0].decision.input)
     if not isinstance(task, TokenTask):
-        text = output.translation
-        if logged.candidates and output.ranking:
-            text = logged.candidates[output.ranking[0]].text
-        perfect = task.observed_loss(decision, feedback) == 0
-        return Example(given, references=[text]) if perfect and text else None
-    verdicts = token_verdicts(task, decision, feedback)
-    answers = [answer for verdict, answer in verdicts if verdict in (RIGHT, CORRECTED)]
-    if len(answers) < len(logged.tokens):
+        perfect = [each.decision for said in by_decision for each in said if each.loss == 0]
+        output = perfect[-1].output if perfect else None
+        text = output and output.translation
+        if output and given.candidates and output.ranking:
+            text = given.candidates[output.ranking[0]].text
+        return Example(given, references=[text]) if text else None
+    answers: list[Any] = [None] * len(task.answers(by_decision[0][0].decision.output))
+    for said in by_decision:
+        _revise(answers, task.answers(said[0].decision.output), said)
+    if None in answers:
         return None
     if task.spec.task == "parse":
         # Feedback is about heads, so nobody has confirmed the relations.
@@ -57,6 +53,23 @@ def _example(task: Task, decision: Decision, feedback: Feedback) -> Example | No
     if task.spec.task == "chunk":
         answers = labels_of(spans_of(answers), len(answers))
     return Example(given, labels=answers)
+
+
+def _revise(answers: list[Any], shown: list[Any], said: Sequence[Judgement]) -> None:
+    """Take in the parts of one decision. A fault in any outweighs a confirmation in another."""
+    perfect = bytes([RIGHT]) * len(shown)
+    verdicts = [
+        (token, verdict, each.named)
+        for each in said
+        for token, verdict in enumerate(each.verdicts or perfect * (each.loss == 0))
+    ]
+    for token, verdict, named in sorted(verdicts, key=lambda entry: entry[1] > RIGHT):
+        if verdict in (RIGHT, CORRECTED):
+            answers[token] = named.get(token, shown[token])
+        elif verdict in (WRONG, REMOVED) and answers[token] == shown[token]:
+            answers[token] = None
+    if answers == shown and any(each.is_rating and each.loss for each in said):
+        answers[:] = [None] * len(answers)
 
 
 def _is_tree(heads: list[int]) -> bool:

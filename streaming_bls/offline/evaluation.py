@@ -5,14 +5,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streaming_bls.errors import EventError, SettingsError
-from streaming_bls.events.decision import Decision, Judged, Output
+from streaming_bls.errors import SettingsError
+from streaming_bls.events.decision import Decision, Output
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.offline.bounds import Bounds
 from streaming_bls.offline.estimators import LossEstimates, NoSupportError, Samples, estimate_loss
 from streaming_bls.offline.sampling import is_sampled, weigh_best, weigh_sampled
-from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.random import new_random
 
 Answers = Literal["sampled", "best"]
@@ -30,7 +30,7 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(
-    learner: Learner, batches: Iterable[list[Judged]], answers: Answers | None = None
+    learner: Learner, batches: Iterable[list[Judgement]], answers: Answers | None = None
 ) -> Evaluation:
     """By default, a model that samples is judged as it would serve. Raises NoSupportError if the
     log gives neither estimates nor bounds."""
@@ -41,18 +41,13 @@ def evaluate(
     events, bounds, parts = 0, Bounds(), []
     for batch in batches:
         events += len(batch)
-        best = learner.exploit([decision.input for decision, _ in batch])
+        best = learner.exploit([each.decision.input for each in batch])
         rows: list[tuple[Decision, float, Output]] = []
-        for (decision, feedback), output in zip(batch, best, strict=True):
-            try:
-                # Ratings alone would judge only the perfect outputs, and so flatter the log.
-                if feedback.judges_tokens and isinstance(task, TokenTask):
-                    bounds.add(task, decision, feedback, output)
-                loss = task.observed_loss(decision, feedback) if is_sampled(decision) else None
-            except EventError:  # It was made by a model that has since been replaced.
-                continue
-            if loss is not None:
-                rows.append((decision, loss, output))
+        for judgement, output in zip(batch, best, strict=True):
+            if judgement.verdicts:
+                bounds.add(task, judgement, output)
+            if judgement.loss is not None and is_sampled(judgement.decision):
+                rows.append((judgement.decision, judgement.loss, output))
         if rows:
             decisions, losses, outputs = zip(*rows, strict=True)
             parts.append(

@@ -10,8 +10,10 @@ from typing import Any, Self
 import msgspec
 
 from streaming_bls.editing import with_edits_of
-from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.errors import EventError, FileError, SettingsError, StreamingBlsError
 from streaming_bls.events.decision import Judged
+from streaming_bls.events.judgement import Judgement
+from streaming_bls.judging import Judge
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import is_replaced
@@ -42,19 +44,23 @@ class LoggedFeedback:
                 "--kafka that `serve` had",
             )
         self._first = store.load(FIRST_SNAPSHOT)
-        self.spec = self._first.learner.spec
         self._log = open_log(settings, selection.state)
         self._identity = self._log.identity()
         if is_replaced(self._first.extra["ledger"]["log"], self._identity):
             self._log.close()
             raise FileError(store.location, "these snapshots are of another --kafka or --name")
-        self._spans, self._store = selection.spans_left_out(), store
+        self._spans = selection.spans_left_out()
         self._unwanted = {
             "subject": {*selection.without_subject},
             "reviewer": {*selection.without_reviewer},
         }
         self._seen: dict[str, set[str]] = {field: set() for field in self._unwanted}
         self._start = self._reached = Cursor()
+        newest = require_newest(store)
+        self.newest = newest.learner  # It has the labels that the loop gained on the way.
+        self._judge, self._loops_judge = Judge(), newest.loop_state.judge
+        self.refused = 0  # Events that do not fit the model.
+        self.first_refusal: str | None = None
         self._oldest_ms: int | None = None  # Set if what came before has been pruned.
         self._changes: list[str] = []  # What operators and the guard did to the model.
         self.left_out: Counter[str] = Counter()
@@ -71,47 +77,75 @@ class LoggedFeedback:
         That is known of the loop's snapshot files and of what `replay` writes.
         """
         stored = self._first if path is None else read_model(path)
-        new, old = stored.learner.spec, self.spec
+        new, old = stored.learner.spec, self.newest.spec
         if (new.task, new.columns) != (old.task, old.columns):
             raise SettingsError(
                 f"the loop does {old.task} with {old.columns} input columns, and the model does "
                 f"{new.task} with {new.columns}"
             )
         self._start = self._reached = self._place_of(stored)
-        # The feedback may name labels that an operator added on the way.
-        return with_edits_of(require_newest(self._store).learner, stored.learner, keeps_rules=True)
+        return with_edits_of(self.newest, stored.learner, keeps_rules=True)
 
     def bookmark(self) -> dict[str, Any]:
         """For the file of a model that has learned the batches so far."""
         return {"replayed": {"log": self._identity, "cursor": msgspec.to_builtins(self._reached)}}
 
-    def batches(self, *, with_silence: bool) -> Iterator[list[Judged]]:
-        """The chosen events, in the order that the loop learned them.
+    def batches(self, learner: Learner | None = None) -> Iterator[list[Judgement]]:
+        """The believed judgements of the chosen events, in the order that the loop met them.
 
-        Silence is a window that closed with no feedback, under `--accept-silence`.
+        For a `learner`, they are those that it can learn. Only then do they include silence: a
+        window that closed with no feedback, under `--accept-silence`.
         """
-        oldest = cursor_at(self._log, 0)
+        oldest, found = cursor_at(self._log, 0), False
         pruned = oldest.offset > self._start.offset
-        with closing(read_journal(self._log, oldest if pruned else self._start)) as entries:
+        # From the oldest, since what is known of reviewers is in no model.
+        with closing(read_journal(self._log, oldest)) as entries:
             for entry in entries:
                 if pruned and self._oldest_ms is None:
                     self._oldest_ms = entry.time_ms
-                if isinstance(entry.body, Restore | Retune):
+                is_new = entry.offset >= self._start.offset
+                if is_new and isinstance(entry.body, Restore | Retune):
                     cause = entry.body.cause if isinstance(entry.body, Restore) else "retune"
                     change = _CHANGES.get(cause, "rolled back")
                     self._changes.append(f"{change} at {_written(entry.time_ms)}")
                 elif isinstance(entry.body, Batch):
-                    chosen = (self._choose(each, with_silence) for each in entry.body.joined)
-                    if events := [event for event in chosen if event is not None]:
+                    chosen = (self._choose(each, learner) for each in entry.body.joined)
+                    judgements = self._believed([*filter(None, chosen)], learner or self.newest)
+                    if not is_new:
+                        self.left_out.clear()
+                        self.refused, self.first_refusal = 0, None
+                    elif judgements:
                         self._reached = Cursor(
                             entry.offset + 1, entry.offset, owner=entry.body.owner
                         )
-                        yield events
+                        found = True
+                        yield judgements
+        if learner and not found:
+            raise StreamingBlsError(
+                f"none of the log's {self.refused:,} events can be learned: {self.first_refusal}"
+                if self.refused
+                else "the log holds no feedback to learn, within the choices given"
+            )
         for remark in self._remarks():
             self._report(remark)
 
+    def distrusts(self, judgement: Judgement) -> bool:
+        """Whether its reviewer is not believed now, though they were when it came."""
+        who = judgement.decision.input.tenant, judgement.reviewer
+        return any(it.reviewers.distrusts(*who) for it in (self._judge, self._loops_judge))
+
+    def _believed(self, events: list[Judged], learner: Learner) -> list[Judgement]:
+        believed = self._judge.believed(learner.task, events)
+        if distrusted := len(events) - len(believed):
+            self.left_out["from reviewers who were not believed"] += distrusted
+        return believed
+
     def _remarks(self) -> list[str]:
         remarks = [f"Left out {count:,} events {why}." for why, count in self.left_out.items()]
+        if self.refused:
+            remarks.append(
+                f"Passed over {self.refused:,} events, the first because {self.first_refusal}."
+            )
         if self._start.offset:
             remarks.append("Began after the feedback that the model has already learned.")
         if self._oldest_ms is not None:
@@ -129,7 +163,7 @@ class LoggedFeedback:
             )
         return remarks
 
-    def _choose(self, joined: Joined, with_silence: bool) -> Judged | None:
+    def _choose(self, joined: Joined, learner: Learner | None) -> Judged | None:
         event = joined.decode()
         if self._is_unwanted("subject", event[0].subject):
             why = "by subject"
@@ -137,12 +171,20 @@ class LoggedFeedback:
             why = "by reviewer"
         elif any(start <= joined.judged_ms / 1000 < end for start, end in self._spans):
             why = "by time"
-        elif joined.silent and not with_silence:
+        elif joined.silent and learner is None:
             why = "that nobody judged"
         else:
-            return event
+            return event if self._fits(event, learner) else None
         self.left_out[why] += 1
         return None
+
+    def _fits(self, event: Judged, learner: Learner | None) -> bool:
+        try:
+            (learner or self.newest.task).check_feedback(*event)
+        except EventError as error:
+            self.refused, self.first_refusal = self.refused + 1, self.first_refusal or error.message
+            return False
+        return True
 
     def _is_unwanted(self, field: str, name: str | None) -> bool:
         if name is None or not (listed := self._unwanted[field]):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG
 from streaming_bls.features.hashing import mix
 from streaming_bls.features.lexicon import Lexicon, has_firm_view
 from streaming_bls.features.phrases import (
@@ -25,7 +26,7 @@ from streaming_bls.features.phrases import (
     match,
 )
 from streaming_bls.features.words import Words, word_row
-from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, WRONG, Evidence, Marks
+from streaming_bls.tasks.evidence import Evidence, Marks
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, touch
 

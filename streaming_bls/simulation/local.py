@@ -11,6 +11,7 @@ from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, Judged, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Shown
+from streaming_bls.judging import Judge
 from streaming_bls.learners import build_learner, complete_spec, learner_class
 from streaming_bls.learners.base import Learner
 from streaming_bls.settings.simulation import SimulationSettings, UserKind
@@ -131,7 +132,7 @@ class _Player:
     ) -> None:
         spec, seed = learner.spec, learner.spec.settings.seed or 0
         self.totals = Counter(learned=0, rejected=0, updates=0)
-        self._learner = learner
+        self._learner, self._judge = learner, Judge()
         self._stream = stream
         self._others = [_read_shown(learner, *each) for each in zip(stream, others, strict=False)]
         user = SimulatedUser(spec.task, feedback_kinds(spec, settings), settings, seed)
@@ -195,8 +196,10 @@ class _Player:
 
     def _learn(self, sentences: int) -> None:
         if events := [event for _ in range(sentences) for event in self._waiting.popleft()]:
-            self.totals["updates"] += self._learner.learn(events).updates
-            self.totals["learned"] += len(events)
+            believed = self._judge.believed(self._learner.task, events)
+            self.totals["updates"] += self._learner.learn(believed).updates
+            self.totals["learned"] += len(believed)
+            self.totals["rejected"] += len(events) - len(believed)
             self._version += 1
 
 

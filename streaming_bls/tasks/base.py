@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Any
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
+from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.descriptor import Descriptor
@@ -57,9 +60,20 @@ class Task(Descriptor, ABC):
     def check_relations(self, decision: Decision, relations: dict[int, str]) -> None:
         raise EventError("invalid_feedback", f"the task {self.spec.task} has no `relations`")
 
-    def observed_loss(self, decision: Decision, feedback: Feedback) -> float | None:
-        """The loss of the (first) output shown, from 0 to 1, if checked feedback reveals it."""
-        return feedback.losses["a"] if feedback.losses else feedback.loss
+    def judge(self, decision: Decision, feedback: Feedback) -> Judgement:
+        """What a checked event says, at face value."""
+        loss = feedback.losses["a"] if feedback.losses else feedback.loss
+        return Judgement(
+            decision, loss, pair_losses=feedback.pair_losses, reviewer=feedback.reviewer
+        )
+
+    def answers(self, holder: Output | Example | GivenOutput) -> list[Any]:
+        """The labels or heads that feedback can judge one by one."""
+        return []
+
+    def gaps(self, output: Output) -> list[int]:
+        """The tokens that lie between spans."""
+        return []
 
     def respond(
         self, decisions: Sequence[Decision], *, logged: bool, kind: type[Prediction] = Prediction

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback, SpanEdit
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED
 from streaming_bls.events.prediction import Answer, Shown
 from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.metrics import SpanF1
@@ -17,7 +18,7 @@ from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import scored_spans
 from streaming_bls.tasks.descriptor import Rates
-from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED, LossReading
+from streaming_bls.tasks.evidence import LossReading
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import Mentions, covered_tokens
 
@@ -100,6 +101,9 @@ class ChunkTask(TagTask):
     def loss_per_error(self, output: Output) -> float:
         """A wrong token spoils about one span."""
         return 1 / max(1, sum(label.startswith(_BEGIN) for label in self.answers(output)))
+
+    def gaps(self, output: Output) -> list[int]:
+        return [at for at, label in enumerate(self.answers(output)) if label == OUTSIDE]
 
     def fill_answers(
         self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]

@@ -4,29 +4,20 @@ Requests, decisions and feedback count tokens through the whole text. These func
 sentences for a learner, and join what it answers.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from operator import attrgetter
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from streaming_bls.events.decision import Decision, Input, Judged, Output
-from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.spans import SpanEdit
-from streaming_bls.scores.given_output import token_range
+from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
+from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.documents import local_heads, split_input
 
 Explored = list[tuple[Output, Output | None]]
 _SENTENCES = attrgetter("sentences")
-_SPAN_FIELDS = ("remove", "add", "confirm", "reviewed")
-_TOKEN_FIELDS = ("wrong", "right", "corrections", "relations")
-
-
-class SentenceFeedback(Feedback, gc=False):
-    """What an event says of one sentence. A bound on the event holds for all its sentences."""
-
-    share: float = 1.0
 
 
 def exploit_by_sentence(
@@ -83,46 +74,37 @@ def split_output(given: Input, output: Output, task: str) -> list[Output]:
     ]
 
 
-def split_events(
-    events: Sequence[Judged],
-    task: str,
-    share_of: Callable[[Decision, Feedback], float],
-    *,
-    blames_all: bool,
-) -> Sequence[Judged]:
-    """An event for each sentence of checked events.
-
-    Each sentence gets its text's loss. But unless the learner `blames_all`, a loss of 1 says only
-    that something is wrong, and goes to the sentence that was most in doubt.
-    """
-    if not any(decision.input.sentences for decision, _ in events):
-        return events
-    parts: list[Judged] = []
-    for decision, feedback in events:
-        if not decision.input.sentences:
-            parts.append((decision, feedback))
-            continue
-        whole = SentenceFeedback(**asdict(feedback), share=share_of(decision, feedback))
-        own = list(_sentence_events(decision, whole, task, keeps_loss=blames_all))
-        if not blames_all and not feedback.judges_tokens and feedback.loss == 1:
-            own = [min(own, key=lambda event: min(event[0].output.confidence or [1.0]))]
-        parts += own
+def split_judgement(judgement: Judgement, task: TokenTask) -> list[Judgement]:
+    """One for each sentence. It has its own loss if its verdicts reveal one, or else its text's."""
+    decision, name = judgement.decision, task.spec.task
+    given = decision.input
+    if not given.sentences:
+        return [judgement]
+    outputs = split_output(given, decision.output, name)
+    seconds = decision.second and split_output(given, decision.second, name)
+    parts = []
+    for at, (sentence, (first, end)) in enumerate(
+        zip(split_input(given), given.ranges, strict=True)
+    ):
+        own = replace(decision, input=sentence, output=outputs[at], own=None)
+        own.second = seconds[at] if seconds else None
+        verdicts, shown = bytearray(judgement.verdicts[first:end]), task.answers(own.output)
+        named = _within(judgement.named, first, end)
+        for token, answer in named.items():
+            named[token] = _local(answer, first + token, first, end, name)
+            # A correction that crossed the sentence's end may now be what was shown.
+            if verdicts[token] == CORRECTED and named[token] == shown[token]:
+                verdicts[token] = RIGHT
+        part = replace(judgement, decision=own, verdicts=bytes(verdicts), named=named)
+        part.relations = _within(judgement.relations, first, end)
+        if verdicts and UNJUDGED not in verdicts:
+            part.loss = task.loss_of(part)
+        parts.append(part)
     return parts
 
 
-def _sentence_events(
-    decision: Decision, feedback: Feedback, task: str, *, keeps_loss: bool
-) -> Iterator[Judged]:
-    given = decision.input
-    if feedback.judges_tokens and not keeps_loss:
-        feedback = replace(feedback, loss=None)
-    outputs = split_output(given, decision.output, task)
-    seconds = decision.second and split_output(given, decision.second, task)
-    said = _by_sentence(given, feedback, task)
-    for at, part in enumerate(split_input(given)):
-        second = seconds[at] if seconds else None
-        own = replace(decision, input=part, output=outputs[at], second=second)
-        yield own, replace(feedback, **said[at])
+def _within(by_token: dict[int, Any], first: int, end: int) -> dict[int, Any]:
+    return {at - first: by_token[at] for at in range(first, end) if at in by_token}
 
 
 def _output_of(output: Output, sentence: int, first: int, end: int, task: str) -> Output:
@@ -136,40 +118,6 @@ def _output_of(output: Output, sentence: int, first: int, end: int, task: str) -
         packed_confidence=output.packed_confidence[2 * first : 2 * end],
         derivation=output.derivation and output.derivation[2 * first : 2 * end],
     )
-
-
-def _by_sentence(given: Input, feedback: Feedback, task: str) -> list[dict[str, Any]]:
-    """For each sentence, the feedback's fields that name tokens, counted from its own first."""
-    ranges = given.ranges
-    sentence_of = [number for number, (first, end) in enumerate(ranges) for _ in range(first, end)]
-    said: list[dict[str, Any]] = [{} for _ in ranges]
-    edited = set(feedback.corrections or ())
-    for name in _SPAN_FIELDS:
-        if isinstance(edits := getattr(feedback, name), list):
-            for fields in said:
-                fields[name] = []
-            for edit in edits:
-                start, stop = token_range(edit, given) or (0, 0)
-                edited.update(range(start, stop) if name == "add" else ())
-                for number in range(sentence_of[start], sentence_of[stop - 1] + 1):
-                    first, end = ranges[number]
-                    place = max(start, first) - first, min(stop, end) - first
-                    said[number][name].append(SpanEdit(None, None, *place, edit.label))
-    for name in _TOKEN_FIELDS:
-        if (named := getattr(feedback, name)) is None:
-            continue
-        for fields in said:
-            fields[name] = type(named)()
-        for position in named:
-            fields, (first, end) = said[sentence_of[position]], ranges[sentence_of[position]]
-            if name == "corrections":
-                fields[name][position - first] = _local(named[position], position, first, end, task)
-            elif name == "relations":
-                fields[name][position - first] = named[position]
-            # An edit that crossed a boundary may now be what was shown, and no longer wrong.
-            elif name == "right" or position not in edited:
-                fields[name].append(position - first)
-    return said
 
 
 def _local(correction: Any, position: int, first: int, end: int, task: str) -> Any:

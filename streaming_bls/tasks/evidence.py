@@ -9,15 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG
 
-# A token of a removed span is named as outside every span, though the user did not say so.
-UNJUDGED, RIGHT, WRONG, CORRECTED, REMOVED = range(5)
 UNKNOWN_VALUE = -1  # A label that the model does not have.
 NO_ACTION = -1
 
 
 class Marks(NamedTuple):
-    """What users said. `named` is the correction if there is one, and otherwise the value shown."""
+    """What users said. `named` is the correction if there is one, and otherwise the value shown.
+
+    A token of a removed span is named as outside every span, though the user did not say so.
+    """
 
     verdicts: NDArray[np.int8]
     named: NDArray[np.int32]

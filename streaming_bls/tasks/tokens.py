@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, GivenOutput, Input, Judged, Output
+from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG, Judgement
 from streaming_bls.events.prediction import Answer, Request, Shown
 from streaming_bls.events.spans import SpanEdit
 from streaming_bls.features.templates import Templates, compile_templates, feature_names
@@ -23,16 +24,7 @@ from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import confidences_of
 from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.descriptor import Rates
-from streaming_bls.tasks.evidence import (
-    CORRECTED,
-    REMOVED,
-    RIGHT,
-    UNJUDGED,
-    UNKNOWN_VALUE,
-    WRONG,
-    LossReading,
-    Marks,
-)
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading, Marks
 from streaming_bls.tasks.sentences import read_sentence
 from streaming_bls.tasks.transitions import TransitionSystem
 from streaming_bls.text.tokeniser import Tokeniser
@@ -86,10 +78,6 @@ class TokenTask(Task):
     def following(self) -> NDArray[np.int32]:
         """For each label that a phrase may begin with, the label of its other tokens."""
         return np.arange(len(self.spec.labels) * self.labels_words, dtype=np.int32)
-
-    @abstractmethod
-    def answers(self, holder: Output | Example | GivenOutput) -> list[Any]:
-        """The labels or heads that feedback is about."""
 
     @abstractmethod
     def encode(self, answers: list[Any]) -> NDArray[np.int32]:
@@ -152,26 +140,42 @@ class TokenTask(Task):
                     "positions are 0-based",
                 )
         if feedback.corrections or feedback.edits_spans or feedback.reviewed:
-            for verdict, answer in self.mentions(decision, feedback).values():
+            for verdict, answer in self._mentions(decision, feedback).values():
                 if verdict == CORRECTED:
                     self.check_known(answer)
 
     def check_known(self, answer: Any) -> None:
         """Refuse a correction that the model could never give."""
 
-    def observed_loss(self, decision: Decision, feedback: Feedback) -> float | None:
-        loss = super().observed_loss(decision, feedback)
-        if loss is not None or not (feedback.judges_tokens and feedback.judges_all):
-            return loss
-        return min(
-            1.0, self.count_errors(decision, feedback) * self.loss_per_error(decision.output)
-        )
+    def judge(self, decision: Decision, feedback: Feedback) -> Judgement:
+        """Verdicts on every token reveal the loss."""
+        judgement = Judgement(decision, feedback.loss, reviewer=feedback.reviewer)
+        if feedback.losses or feedback.preferred:
+            return super().judge(decision, feedback)
+        judgement.relations, length = feedback.relations or {}, len(self.answers(decision.output))
+        if not feedback.judges_tokens:
+            return judgement
+        judges_all = feedback.judges_all
+        verdicts = bytearray((_ALL_RIGHT if judges_all else _NONE_JUDGED) * length)
+        if feedback.corrections or feedback.right or feedback.reviewed or feedback.edits_spans:
+            for position, (verdict, answer) in self._mentions(decision, feedback).items():
+                verdicts[position] = verdict
+                if verdict in (CORRECTED, REMOVED):
+                    judgement.named[position] = answer
+        else:
+            for position in feedback.wrong or ():
+                verdicts[position] = WRONG
+        judgement.verdicts = bytes(verdicts)
+        if judges_all and judgement.loss is None:
+            judgement.loss = self.loss_of(judgement)
+        return judgement
 
-    def count_errors(self, decision: Decision, feedback: Feedback) -> int:
-        mentions = self.mentions(decision, feedback).values()
-        return sum(verdict in (WRONG, CORRECTED, REMOVED) for verdict, _ in mentions)
+    def loss_of(self, judgement: Judgement) -> float:
+        """The loss that its faults amount to."""
+        errors = judgement.errors
+        return min(1.0, errors * self.loss_per_error(judgement.decision.output)) if errors else 0.0
 
-    def mentions(self, decision: Decision, feedback: Feedback) -> Mentions:
+    def _mentions(self, decision: Decision, feedback: Feedback) -> Mentions:
         shown = self.answers(decision.output)
         mentions = self.edited_tokens(decision, feedback) if feedback.edits_spans else {}
         for position, correction in (feedback.corrections or {}).items():
@@ -199,21 +203,16 @@ class TokenTask(Task):
     def edited_tokens(self, decision: Decision, feedback: Feedback) -> Mentions:
         raise EventError("invalid_feedback", f"the task {self.spec.task} has no spans to edit")
 
-    def marks(self, events: Sequence[Judged]) -> Marks:
-        """The verdict on every token of checked events."""
+    def marks(self, judgements: Sequence[Judgement]) -> Marks:
+        """Their verdicts, with labels and heads as the values that the kernels read."""
         shown: list[Any] = []
         verdicts, named = bytearray(), {}
-        for decision, feedback in events:
+        for judgement in judgements:
             first = len(shown)
-            shown += self.answers(decision.output)
-            rest = _ALL_RIGHT if feedback.judges_tokens and feedback.judges_all else _NONE_JUDGED
-            verdicts += rest * (len(shown) - first)
-            if feedback.corrections or feedback.right or feedback.reviewed or feedback.edits_spans:
-                for position, (verdict, answer) in self.mentions(decision, feedback).items():
-                    verdicts[first + position], named[first + position] = verdict, answer
-            elif feedback.wrong:
-                for position in feedback.wrong:
-                    verdicts[first + position] = WRONG
+            shown += self.answers(judgement.decision.output)
+            verdicts += judgement.verdicts or _NONE_JUDGED * (len(shown) - first)
+            for position, answer in judgement.named.items():
+                named[first + position] = answer
         values = self.encode(shown)
         marks = Marks(np.frombuffer(verdicts, np.int8), values.copy(), values)
         if named:

@@ -1,60 +1,83 @@
-"""Writes `goldens/`. The release runs this, so its imports are the release's modules:
+"""Writes `goldens/470bab1/`. That release runs this, so its imports are that release's modules:
 
 python -m tests.support.release tests/compatibility/make_goldens.py
+
+The goldens of an earlier release were written by this file as the next release holds it.
 """
 
 import json
 import os
 import random
-import runpy
 import signal
 import tarfile
 import tempfile
 from pathlib import Path
 
 import msgspec
+import torch
+import transformers
+from streaming_bls.learners.editing import with_labels, with_rules
 
 from streaming_bls import Model
 from streaming_bls.corpora.generated import generate
-from streaming_bls.learners.reference import train_reference
-from streaming_bls.loop.startup import _fingerprint
-from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.loop.backup import create_backup
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.spec import Spec
-from streaming_bls.storage.model_file import read_model
+from streaming_bls.storage.model_file import fingerprint, read_model
 from tests.support import data_plane
-from tests.support.serving import LocalLoop
-from tests.support.translation import write_tiny_system
 
-HERE = Path(__file__).parent
-GOLDENS = HERE / "goldens"
-SENTENCE_MODELS = {
-    "tag-marginal": {},
-    "chunk-marginal": {},
-    "parse-marginal": {},
-    "tag-bls": {"explorer": "thompson"},
-    "parse-lols": {},
-    "chunk-pg": {},
-    "tag-dagger": {},
-    "tag-el": {},
-    "chunk-ce": {},
-}
+GOLDENS = Path(__file__).parent / "goldens" / "470bab1"
 TEXTS = ['She said: "it\'s 3.5% (or so)". Fine!\n\nSee a@b.example, #now', "Zoë can’t 😀 go"]
 LOG = LogSettings(window=1e9, snapshot_interval=1e9)  # Its open decisions must stay open.
 
 
-def sentence_model(name, settings):
-    task, learner = name.split("-")
-    spec = Spec(task=task, settings=LearningSettings(learner=learner, bits=9, **settings))
+def tiny_network(folder, labels):
+    """A token classifier with random weights, since no pretrained ones are committed."""
+    words = {word.lower() for each in generate("news", "tag", 60) for word in each.input.tokens}
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(words)]
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+    sizes |= {"intermediate_size": 128, "max_position_embeddings": 128, "initializer_range": 0.5}
+    config = transformers.BertConfig(
+        vocab_size=len(pieces), id2label=dict(enumerate(labels)), **sizes
+    )
+    torch.manual_seed(0)
+    transformers.BertForTokenClassification(config).save_pretrained(folder)
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    transformers.BertTokenizer(vocab=vocabulary).save_pretrained(folder)
+    return folder.name
+
+
+def record(example):
+    given = {"tokens": example.input.tokens, "columns": example.input.columns}
+    gold = {"labels": example.labels, "heads": example.heads}
+    return {name: value for name, value in (given | gold).items() if value}
+
+
+def sentence_model(task, corrects=True, **settings):
+    """Its requests were all corrected, so their answers rest on what it remembers."""
     labels = {label for example in generate("chat", task, 300) for label in example.labels}
-    model = Model(train_reference(spec, generate("news", task, 60), labels))
+    examples = map(record, generate("news", task, 60))
+    model = Model.train(examples, task=task, labels=labels, bits=9, **settings)
     requests = []
-    for example in generate("chat", task, 50):
-        requests.append({"tokens": example.input.tokens, "columns": example.input.columns or None})
-        shown = model.predict(requests[-1])
+    for number, example in enumerate(generate("chat", task, 50)):
+        request = {"tokens": example.input.tokens, "columns": example.input.columns or None}
+        if settings.get("base") == "request":
+            request["base"] = {"labels": ["O", *example.labels[1:]]}
+        if corrects and number % 3:
+            request["tenant"] = f"tenant-{number % 3}"
+        shown = model.predict(request)
         pairs = zip(shown.heads or shown.labels, example.heads or example.labels, strict=True)
-        model.learn(shown, wrong=[at for at, (seen, gold) in enumerate(pairs) if seen != gold])
-    return model, requests[:12] + ([] if task == "parse" else [{"text": text} for text in TEXTS])
+        fixes = {at: gold for at, (seen, gold) in enumerate(pairs) if seen != gold}
+        said = {"corrections": fixes} if corrects else {"wrong": [*fixes]}
+        model.learn(shown, said, reviewer=f"reviewer-{number % 4}")
+        requests.append(request)
+    takes_text = task != "parse" and not settings.get("base")
+    return model, requests[:12] + [{"text": text} for text in TEXTS if takes_text]
+
+
+def ruled_model():
+    model, requests = sentence_model("chunk")
+    learner = with_rules(with_labels(model._learner, ["PRODUCT"]), {"Acme Cloud": "PRODUCT"})
+    return Model(learner), [*requests, {"text": "We moved to Acme Cloud today"}]
 
 
 def reranker(learner):
@@ -74,22 +97,11 @@ def reranker(learner):
     return model, requests[:8]
 
 
-def translator(scratch):
-    system = write_tiny_system(scratch / "system", stream_sentences=20)
-    resources = {"grammar": system.grammar, "language_model": system.language_model}
-    model = Model.train(system.reference, task="translate", bits=9, **resources)
-    pairs = [line.split(" ||| ") for line in system.stream.read_text("utf-8").splitlines()]
-    for source, target in pairs:
-        shown = model.predict(source)
-        model.learn(shown, loss=float(shown.translation != target))
-    return model, [{"text": source} for source, _ in pairs[:8]]
-
-
 def write_model(name, model, requests):
     path = GOLDENS / f"{name}.model"
     model.save(path)
     answers = [model.predict(request, id="golden", learn=False) for request in requests]
-    facts = {"fingerprint": _fingerprint(read_model(path).learner), "requests": requests}
+    facts = {"fingerprint": fingerprint(path.read_bytes(), path), "requests": requests}
     path.with_suffix(".json").write_bytes(msgspec.json.encode(facts | {"answers": answers}) + b"\n")
 
 
@@ -110,18 +122,24 @@ def write_state(name, scratch, killed):
 
 
 def run_loop(state, killed):
-    data_plane.reference = lambda: read_model(GOLDENS / "tag-marginal.model").learner
-    plane = data_plane.Plane(LOG, state)
+    first = GOLDENS / "tag-marginal.model"
+    data_plane.reference = lambda: read_model(first).learner
+    plane = data_plane.Plane(LOG, state, first)
     plane.teach(20)
-    early = plane.trainer.snapshot()
+    early = plane.parameter_server.snapshot()
     plane.teach(20)
     judged = plane.predict()
     plane.send(judged, judged, b"not JSON")
     plane.step()
     plane.control.pin(early)
     plane.control.rollback(early)
-    plane.teach(10)
-    plane.trainer.snapshot()
+    plane.control.edit(plane.model, [], {"Acme Cloud": "NOUN"})
+    for number in range(90):
+        marks = plane.predict() | {"reviewer": "liar" if number % 3 else f"reviewer-{number % 4}"}
+        plane.send(marks | {"wrong": [0, 1, 2]} if number % 3 else marks)
+    plane.step()
+    plane.parameter_server.snapshot()
+    distrusted = plane.parameter_server.status().distrusted_reviewers
     still_open = [plane.predict() for _ in range(5)]
     if killed:
         # No snapshot holds what follows.
@@ -132,34 +150,35 @@ def run_loop(state, killed):
         plane.send([plane.predict() for _ in range(3)])  # Acknowledged, and never read.
     else:
         plane.ingestor.drain()
-        plane.trainer.drain()
-    counts = msgspec.to_builtins(plane.ingestor._join.batch.counts)
+        plane.parameter_server.drain()
+        create_backup(LOG, state, GOLDENS / "backup.zip")
+    counts = msgspec.to_builtins(plane.ingestor._state.join.batch.counts)
     facts = {"counts": counts, "unread": 3 * killed, "pinned": [early], "open": still_open}
-    facts |= {"judged": judged, "restores": 1 + killed}
+    facts |= {"judged": judged, "restores": 1 + killed, "distrusted": distrusted}
     if not killed:
         requests = json.loads((GOLDENS / "tag-marginal.json").read_text("utf-8"))["requests"]
-        model = Model(plane.trainer.learning.learner, plane.trainer.status().policy_version)
+        requests.append({"tokens": ["Acme", "Cloud"]})
+        server = plane.parameter_server
+        model = Model(server.applier.learner, server.status().policy_version)
         answers = [model.predict(request, id="golden", learn=False) for request in requests]
         facts |= {"requests": requests, "answers": answers}
         plane.close()
     (GOLDENS / f"{state.name}.json").write_bytes(msgspec.json.encode(facts) + b"\n")
 
 
-def write_surface(scratch):
-    describe = runpy.run_path(str(HERE.parent / "support" / "surface.py"))["describe"]
-    with LocalLoop(GOLDENS / "tag-marginal.model", scratch / "surface", admin_key="admin") as loop:
-        (GOLDENS / "surface.txt").write_text(
-            "".join(f"{line}\n" for line in sorted(describe(loop)))
-        )
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for name, settings in SENTENCE_MODELS.items():
-            write_model(name, *sentence_model(name, settings))
+        os.chdir(folder)  # A model names the folder that its encoder came from.
+        network = tiny_network(Path("tiny"), ["O", "B-NP", "I-NP"])
+        write_model("tag-marginal", *sentence_model("tag"))
+        write_model("parse-marginal", *sentence_model("parse"))
+        write_model("chunk-rules", *ruled_model())
+        write_model("tag-encoder", *sentence_model("tag", encoder=network))
+        write_model("chunk-classifier", *sentence_model("chunk", base=network))
+        write_model("chunk-request", *sentence_model("chunk", base="request"))
+        write_model("tag-dagger", *sentence_model("tag", learner="dagger"))
+        write_model("tag-bls", *sentence_model("tag", False, learner="bls"))
+        write_model("chunk-ce", *sentence_model("chunk", False, learner="ce"))
         write_model("rerank-el", *reranker("el"))
-        write_model("rerank-pr", *reranker("pr"))
-        write_model("translate-el", *translator(Path(folder)))
         write_state("stopped", Path(folder), killed=False)
         write_state("killed", Path(folder), killed=True)
-        write_surface(Path(folder))

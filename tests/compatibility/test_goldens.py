@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from streaming_bls import FileError, Model, SettingsError
 from streaming_bls.learners import with_settings
+from streaming_bls.loop.backup import restore_backup
 from streaming_bls.loop.startup import prepare_loop
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
@@ -22,8 +23,11 @@ from tests.support.serving import LocalLoop
 from tests.support.surface import describe
 
 GOLDENS = Path(__file__).with_name("goldens")
-MODELS = sorted(path.stem for path in GOLDENS.glob("*.model"))
-FIRST_MODEL = GOLDENS / "tag-marginal.model"
+RELEASES = ["545a822", "470bab1"]
+MODELS = sorted(f"{path.parent.name}/{path.stem}" for path in GOLDENS.glob("*/*.model"))
+FIRST_MODEL = GOLDENS / "545a822" / "tag-marginal.model"
+# What safeguards that are gone had estimated, and what a loop now keeps of its reviewers.
+RETIRED = ("reviewers.", "reviewed_events")
 LOG = LogSettings(window=1e9, snapshot_interval=1e9)
 
 
@@ -57,7 +61,8 @@ def assert_same_answers(model, facts):
 def assert_same_weights(learner, path):
     held = learner.state.export()
     for name, stored in safetensors.numpy.load_file(path).items():
-        np.testing.assert_array_equal(held[name], stored, name)
+        if not name.startswith(RETIRED):
+            np.testing.assert_array_equal(held[name], stored, name)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -72,28 +77,40 @@ def test_a_model_has_the_same_weights_answers_and_fingerprint(name, tmp_path):
 
 @pytest.mark.parametrize(("name", "setting"), [("bls", "normalised"), ("pg", "baseline")])
 def test_a_model_goes_on_with_the_updates_that_it_had(name, setting):
-    path = next(GOLDENS.glob(f"*-{name}*.model"))
+    path = next(GOLDENS.glob(f"545a822/*-{name}*.model"))
     stored, learner = read_model(path).learner.spec.settings, read_model(path).learner
     assert getattr(stored, setting) is False
     assert with_settings(learner, LearningSettings()).spec.settings == stored
 
 
-def test_a_loop_that_was_stopped_resumes_as_it_was(tmp_path):
-    facts, state = facts_of("stopped"), unpacked("stopped", tmp_path)
-    with closing(Plane(LOG, state, FIRST_MODEL)) as plane:
+def first_model(release):
+    return GOLDENS / release / "tag-marginal.model"
+
+
+@pytest.mark.parametrize("source", [*RELEASES, "backup"])
+def test_a_loop_that_was_stopped_resumes_as_it_was(source, tmp_path):
+    release, state = source if source in RELEASES else "470bab1", tmp_path
+    facts = facts_of(f"{release}/stopped")
+    if source == "backup":
+        restore_backup(GOLDENS / release / "backup.zip", LOG, state)
+    else:
+        unpacked(f"{release}/stopped", state)
+    with closing(Plane(LOG, state, first_model(release))) as plane:
         learner, status = plane.parameter_server.applier.learner, plane.parameter_server.status()
         assert_same_weights(learner, max((state / "snapshots").glob("*.model")))
         assert_same_answers(Model(learner, status.policy_version), facts)
-        assert msgspec.to_builtins(status.counts) == facts["counts"]
+        assert msgspec.to_builtins(status.counts) == facts["counts"] | {"distrusted": 0}
+        assert status.distrusted_reviewers == facts.get("distrusted", [])
 
 
 @pytest.mark.parametrize("keeps_cache", [True, False])
 @pytest.mark.parametrize("name", ["stopped", "killed"])
-def test_all_that_a_loop_acknowledged_is_learned_once(name, keeps_cache, tmp_path):
-    facts, state = facts_of(name), unpacked(name, tmp_path)
+@pytest.mark.parametrize("release", RELEASES)
+def test_all_that_a_loop_acknowledged_is_learned_once(release, name, keeps_cache, tmp_path):
+    facts, state = facts_of(f"{release}/{name}"), unpacked(f"{release}/{name}", tmp_path)
     if not keeps_cache:
         (state / "join").rename(tmp_path / "elsewhere")
-    with closing(Plane(LOG, state, FIRST_MODEL)) as plane:
+    with closing(Plane(LOG, state, first_model(release))) as plane:
         plane.send(facts["open"], facts["judged"])
         learned = facts["counts"]["learned"] + facts["unread"] + len(facts["open"])
         plane.expect(learned=learned, duplicate=2, invalid=1)
@@ -106,13 +123,15 @@ def test_all_that_a_loop_acknowledged_is_learned_once(name, keeps_cache, tmp_pat
 
 def test_such_a_loop_still_refuses_another_model(tmp_path):
     with pytest.raises(SettingsError, match="began with another model"):
-        prepare_loop(LOG, unpacked("stopped", tmp_path), GOLDENS / "tag-dagger.model")
+        prepare_loop(
+            LOG, unpacked("545a822/stopped", tmp_path), GOLDENS / "545a822" / "tag-dagger.model"
+        )
 
 
 def test_a_newer_snapshot_is_refused_by_name_and_no_older_one_takes_its_place(
     tmp_path, monkeypatch
 ):
-    newest = max((unpacked("stopped", tmp_path) / "snapshots").glob("*.model"))
+    newest = max((unpacked("545a822/stopped", tmp_path) / "snapshots").glob("*.model"))
     learner, extra = read_model(newest)
     with monkeypatch.context() as later_release:
         later_release.setattr(model_file, "FORMAT_VERSION", 99)

@@ -26,7 +26,7 @@ STREAM = generate("chat", "tag", 200)
 def test_an_upgrade_by_restart_loses_nothing(tmp_path, kafka):  # noqa: F811
     flags = ["--model", FIRST_MODEL, "--state", tmp_path / "state", "--kafka", kafka.address]
     flags += ["--name", tmp_path.name, "--log-timeout", 30]
-    with Serve(tmp_path, *flags, python=release_python()) as old:
+    with Serve(tmp_path, *flags, python=release_python("545a822")) as old:
         client = Client(old.url)
         still_open = client.predict("Open until after the upgrade")
         teach(client, STREAM)
@@ -72,7 +72,7 @@ def test_an_upgrade_through_a_standby_fails_no_prediction(tmp_path, kafka):  # n
         return Serve(tmp_path, *flags, "--standby", "--state", tmp_path / name)
 
     with ExitStack() as stack:
-        old = stack.enter_context(Serve(tmp_path, *as_old, python=release_python()))
+        old = stack.enter_context(Serve(tmp_path, *as_old, python=release_python("545a822")))
         (traffic := Traffic(old.url)).start()
         stack.callback(traffic.stop.set)
         new = stack.enter_context(standby("new"))
@@ -106,7 +106,7 @@ def test_an_upgrade_through_a_standby_fails_no_prediction(tmp_path, kafka):  # n
         assert len(handovers) == 2
 
         before = journal_end(log), sorted((tmp_path / "store").rglob("*"))
-        command = command_line("serve", "--port", 0, *as_old, python=release_python())
+        command = command_line("serve", "--port", 0, *as_old, python=release_python("545a822"))
         refused = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert (refused.returncode, "upgrade streaming-bls" in refused.stderr) == (2, True)
         assert (journal_end(log), sorted((tmp_path / "store").rglob("*"))) == before

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numba import njit
 
+from simulators.support.learning import learn
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explorers.thompson import chance_of_being_best
@@ -37,7 +38,7 @@ def estimate(batch, logged, estimator):
 
 def slow_estimate(learner, decision, feedback):
     system, inputs = learner.task.system, [decision.input]
-    evidence = at_face_value(learner.task.marks([(decision, feedback)]))
+    evidence = at_face_value(learner.task.marks([learner.task.judge(decision, feedback)]))
     played, step = learner.task.actions([decision.output]).tolist(), decision.output.step
 
     def scores(table, actions):
@@ -81,17 +82,18 @@ def test_the_estimate_is_algorithm_2(task, options):
     for example, decision in zip(
         examples, decide(learner, [it.input for it in examples]), strict=True
     ):
-        events = [(decision, marks(learner, example, decision))]
+        feedback = marks(learner, example, decision)
+        events = [learner.task.judge(decision, feedback)]
         batch = learner.training_batch([decision.input], learner.task.marks(events))
         costs = estimate(batch, learner.logged(events), learner.estimator(batch.search))
-        expected = slow_estimate(learner, *events[0])
+        expected = slow_estimate(learner, decision, feedback)
         assert {action: costs[action] for action in expected} == pytest.approx(expected, abs=1e-3)
 
 
 def test_importance_sampling_divides_the_loss_by_the_logged_probability():
     output = Output(["A", "B", "A"], step=1, log_probability=math.log(0.25))
     event = Decision("1", 0, Input(["x", "y", "z"]), output), Feedback("1", wrong=[1, 2])
-    progress = blank("tag", "ABC", "lols").learn([event])
+    progress = learn(blank("tag", "ABC", "lols"), [event])
     assert (progress.estimates, progress.estimate_sum, progress.estimate_squares) == (3, 8, 64)
 
 
@@ -104,7 +106,7 @@ def test_a_crossed_out_deviation_becomes_less_likely(name):
         learner.rho.values[rows] = 0.03
     before = learner.policy.values[rows].sum(axis=0)
     output = Output(["B"], step=0, log_probability=math.log(0.5))
-    learner.learn([(Decision("1", 0, given, output), Feedback("1", wrong=[0]))])
+    learn(learner, [(Decision("1", 0, given, output), Feedback("1", wrong=[0]))])
     change = learner.policy.values[rows].sum(axis=0) - before
     assert change[1] < 0 < min(change[0], change[2])
 
@@ -124,7 +126,7 @@ def test_pg_learns_from_a_sentence_without_a_deviation_only_with_its_baseline():
     for baseline in (True, False):
         learner = blank("tag", "AB", "pg", baseline=baseline)
         shown = Decision("1", 0, Input(["x"]), Output(["B"]))
-        assert learner.learn([(shown, Feedback("1", wrong=[]))]).updates == baseline
+        assert learn(learner, [(shown, Feedback("1", wrong=[]))]).updates == baseline
 
 
 def test_thompsons_probabilities_equal_those_of_sampling():
@@ -152,7 +154,7 @@ def trained(**settings):
     learner, policies = reference("tag", "bls", local_costs=True, **settings), []
     for example in stream("tag")[:48]:
         decision = decide(learner, [example.input], len(policies))[0]
-        learner.learn([(decision, marks(learner, example, decision))])
+        learn(learner, [(decision, marks(learner, example, decision))])
         policies.append(learner.policy.values.copy())
     return learner, policies[15::16]
 

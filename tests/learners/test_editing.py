@@ -73,7 +73,7 @@ def test_a_rule_that_cannot_hold_is_refused(task, rules, reason):
     "name", ["tag-marginal", "tag-bls", "tag-el", "chunk-marginal", "chunk-ce", "parse-marginal"]
 )
 def test_new_labels_leave_the_answers_of_a_released_model_alone(name):
-    old = read_model(GOLDENS / f"{name}.model").learner
+    old = read_model(GOLDENS / "545a822" / f"{name}.model").learner
     new = with_labels(old, [f"NEW{at}" for at in range(9)])
     columns = old.spec.columns
     inputs = [replace(it.input, columns=it.input.columns[:columns]) for it in stream(old.spec.task)]

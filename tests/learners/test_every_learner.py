@@ -7,6 +7,7 @@ from collections import Counter
 import msgspec
 import pytest
 
+from simulators.support.learning import learn
 from streaming_bls.events.decision import Decision
 from streaming_bls.learners import LEARNERS, build_learner
 from streaming_bls.scores import Tally
@@ -55,7 +56,7 @@ def judge(learner, start, end):
 
 def run(learner, start, end):
     for first in range(start, end, 10):
-        learner.learn(judge(learner, first, first + 10))
+        learn(learner, judge(learner, first, first + 10))
     return learner
 
 
@@ -84,9 +85,9 @@ def test_saving_and_resuming_equals_not_stopping(fresh):
 def test_the_weights_do_not_depend_on_batching(fresh):
     at_once, singly = fresh(), fresh()
     events = judge(at_once, 0, 70)
-    at_once.learn(events)
+    learn(at_once, events)
     for event in events:
-        singly.learn([event])
+        learn(singly, [event])
     assert same_state(at_once, singly)
 
 
@@ -113,7 +114,7 @@ def test_feedback_may_come_late_and_out_of_order(fresh):
         run(prompt, 0, 300)
         for start in (0, 100, 200):
             events = judge(late, start, start + 100)
-            late.learn(random.Random(start).sample(events, len(events)))
+            learn(late, random.Random(start).sample(events, len(events)))
     assert not same_state(late, fresh())
     # lols wanders off with prompt feedback too, so it is held to nothing more.
     assert late.spec.settings.learner == "lols" or score(late) > score(prompt) - 10
@@ -126,7 +127,7 @@ def test_weights_stay_finite_under_extreme_importance_weights(fresh, log_probabi
     for decision, _ in events:
         for output in filter(None, (decision.output, decision.second)):
             output.log_probability = log_probability
-    learner.learn(events * 5)
+    learn(learner, events * 5)
     assert all_finite(learner.state.export())
 
 
@@ -147,7 +148,7 @@ def test_every_output_is_well_formed_under_exploration(fresh):
 def test_weights_whose_sums_overflow_still_give_legal_outputs(task):
     learner = randomised(reference(task), spread=6e37)
     for decision, feedback in judge(learner, 0, 30):
-        learner.learn([(decision, feedback)])
+        learn(learner, [(decision, feedback)])
         assert is_tree(decision.output.heads or []) and decision.output.labels[0][0] != "I"
 
 
@@ -156,7 +157,7 @@ def test_a_decision_of_a_model_with_other_labels_does_no_harm(fresh):
     events = judge(learner, 0, 20)
     for decision, _ in events:
         decision.output.labels[0] = "B-rolled-back"
-    learner.learn(events)
+    learn(learner, events)
     assert all_finite(learner.state.export())
 
 

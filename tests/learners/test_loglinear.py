@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from simulators.support.learning import learn
 from streaming_bls.corpora.generated import generate
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, Output
@@ -60,7 +61,7 @@ def test_losses_alone_adapt_a_chunker(name):
     for example in stream:
         decision = decided(learner, example.input, random)
         outputs = decision.output, decision.second or decision.output
-        learner.learn([judged(decision, *(tally.add(example, output) for output in outputs))])
+        learn(learner, [judged(decision, *(tally.add(example, output) for output in outputs))])
     assert score(learner, test) > before + 5
 
 
@@ -70,9 +71,9 @@ def test_batching_and_resuming_change_nothing(name, task, given):
     whole, stopped = (new_learner(task, name, momentum=0.7, l2=0.3, decay="sqrt") for _ in "ab")
     random, losses = new_random(0), np.random.default_rng(0).random((60, 2))
     events = [judged(decided(whole, given, random), *pair) for pair in losses]
-    whole.learn(events)
+    learn(whole, events)
     for start in range(0, 60, 7):
-        stopped.learn(events[start : start + 7])
+        learn(stopped, events[start : start + 7])
         stopped = build_learner(stopped.spec, stopped.state.export())
     np.testing.assert_equal(stopped.state.export(), whole.state.export())
     assert whole.weights.any()
@@ -90,7 +91,7 @@ def test_weights_stay_finite_at_the_largest_settings(name, task, given, settings
             [decision.output.log_probability, *(decision.output.confidence or ())]
         ).all()
         decision.output.log_probability -= 1e4 * (index % 2)
-        assert np.isfinite(learner.learn([judged(decision, *pair)]).squared_norm)
+        assert np.isfinite(learn(learner, [judged(decision, *pair)]).squared_norm)
     assert all_finite(learner.state.export())
 
 
@@ -98,8 +99,8 @@ def test_complete_marks_are_a_loss_and_partial_ones_are_refused():
     by_marks, by_loss = new_learner("tag"), new_learner("tag")
     decision = decided(by_marks, SENTENCE, new_random(0))
     by_marks.check_feedback(decision, Feedback("d", wrong=[1]))
-    by_marks.learn([(decision, Feedback("d", wrong=[1]))])
-    by_loss.learn([(decision, Feedback("d", loss=1 / 3))])
+    learn(by_marks, [(decision, Feedback("d", wrong=[1]))])
+    learn(by_loss, [(decision, Feedback("d", loss=1 / 3))])
     assert by_loss.weights.any()
     np.testing.assert_allclose(by_marks.weights, by_loss.weights, rtol=1e-6)
     with pytest.raises(EventError, match="needs the loss of the whole output"):
@@ -109,8 +110,8 @@ def test_complete_marks_are_a_loss_and_partial_ones_are_refused():
 def test_a_preference_counts_as_losses_of_0_and_1():
     by_preference, by_losses = new_learner("chunk", "pr"), new_learner("chunk", "pr")
     decision = decided(by_losses, SENTENCE, new_random(0))
-    by_preference.learn([(decision, Feedback("d", preferred="b"))])
-    by_losses.learn([judged(decision, 1.0, 0.0)])
+    learn(by_preference, [(decision, Feedback("d", preferred="b"))])
+    learn(by_losses, [judged(decision, 1.0, 0.0)])
     np.testing.assert_array_equal(by_preference.weights, by_losses.weights)
     assert by_preference.exploit([SENTENCE])[0].labels == decision.second.labels
 
@@ -124,7 +125,7 @@ def test_pr_refuses_a_single_loss_but_from_the_control_group():
         learner.check_feedback(single, loss)
     single.control = True
     learner.check_feedback(single, loss)
-    assert learner.learn([(single, loss)]).updates == 0
+    assert learn(learner, [(single, loss)]).updates == 0
 
 
 def test_a_model_goes_on_with_another_objective():

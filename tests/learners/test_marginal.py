@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from numba import njit
 
+from simulators.support.learning import learn
 from streaming_bls.corpora.generated import generate
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
@@ -71,9 +72,9 @@ def test_passing_over_settled_tokens_changes_nothing_while_confidence_is_fresh(t
     for example in stream(task, 300):
         [decision] = decide(learner, [example.input])
         feedback = marks(learner, example, decision)
-        learner.learn([(decision, feedback)])
+        learn(learner, [(decision, feedback)])
         decision.output.packed_confidence = b""
-        twin.learn([(decision, feedback)])
+        learn(twin, [(decision, feedback)])
     assert np.abs(learner.policy.values - twin.policy.values).max() < 1e-4
 
 
@@ -81,8 +82,8 @@ def test_a_token_that_was_shown_as_certain_is_passed_over_only_if_it_is_confirme
     learner = blank("tag", "AB")
     [decision] = decide(learner, [Input(["word"])])
     decision.output.packed_confidence = packed(np.ones(1))
-    assert learner.learn([(decision, Feedback("0", wrong=[]))]).updates == 0
-    assert learner.learn([(decision, Feedback("0", wrong=[0]))]).updates == 1
+    assert learn(learner, [(decision, Feedback("0", wrong=[]))]).updates == 0
+    assert learn(learner, [(decision, Feedback("0", wrong=[0]))]).updates == 1
 
 
 @pytest.mark.parametrize("noise", [0.0, 0.1, 0.2])
@@ -98,7 +99,8 @@ def test_a_new_convention_is_not_taken_for_flipped_marks():
     learner, examples = reference("tag"), generate("news", "tag", 200, seed=5)
     decisions = decide(learner, [example.input for example in examples])
     stubborn = with_settings(learner, LearningSettings(learning_rate=1e-9))
-    stubborn.learn(
+    learn(
+        stubborn,
         [
             (
                 it,
@@ -107,7 +109,7 @@ def test_a_new_convention_is_not_taken_for_flipped_marks():
                 ),
             )
             for it in decisions
-        ]
+        ],
     )
     crossed, seen = stubborn.tallies.overall
     assert crossed / seen > 0.08
@@ -136,7 +138,7 @@ def teach(learner, word, label, feedback, rounds):
         if decision.output.labels == [label]:
             return True
         learner.check_feedback(decision, feedback)
-        learner.learn([(decision, feedback)])
+        learn(learner, [(decision, feedback)])
     return False
 
 
@@ -170,9 +172,9 @@ def test_a_new_span_type_arrives_the_same_however_events_are_batched():
         (it, Feedback(it.id, corrections={0: label}))
         for it, label in zip(decisions, labels, strict=True)
     ]
-    at_once.learn(events)
+    learn(at_once, events)
     for event in events:
-        singly.learn([event])
+        learn(singly, [event])
     assert at_once.spec.labels[-4:] == ("B-NEW", "I-NEW", "B-NEWER", "I-NEWER")
     assert same_state(at_once, singly)
 

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from simulators.support.learning import learn
 from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
@@ -43,7 +44,7 @@ def update(case, feedback, first, second=None):
     """What one event subtracts from the weights, which are then put back."""
     learner, before = case.learner, case.learner.weights
     learner.estimator.history[:] = 3.0, 4.0
-    learner.learn([(Decision("d", 0, case.given, first, second), feedback)])
+    learn(learner, [(Decision("d", 0, case.given, first, second), feedback)])
     after, learner.descent.table.values[:] = learner.weights, before
     return before - after
 

@@ -5,6 +5,7 @@ from functools import cache
 import pytest
 from msgspec.structs import replace
 
+from simulators.support.learning import learn
 from simulators.support.standard import run
 from streaming_bls import Model
 from streaming_bls.corpora.generated import generate
@@ -12,7 +13,6 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.learners import with_settings
-from streaming_bls.learners.marginal.reviewers import REMEMBERED
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
@@ -109,7 +109,7 @@ def test_a_correction_sticks_and_a_later_mark_frees_it(task):
         (decision,) = decide(learner, [example.input])
         pairs = zip(*map(learner.task.answers, (example, decision.output)), strict=True)
         if fixes := {at: gold for at, (gold, shown) in enumerate(pairs) if gold != shown}:
-            learner.learn([(decision, Feedback("0", corrections=fixes))])
+            learn(learner, [(decision, Feedback("0", corrections=fixes))])
             (again,) = decide(learner, [example.input])
             stuck.append(learner.task.answers(again.output) == learner.task.answers(example))
             last = example, min(fixes)
@@ -118,7 +118,7 @@ def test_a_correction_sticks_and_a_later_mark_frees_it(task):
     (given, position), pinned = (last[0].input, last[1]), []
     for _ in range(2):
         pinned.append(learner.answering([given]).base.pins.weights[position])
-        learner.learn([(decide(learner, [given])[0], Feedback("0", wrong=[position]))])
+        learn(learner, [(decide(learner, [given])[0], Feedback("0", wrong=[position]))])
     assert pinned[0] > 10 > pinned[1]
 
 
@@ -150,19 +150,6 @@ def test_text_outside_the_reviewed_ranges_teaches_nothing():
         learners[-1].learn(shown, reviewed=[{"token_start": 0, "token_end": len(read.labels)}])
         learners[-1] = learner
     assert same_state(*learners) and not same_state(learners[0], reference("tag"))
-
-
-def test_false_reviewers_are_named_and_not_believed():
-    fooled, wary = adapted("tag", safeguards=False), adapted("tag")
-    users = {"feedback": "corrections", "reviewers": 10}
-    honest = score_after(adapted("tag"), drop=0.2, **users)
-    assert score_after(wary, false_reviewers=2, **users) > honest - 0.5
-    assert score_after(fooled, false_reviewers=2, **users) < honest - 0.5
-    assert wary.distrusted_reviewers() == ["reviewer-0", "reviewer-1"]
-
-    score_after(wary, 3 * REMEMBERED, feedback="corrections", reviewers=10**9)
-    assert wary.distrusted_reviewers() == ["reviewer-0", "reviewer-1"]
-    assert len(wary.state.export()["reviewers.rows"]) == REMEMBERED
 
 
 def test_tenants_who_disagree_each_get_their_own_labels():

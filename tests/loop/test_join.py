@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from simulators.support.learning import learn
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
 from streaming_bls.loop.ingestor import ingestor, join, join_state
@@ -50,7 +51,7 @@ def test_the_loop_learns_what_the_learner_would_by_itself(start):
         plane.teach(count)
     plane.expect(learned=48)
     alone = reference()
-    alone.learn([each.decode() for each in plane.joined()])
+    learn(alone, [each.decode() for each in plane.joined()])
     assert plane.weights == weights(alone) != weights(reference())
     statistics = plane.parameter_server.status().statistics
     assert statistics.losses == 48

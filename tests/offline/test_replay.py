@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 
 import pytest
 
+from simulators.support.learning import learn
 from simulators.support.stepped_loop import honest_user, inverted_user
 from streaming_bls.cli import main
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate
+from streaming_bls.judging import Judge
 from streaming_bls.offline.confirmed import confirmed_examples
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
@@ -43,7 +45,7 @@ def vandalised(stepped, clock):
         examples, vandal = chat()[turn * 80 : turn * 80 + 80], subject == "Doe, J."
         shown = loop.play(examples, inverted_user if vandal else HONEST, subject)
         if not vandal:
-            clean.learn([(y, HONEST(y, x)) for y, x in zip(shown, examples, strict=True)])
+            learn(clean, [(y, HONEST(y, x)) for y, x in zip(shown, examples, strict=True)])
         clock.now_s += 60
     return loop, weights(clean), began + 60
 
@@ -160,8 +162,12 @@ def test_silence_confirms_nothing(stepped, clock, tmp_path, capsys):
 
 
 def exported(task, given, output, *events):
-    batch = [(Decision("x", 0, given, output), Feedback("x", **event)) for event in events]
-    return confirmed_examples(build_task(Spec(task=task)), [batch])[0]
+    judge, task = Judge(), build_task(Spec(task=task, labels=("O", "B-X", "I-X")))
+    said = [
+        (Decision(it.get("id", "x"), 0, given, output), Feedback(**{"id": "x"} | it))
+        for it in events
+    ]
+    return confirmed_examples(task, judge.believed(task, said))
 
 
 def test_only_whole_answers_are_exported_and_the_last_one_stands():

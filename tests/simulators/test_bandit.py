@@ -5,6 +5,7 @@ import pytest
 
 from simulators.support.bandit import Problem, run, shuffled_passes, stages, tune
 from simulators.support.convergence import estimate
+from simulators.support.learning import learn
 from simulators.support.noun_phrases import LABELS, POSTER_MODEL, Corpus, chunking_problem
 from streaming_bls.events.decision import Decision, Input
 from streaming_bls.events.example import Example
@@ -52,7 +53,7 @@ def test_the_compiled_loop_learns_what_the_live_loop_does():
         example = examples[index]
         (pair,) = live.explore([example.input], random)
         losses = {name: tally.add(example, shown) for name, shown in zip("ab", pair, strict=True)}
-        live.learn([(Decision("d", 0, example.input, *pair), Feedback("d", losses=losses))])
+        learn(live, [(Decision("d", 0, example.input, *pair), Feedback("d", losses=losses))])
     assert np.abs(live.weights).max() > 0.1
     np.testing.assert_allclose(compiled.weights, live.weights, atol=1e-5)
 

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from simulators.support.learning import learn
 from streaming_bls.errors import FileError, NewerFormatError, SettingsError
 from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.feedback import Feedback
@@ -83,7 +84,7 @@ def test_a_snapshot_with_a_good_checksum_and_bad_contents_is_refused_or_works(st
     if loaded.spec.task == "tag" and loaded.spec.columns == 0:
         decision = Decision("id", 0, STREAM[0].input, Output())
         loaded.decide([decision], None)
-        loaded.learn([(decision, Feedback("id", wrong=[0]))])
+        learn(loaded, [(decision, Feedback("id", wrong=[0]))])
         assert set(decision.output.labels) <= set(loaded.spec.labels)
 
 

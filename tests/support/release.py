@@ -15,19 +15,19 @@ import tempfile
 import venv
 from pathlib import Path
 
-RELEASE = "545a822"
+RELEASE = "470bab1"
 _CHECKOUT = Path(__file__).parents[2]
 
 
 @functools.cache
-def release_python():
+def release_python(commit=RELEASE):
     """The start of a command line that runs Python with the release's `streaming_bls`."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streaming-bls"
-    home = cache / f"release-{RELEASE}"
+    home = cache / f"release-{commit}"
     source, environment = home / "source", home / sys.implementation.cache_tag
     if not source.exists():
         home.mkdir(parents=True, exist_ok=True)
-        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=_CHECKOUT)
+        archive = subprocess.check_output(["git", "archive", commit], cwd=_CHECKOUT)
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             with tarfile.open(fileobj=io.BytesIO(archive)) as files:
                 files.extractall(Path(scratch, "source"))

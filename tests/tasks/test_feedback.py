@@ -25,7 +25,7 @@ def judged(task=CHUNK, request=None, **fields):
 
 def verdicts(**fields):
     """A dot for unjudged, + for right, - for wrong, and a correction as itself."""
-    marks = CHUNK.marks([judged(**fields)])
+    marks = CHUNK.marks([CHUNK.judge(*judged(**fields))])
     return " ".join(
         [".", "+", "-", CHUNK.spec.labels[named], "O"][verdict]
         for verdict, named in zip(marks.verdicts, marks.named, strict=True)
@@ -80,8 +80,8 @@ def test_feedback_that_does_not_fit_its_decision_is_refused(task, fields, cause)
 
 
 def test_complete_marks_reveal_the_loss():
-    assert PARSE.observed_loss(*judged(PARSE, corrections={0: 2}, wrong=[1])) == pytest.approx(0.4)
-    assert PARSE.observed_loss(*judged(PARSE, wrong=[1], complete=False)) is None
+    assert PARSE.judge(*judged(PARSE, corrections={0: 2}, wrong=[1])).loss == pytest.approx(0.4)
+    assert PARSE.judge(*judged(PARSE, wrong=[1], complete=False)).loss is None
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from simulators.support.learning import learn
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
@@ -36,7 +37,7 @@ def teach(learner, stream):
             better = feedback.loss <= losses[decision.second.ranking[0]]
             feedback = Feedback("d", preferred="a" if better else "b")
         learner.check_feedback(decision, feedback)
-        learner.learn([(decision, feedback)])
+        learn(learner, [(decision, feedback)])
 
 
 def share_best(learner, units=(1, 1, 1)):

@@ -7,6 +7,7 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from simulators.papers.translation_system import Domain
+from simulators.support.learning import learn
 from simulators.support.translation_problems import over_forests
 from streaming_bls.cli import main
 from streaming_bls.corpora import read_examples
@@ -100,13 +101,13 @@ def test_late_feedback_finds_its_derivation_in_another_process(tuned, stream):
         next(tuned.policy.structures([decision.input])), tuned.weights, 1.0, 1.0, new_random(0)
     )
     assert parts.tolist() == drawn[0].tolist()
-    assert moved.learn([(decision, Feedback("id", loss=0.1))]).updates == 1
+    assert learn(moved, [(decision, Feedback("id", loss=0.1))]).updates == 1
 
 
 def test_feedback_on_another_grammars_derivation_moves_nothing(tuned):
     learner, decision = copy_of(tuned), decided(tuned, new_random(0), tokens=SENTENCE)
     decision.output.translation = "other words"
-    assert learner.learn([(decision, Feedback("id", loss=0.1))]).updates == 0
+    assert learn(learner, [(decision, Feedback("id", loss=0.1))]).updates == 0
     assert (learner.weights == tuned.weights).all()
 
 
@@ -168,7 +169,7 @@ def test_a_damaged_system_is_refused_or_harmless(tuned):
                 refused += 1
             else:
                 decision = decided(learner, new_random(0), tokens=SENTENCE)
-                assert learner.learn([(decision, Feedback("id", loss=0.5))]).updates == 1
+                assert learn(learner, [(decision, Feedback("id", loss=0.5))]).updates == 1
     assert refused > 6 * len(names)
 
 

@@ -7,9 +7,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, Input, Judged, Output
+from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners.base import Learner, Progress
 from streaming_bls.learners.loglinear.descent import Descent, Schedule
 from streaming_bls.learners.loglinear.gradients import (
@@ -154,12 +155,12 @@ class LogLinearLearner(Learner):
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         super().check_feedback(decision, feedback)
         # The guard reads the control group's feedback, whether or not it can be learned.
-        if not decision.control and self.losses(decision, feedback) is None:
+        if not decision.control and self.losses(self.task.judge(decision, feedback)) is None:
             raise EventError("invalid_feedback", self.needs(decision))
 
-    def losses(self, decision: Decision, feedback: Feedback) -> tuple[float, float] | None:
+    def losses(self, judgement: Judgement) -> tuple[float, float] | None:
         """The losses of a trial's first and second outputs, if the feedback reveals them."""
-        loss = self.task.observed_loss(decision, feedback)
+        loss = judgement.loss
         return None if loss is None else (loss, loss)
 
     def needs(self, decision: Decision) -> str:
@@ -169,14 +170,13 @@ class LogLinearLearner(Learner):
             "send `loss`, or judge every token"
         )
 
-    def learn_sentences(self, events: Sequence[Judged]) -> Progress:
-        structures = self.policy.structures([decision.input for decision, _ in events])
+    def learn_sentences(self, events: Sequence[Judgement]) -> Progress:
+        structures = self.policy.structures([each.decision.input for each in events])
         tokens, updates, squared_norm, skipped = 0, 0, 0.0, []
-        for at, (structure, (decision, feedback)) in enumerate(
-            zip(structures, events, strict=True)
-        ):
+        for at, (structure, judgement) in enumerate(zip(structures, events, strict=True)):
+            decision = judgement.decision
             tokens += len(decision.input.tokens)
-            if (trial := self._trial(structure, decision, feedback)) is not None:
+            if (trial := self._trial(structure, judgement)) is not None:
                 squared_norm += learn_trial(structure, trial, self.estimator, self.descent)
                 updates += 1
             elif not decision.control:  # The guard has a use for the control group's.
@@ -190,8 +190,9 @@ class LogLinearLearner(Learner):
         output.explored, output.log_probability = True, log_probability
         return output
 
-    def _trial(self, structure: Structure, decision: Decision, feedback: Feedback) -> Trial | None:
-        if (losses := self.losses(decision, feedback)) is None:
+    def _trial(self, structure: Structure, judgement: Judgement) -> Trial | None:
+        decision = judgement.decision
+        if (losses := self.losses(judgement)) is None:
             return None
         first = second = self.policy.parts(structure, decision.input, decision.output)
         logged = decision.output.log_probability

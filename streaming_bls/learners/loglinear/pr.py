@@ -6,7 +6,7 @@
 from typing import Any, NamedTuple
 
 from streaming_bls.events.decision import Decision
-from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners.loglinear.gradients import Objective, Trial
 from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.spec import Spec
@@ -59,8 +59,8 @@ class PairwiseRanking(LogLinearLearner):
         centred = not spec.settings.plain and spec.settings.baseline is not False
         return {"pair_feedback": "signed" if centred else "shifted"} | super().defaults(spec)
 
-    def losses(self, decision: Decision, feedback: Feedback) -> tuple[float, float] | None:
-        return feedback.pair_losses
+    def losses(self, judgement: Judgement) -> tuple[float, float] | None:
+        return judgement.pair_losses
 
     def needs(self, decision: Decision) -> str:
         if decision.second is None:

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, kernel
-from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED, Marks
+from streaming_bls.compiled import inlined
+from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED
+from streaming_bls.tasks.evidence import Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.rows import Row
 
@@ -44,12 +44,6 @@ def bounds_of(marks: Marks, shown: Row, first: int, end: int, most: float) -> Bo
         allowed += 2 * sure * (1 - shown[token])
     share = min(_MOST_ERRORS / max(errors, _MOST_ERRORS), allowed / max(surprises, allowed), most)
     return Bounds(errors, share, _SLIPS, 1.0, 0.0)
-
-
-@kernel
-def share_of(marks: Marks, shown: Row) -> float:
-    """The share of its full weight that one event gets."""
-    return bounds_of(marks, shown, int64(0), len(shown), 1.0).share
 
 
 @inlined

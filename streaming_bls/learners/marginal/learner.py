@@ -11,23 +11,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import Held
-from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Decision, Input, Judged
-from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Input
+from streaming_bls.events.judgement import RIGHT, UNJUDGED, Judgement
 from streaming_bls.features.words import describe_words
-from streaming_bls.learners.marginal.bounds import share_of
 from streaming_bls.learners.marginal.cold_start import MANY_LABELS, gumbel_noise, temperature_after
 from streaming_bls.learners.marginal.discovery import TRIAL_BITS
 from streaming_bls.learners.marginal.misses import new_misses
 from streaming_bls.learners.marginal.noise import new_tallies
 from streaming_bls.learners.marginal.ratings import NO_LOSS, new_histograms
-from streaming_bls.learners.marginal.reviewers import Reviewers
 from streaming_bls.learners.marginal.update import Lasting, hold_lasting, study_events
 from streaming_bls.learners.search.learner import Explored, SearchLearner
 from streaming_bls.learners.search.training_batch import new_training_batch
 from streaming_bls.policies.rollout import best_derivations
 from streaming_bls.policies.search import Search
 from streaming_bls.spec import Spec
-from streaming_bls.tasks.documents import SentenceFeedback
 from streaming_bls.tasks.evidence import NO_MARKS
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.rows import Row
@@ -57,7 +54,6 @@ class Marginal(SearchLearner):
         self.misses = state.array("misses", new_misses(), served=False)
         self.balance = state.array("balance", np.zeros(2), served=False)
         self.cold = state.array("cold", np.zeros(1), served=True)  # The temperature of its guesses.
-        self.reviewers = Reviewers(state)
         self.trials = new_table(0, 0, 0)
         if self.task.labels_words:
             rows, width = 1 << min(self.bits, TRIAL_BITS), 2 * self.policy.values.shape[1]
@@ -81,17 +77,8 @@ class Marginal(SearchLearner):
         played = best_derivations(search, values, self.sharpness)
         return [(output, None) for output in self.outputs(search.words, played)]
 
-    def share_of(self, decision: Decision, feedback: Feedback) -> float:
-        if not self.spec.settings.safeguards:
-            return 1.0
-        event = [(decision, feedback)]
-        return share_of(self.task.marks(event), _confidences(event))
-
-    def distrusted_reviewers(self) -> list[str]:
-        return self.reviewers.distrusted()
-
-    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
-        inputs, earlier = [decision.input for decision, _ in events], int(self.events[0])
+    def study(self, events: Sequence[Judgement]) -> NDArray[np.float64]:
+        inputs, earlier = [each.decision.input for each in events], int(self.events[0])
         if self.reads_only_words(inputs):
             held, words = self._held_memory, describe_words(inputs)
         else:
@@ -99,20 +86,12 @@ class Marginal(SearchLearner):
             held, words = self._hold(search), search.words
         marks, shown = self.task.marks(events), _confidences(events)
         of_events: list[float] = []
-        for at, (decision, feedback) in enumerate(events):
+        for each in events:
             loss = per_error = NO_LOSS
-            if not feedback.judges_tokens:
-                loss, per_error = feedback.loss or 0.0, self.task.loss_per_error(decision.output)
-            share = feedback.share if type(feedback) is SentenceFeedback else 1.0
-            if feedback.reviewer is not None and self.spec.settings.safeguards:
-                own = slice(words.starts[at], words.starts[at + 1])
-                judged = marks.verdicts[own], shown[own]
-                share *= self.reviewers.believes(feedback.reviewer, *judged, earlier + at)
-            is_partial = feedback.complete is False or feedback.part is not None
-            is_partial = (
-                is_partial and feedback.right is feedback.confirm is feedback.reviewed is None
-            )
-            of_events += loss, per_error, share, is_partial
+            if each.is_rating:
+                loss, per_error = each.loss or 0.0, self.task.loss_per_error(each.decision.output)
+            is_partial = UNJUDGED in each.verdicts and RIGHT not in each.verdicts
+            of_events += loss, per_error, each.weight, is_partial
         (attributes, starts), (verdicts, named, values) = words, marks
         progress = study_events(
             held, attributes, starts, verdicts, named, values, shown, np.array(of_events), earlier
@@ -135,10 +114,10 @@ class Marginal(SearchLearner):
         return hold_lasting(Lasting(batch, *of_users, *of_ratings, self.trials, self.corrections))
 
 
-def _confidences(events: Sequence[Judged]) -> Row:
+def _confidences(events: Sequence[Judgement]) -> Row:
     """What each token was shown with. Another system's output has none."""
     found = []
-    for decision, _ in events:
+    for decision in (each.decision for each in events):
         packed, size = decision.output.packed_confidence, 2 * len(decision.input.tokens)
         found.append(packed if len(packed) == size else bytes(size))
     return _UNPACKED.take(np.frombuffer(b"".join(found), CONFIDENCE))

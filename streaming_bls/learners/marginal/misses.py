@@ -18,9 +18,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG
 from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.policies.calibration import confidence
-from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG, Evidence, Marks
+from streaming_bls.tasks.evidence import Evidence, Marks
 from streaming_bls.weights.rows import Row
 
 # The third counts the chances passed since a gap was faulted.

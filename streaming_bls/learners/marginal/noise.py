@@ -15,9 +15,10 @@ from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
+from streaming_bls.events.judgement import CORRECTED, RIGHT, WRONG
 from streaming_bls.features.words import FIRST_COLUMN, SUFFIX
 from streaming_bls.learners.search.training_batch import TrainingBatch
-from streaming_bls.tasks.evidence import CORRECTED, RIGHT, WRONG, Evidence
+from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.weights.state import State
 
 _CROSSED, _SEEN = range(2)

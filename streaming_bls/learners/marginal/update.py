@@ -12,6 +12,7 @@ from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import Held, inlined, kernel
+from streaming_bls.events.judgement import RIGHT
 from streaming_bls.features.lexicon import credit_of_dissent
 from streaming_bls.features.templates import POSITION
 from streaming_bls.features.words import Words
@@ -68,14 +69,7 @@ from streaming_bls.policies.posterior import (
     weigh_actions,
 )
 from streaming_bls.policies.rollout import roll_out
-from streaming_bls.tasks.evidence import (
-    RIGHT,
-    UNKNOWN_VALUE,
-    Evidence,
-    LossReading,
-    Marks,
-    new_evidence,
-)
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Evidence, LossReading, Marks, new_evidence
 from streaming_bls.weights.rows import Row
 from streaming_bls.weights.table import Table
 

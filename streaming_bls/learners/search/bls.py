@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
-from streaming_bls.events.decision import Judged
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.explorers.deviation import NO_STEP
 from streaming_bls.learners.search.cost_estimate import WHOLE_LOSS, Estimator, estimate_costs
 from streaming_bls.learners.search.cost_sensitive import CostSensitiveLearner
@@ -69,7 +69,7 @@ class Bls(CostSensitiveLearner):
             return plain
         return AdaGrad(plain.rate, _DAMPING, CEILING, _DENSE_PACE, normalised=True)
 
-    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+    def study(self, events: Sequence[Judgement]) -> NDArray[np.float64]:
         batch = self.batch_of(events)
         _study(batch, self.logged(events), self.estimator(batch.search))
         return batch.progress

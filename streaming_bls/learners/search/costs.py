@@ -10,10 +10,11 @@ from numba import boolean
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, kernel
+from streaming_bls.events.judgement import UNJUDGED, WRONG
 from streaming_bls.features.templates import NO_TOKEN
 from streaming_bls.learners.search.training_batch import TrainingBatch, update_policy
 from streaming_bls.policies.search import Scorer, Search, begin, learn_at, score, score_action
-from streaming_bls.tasks.evidence import UNJUDGED, WRONG, Evidence, Marks
+from streaming_bls.tasks.evidence import Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.rows import Row, best_action, fill
 from streaming_bls.weights.table import Table

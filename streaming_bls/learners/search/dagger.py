@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, Judged
+from streaming_bls.events.decision import Decision
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners.search.imitation import imitate
 from streaming_bls.learners.search.learner import SearchLearner
 from streaming_bls.tasks.evidence import at_face_value
@@ -31,7 +32,7 @@ class Dagger(SearchLearner):
         if not (feedback.judges_tokens or feedback.has_only_relations):
             raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
 
-    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+    def study(self, events: Sequence[Judgement]) -> NDArray[np.float64]:
         batch = self.batch_of(events)
         imitate(batch, at_face_value(batch.marks), np.arange(len(events)), True)
         return batch.progress

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, Judged
+from streaming_bls.events.decision import Decision
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.explorers.deviation import DEVIATION, NO_STEP, Explorer, Plan
 from streaming_bls.explorers.thompson import Thompson, record_observation
 from streaming_bls.learners.search.cost_estimate import EVERY_MARK, OWN_MARK, WHOLE_LOSS, Estimator
@@ -131,12 +132,12 @@ class DeviatingLearner(SearchLearner):
             name = self.spec.settings.learner
             raise EventError("invalid_feedback", f"{name} needs marks; marginal takes a loss alone")
 
-    def runs(self, events: Sequence[Judged]) -> Iterator[Sequence[Judged]]:
+    def runs(self, events: Sequence[Judgement]) -> Iterator[Sequence[Judgement]]:
         for piece in self.history.pieces(events, int(self.events[0])):
             yield from super().runs(piece)
 
-    def logged(self, events: Sequence[Judged]) -> Logged:
-        outputs = [decision.output for decision, _ in events]
+    def logged(self, events: Sequence[Judgement]) -> Logged:
+        outputs = [each.decision.output for each in events]
         deviations = [
             (
                 NO_STEP if output.step is None else output.step,

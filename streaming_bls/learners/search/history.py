@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
-from streaming_bls.events.decision import Judged
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, touch, used_rows
@@ -48,7 +48,7 @@ class History:
                 for copy in range(len(table.flags) // len(self._policy.flags)):
                     _blend(self._policy, used_rows(self._policy), table, copy, 1.0)
 
-    def pieces(self, events: Sequence[Judged], earlier: int) -> Iterator[Sequence[Judged]]:
+    def pieces(self, events: Sequence[Judgement], earlier: int) -> Iterator[Sequence[Judgement]]:
         """Cut a batch at the checkpoints, and take each once its piece has been learned."""
         if self._exploited is self._policy:
             yield events

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import Held
 from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import SettingsError
-from streaming_bls.events.decision import Input, Judged, Output
+from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.explorers.boltzmann import Boltzmann
 from streaming_bls.explorers.deviation import (
     DEVIATION,
@@ -53,13 +54,7 @@ from streaming_bls.spec import Spec
 from streaming_bls.tasks import task_named
 from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.documents import Explored, exploit_by_sentence
-from streaming_bls.tasks.evidence import (
-    CORRECTED,
-    UNKNOWN_VALUE,
-    Marks,
-    at_face_value,
-    new_evidence,
-)
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Marks, at_face_value, new_evidence
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.adagrad import AdaGrad
@@ -172,8 +167,8 @@ class SearchLearner(Learner):
         """What is held is made again on demand."""
         return {name: value for name, value in vars(self).items() if not isinstance(value, Held)}
 
-    def batch_of(self, events: Sequence[Judged]) -> TrainingBatch:
-        inputs = [decision.input for decision, _ in events]
+    def batch_of(self, events: Sequence[Judgement]) -> TrainingBatch:
+        inputs = [each.decision.input for each in events]
         return self.training_batch(inputs, self.task.marks(events))
 
     def training_batch(self, inputs: Sequence[Input], marks: Marks) -> TrainingBatch:
@@ -274,13 +269,13 @@ class SearchLearner(Learner):
         rule = STEP_RULES[settings.deviation or "uniform"]
         return Plan(float(settings.epsilon or 0), rule, 0.0, latest, latest[None], NO_SCORER)
 
-    def learn_sentences(self, events: Sequence[Judged]) -> Progress:
+    def learn_sentences(self, events: Sequence[Judgement]) -> Progress:
         if self.relations:
             self.relations.learn(events)
-            events = [event for event in events if not event[1].has_only_relations]
+            events = [each for each in events if each.verdicts or each.is_rating]
         tokens, sums = 0, [0.0] * 5
         for run in self.runs(events) if events else ():
-            inputs = [decision.input for decision, _ in run]
+            inputs = [each.decision.input for each in run]
             for part in self._parts(inputs):
                 sums = [*map(add, sums, self.study(run[part]).tolist())]
                 self.events[0] += len(run[part])
@@ -289,16 +284,16 @@ class SearchLearner(Learner):
         return Progress(tokens, int(updates), norm, int(estimates), estimate_sum, estimate_squares)
 
     @abstractmethod
-    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+    def study(self, events: Sequence[Judgement]) -> NDArray[np.float64]:
         """Learn from each sentence, in order. Gives the `progress` of their batch."""
 
-    def runs(self, events: Sequence[Judged]) -> Iterator[Sequence[Judged]]:
+    def runs(self, events: Sequence[Judgement]) -> Iterator[Sequence[Judgement]]:
         """Cut a batch where a correction brings in a label, so that batching changes nothing."""
         start = 0
         for at, event in enumerate(events if self.spec.settings.new_labels else ()):
-            for verdict, label in self.task.mentions(*event).values():
+            for label in event.named.values():
                 assert isinstance(self.task, TagTask)
-                if verdict == CORRECTED and label not in self.task.index:
+                if label not in self.task.index:
                     if at > start:
                         yield events[start:at]
                     start = at

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, kernel
-from streaming_bls.events.decision import Decision, Judged
-from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.explorers.deviation import NO_STEP
 from streaming_bls.learners.search.cost_sensitive import CostSensitiveLearner
 from streaming_bls.learners.search.costs import update_one_against_all
@@ -34,16 +33,16 @@ class Lols(CostSensitiveLearner):
     family = "lols"
     has_regressors = False
 
-    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+    def study(self, events: Sequence[Judgement]) -> NDArray[np.float64]:
         batch = self.batch_of(events)
-        _study(batch, self.logged(events), np.array([self._errors(*event) for event in events]))
+        _study(batch, self.logged(events), np.array([*map(self._errors, events)]))
         return batch.progress
 
-    def _errors(self, decision: Decision, feedback: Feedback) -> float:
+    def _errors(self, judgement: Judgement) -> float:
         """The bandit loss as a count of wrong tokens."""
-        if feedback.judges_tokens:
-            return float(self.task.count_errors(decision, feedback))
-        return (feedback.loss or 0) / self.task.loss_per_error(decision.output)
+        if judgement.verdicts:
+            return float(judgement.errors)
+        return (judgement.loss or 0) / self.task.loss_per_error(judgement.decision.output)
 
 
 @kernel

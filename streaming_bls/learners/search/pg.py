@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
-from streaming_bls.events.decision import Judged
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.explorers.deviation import NO_STEP
 from streaming_bls.learners.search.cost_estimate import Estimator, estimate_costs
 from streaming_bls.learners.search.costs import predicted_cost, update_regressors
@@ -57,7 +57,7 @@ class PolicyGradient(DeviatingLearner):
             plain._replace(damping=_DAMPING_WITH_BASELINE) if self.spec.settings.baseline else plain
         )
 
-    def study(self, events: Sequence[Judged]) -> NDArray[np.float64]:
+    def study(self, events: Sequence[Judgement]) -> NDArray[np.float64]:
         batch = self.batch_of(events)
         has_baseline = bool(self.spec.settings.baseline)
         _study(batch, self.logged(events), self.estimator(batch.search), has_baseline)

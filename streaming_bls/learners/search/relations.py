@@ -7,8 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from streaming_bls.events.decision import Judged, Output
+from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.features.lexicon import NO_LEXICON
 from streaming_bls.features.templates import compile_templates
 from streaming_bls.features.words import ATTRIBUTES, LOWER, Words, column_attribute, describe_words
@@ -67,18 +68,21 @@ class Relations:
         for order in orders:
             imitate(batch, at_face_value(marks), order, False)
 
-    def learn(self, events: Sequence[Judged]) -> None:
+    def learn(self, events: Sequence[Judgement]) -> None:
         """Each named relation is learned in the tree that was shown, with its heads corrected."""
-        for decision, feedback in events:
-            if not feedback.relations:
+        for judgement in events:
+            if not judgement.relations:
                 continue
-            given, heads = decision.input, np.array(decision.output.heads, np.int32)
-            for position, head in (feedback.corrections or {}).items():
-                heads[position] = int(head or 0)
-            named = [feedback.relations.get(at, "") for at in range(len(heads))]
+            given, heads = (
+                judgement.decision.input,
+                np.array(judgement.decision.output.heads, np.int32),
+            )
+            heads[[*judgement.named]] = [*judgement.named.values()]
+            named = [judgement.relations.get(at, "") for at in range(len(heads))]
             marks = self._tagger.gold_marks([Example(given, named)])
             search = self._search(describe_words([given]), heads)
-            batch = new_training_batch(search, self._without_sums, 1.0, _FROM_FEEDBACK, marks)
+            optimiser = _FROM_FEEDBACK._replace(rate=_FROM_FEEDBACK.rate * judgement.weight)
+            batch = new_training_batch(search, self._without_sums, 1.0, optimiser, marks)
             imitate(batch, at_face_value(marks), np.zeros(1, np.int64), False)
 
     @cached_property

@@ -7,12 +7,13 @@ from numba import boolean, int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import also_compiled, inlined, inner
+from streaming_bls.events.judgement import CORRECTED, UNJUDGED, WRONG
 from streaming_bls.features.lexicon import outvotes, remember
 from streaming_bls.features.words import Words
 from streaming_bls.policies.calibration import Calibration, confidence, new_calibration, observe
 from streaming_bls.policies.rollout import Played, new_played, roll_out
 from streaming_bls.policies.search import Scorer, Search, learn_at, new_scorer, with_words
-from streaming_bls.tasks.evidence import CORRECTED, UNJUDGED, UNKNOWN_VALUE, WRONG, Evidence, Marks
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.rows import Row

@@ -39,6 +39,7 @@ class Counts(Struct):
     unknown: int = 0
     invalid: int = 0
     pending: int = 0
+    distrusted: int = 0  # In the journal they are still among `learned`.
 
 
 class Event(Struct, array_like=True, gc=False):

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from streaming_bls.errors import StreamingBlsError
-from streaming_bls.events.decision import Judged
 from streaming_bls.events.example import Example
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.records import Finding
@@ -35,7 +35,7 @@ class RateCheck:
         self._said: bool | None = None
 
     def check(
-        self, events: Sequence[Judged], guard: Guard, live: Learner, first: Learner | None
+        self, events: Sequence[Judgement], guard: Guard, live: Learner, first: Learner | None
     ) -> Finding | None:
         """`first` is the model that the loop began with, which spares loading a second copy."""
         if not events or not isinstance(live.task, TagTask):
@@ -45,7 +45,9 @@ class RateCheck:
             name = guard.trusted.name
             trusted = first if first and name == FIRST_SNAPSHOT else _policy(self._store, name)
             self._rates, self._about, self._said = OutputRates(live.task, trusted), about, None
-        self._rates.observe([each for each in events if each[0].policy_version >= guard.since])
+        self._rates.observe(
+            [each for each in events if each.decision.policy_version >= guard.since]
+        )
         is_standing = "rates" in guard.alarms
         fallen = self._rates.fallen(is_standing=is_standing)
         # After a restart the sums are empty, and say nothing for a standing alarm's end.

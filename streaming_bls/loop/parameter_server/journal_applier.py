@@ -7,8 +7,11 @@ restarted parameter server, a stale one and an offline replay therefore all agre
 import logging
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Judged
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import edited, restored, retuned
 from streaming_bls.loop.log.journal import Entry
@@ -27,7 +30,7 @@ class Unlearned(NamedTuple):
     """An event that the journal counts as learned, and that taught the model nothing."""
 
     joined: Joined
-    reason: Literal["skipped", "failed"]
+    reason: Literal["distrusted", "skipped", "failed"]
     message: str
 
 
@@ -44,7 +47,7 @@ class JournalApplier:
     ) -> None:
         self.learner, self.loop_state = learner, loop_state
         self._store, self.reference, self._guarding = store, reference, guarding
-        self.latest: list[Judged] = []  # The events of the batch that was learned last.
+        self.latest: list[Judgement] = []  # Those of the batch that was learned last.
 
     def apply(self, entry: Entry) -> list[Unlearned]:
         """The caller moves `loop_state.cursor`, which also passes records that do not count."""
@@ -55,7 +58,11 @@ class JournalApplier:
                 if batch.joined:
                     unlearned = self._learn(batch, entry.time_ms)
                     loop_state.policy_version += 1
-                loop_state.counts, loop_state.watermark_ms = batch.counts, batch.watermark_ms
+                distrusted = loop_state.counts.distrusted
+                distrusted += sum(each.reason == "distrusted" for each in unlearned)
+                learned = batch.counts.learned - distrusted
+                loop_state.counts = replace(batch.counts, learned=learned, distrusted=distrusted)
+                loop_state.watermark_ms = batch.watermark_ms
                 loop_state.lost_records = batch.lost_records
             case Restore(model=model, cause=cause) as restore:
                 self._replace(restored(self.learner, load_model(self._store, model), restore))
@@ -90,8 +97,14 @@ class JournalApplier:
                 unlearned.append(Unlearned(joined, "skipped", message))
         sums.silent += sum(joined.silent for joined in batch.joined)
         try:
+            judgements = self.loop_state.judge.judge(self.learner.task, events)
+            judged = [*zip(usable, judgements, strict=True)]
+            unlearned += [
+                Unlearned(at, "distrusted", it.distrust) for at, it in judged if it.distrust
+            ]
+            usable = [joined for joined, each in judged if not each.distrust]
+            skipped = self._learn_believed([it for it in judgements if not it.distrust], time_ms)
             message = "the model can no longer produce the output that was shown"
-            skipped = self._learn_events(events, time_ms)
             unlearned += [Unlearned(usable[at], "skipped", message) for at in skipped]
         except _BATCH_ERRORS as error:
             logger.exception("the learner failed on a batch of %d events", len(events))
@@ -102,13 +115,11 @@ class JournalApplier:
         sums.failed += sum(each.reason == "failed" for each in unlearned)
         return unlearned
 
-    def _learn_events(self, events: list[Judged], time_ms: int) -> tuple[int, ...]:
+    def _learn_believed(self, events: list[Judgement], time_ms: int) -> tuple[int, ...]:
         """Gives the places of those that the learner skipped."""
         loop_state, sums = self.loop_state, self.loop_state.statistics
         count_events(sums, self.learner, events)
-        loop_state.guard.observe(
-            events, self.learner.task, loop_state.policy_version, self._guarding
-        )
+        loop_state.guard.observe(events, loop_state.policy_version, self._guarding)
         progress, self.latest = self.learner.learn(events), events
         count_progress(sums, progress)
         if self.reference is not None:

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streaming_bls.events.decision import Judged
+from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
 from streaming_bls.learners.base import Learner
-from streaming_bls.tasks.evidence import CORRECTED, RIGHT, UNJUDGED
 from streaming_bls.tasks.tag import TagTask
 
 _LIVE, _TRUSTED, _UPHELD, _FAULTED = range(4)
@@ -37,17 +36,18 @@ class OutputRates:
     def is_informed(self) -> bool:
         return self._events >= _MEMORY_EVENTS
 
-    def observe(self, events: Sequence[Judged]) -> None:
+    def observe(self, events: Sequence[Judgement]) -> None:
         own = [
-            (decision, feedback)
-            for decision, feedback in events
+            each
+            for each in events
+            for decision in [each.decision]
             if not (decision.control or decision.output.explored or decision.own is not None)
         ]
         if not (sample := own[:: len(own) // _SAMPLED_EVENTS + 1]):
             return
         verdicts, named, shown = self.task.marks(sample)
-        theirs = self.task.actions(self._trusted.exploit([each.input for each, _ in sample]))
-        lengths = np.array([len(each.input.tokens) for each, _ in sample])
+        theirs = self.task.actions(self._trusted.exploit([each.decision.input for each in sample]))
+        lengths = np.array([len(each.decision.input.tokens) for each in sample])
         weights = np.repeat(np.minimum(_FULL_WEIGHT_TOKENS / lengths, 1), lengths)
         known = (verdicts == RIGHT) | (verdicts == CORRECTED)
         faulted, in_gap = (verdicts != RIGHT) & (verdicts != UNJUDGED), shown == self.task.outside

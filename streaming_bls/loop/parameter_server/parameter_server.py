@@ -261,7 +261,7 @@ class ParameterServer:
             guard=loop_state.guard.status(self._settings),
             paused=loop_state.gate.paused_ms is not None,
             standby=self._duty != "active",
-            distrusted_reviewers=learner.distrusted_reviewers(),
+            distrusted_reviewers=loop_state.judge.reviewers.distrusted(),
             pinned=loop_state.pinned,
             lost_records=loop_state.lost_records,
             damaged_snapshots=self._damaged,

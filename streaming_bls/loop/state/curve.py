@@ -10,10 +10,9 @@ from itertools import pairwise
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
-from streaming_bls.events.decision import Judged
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG, Judgement
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.state.statistics import Statistics
-from streaming_bls.tasks.evidence import CORRECTED, REMOVED, RIGHT, WRONG
 from streaming_bls.tasks.tokens import TokenTask
 
 MAX_POINTS = 240
@@ -73,7 +72,7 @@ class Curve(Struct, frozen=True):
     recent_marks: tuple[Totals, ...] = ()
 
     def after(
-        self, events: Sequence[Judged], statistics: Statistics, reference: Learner, time_s: float
+        self, events: Sequence[Judgement], statistics: Statistics, reference: Learner, time_s: float
     ) -> "Curve":
         """The curve with one more batch, which `statistics` already counts."""
         if not events:
@@ -100,14 +99,15 @@ class Curve(Struct, frozen=True):
         return _between(self.recent_marks[0] if len(self.recent_marks) > 1 else Totals(), self.now)
 
 
-def _compare(totals: Totals, sample: Sequence[Judged], reference: Learner) -> None:
+def _compare(totals: Totals, sample: Sequence[Judgement], reference: Learner) -> None:
     task = reference.task
-    events = [event for event in sample if event[1].judges_tokens and not event[0].control]
+    events = [each for each in sample if each.verdicts and not each.decision.control]
     if not events or not isinstance(task, TokenTask):
         return
-    verdicts, named, _ = task.marks(events)
-    verdicts[verdicts == REMOVED] = CORRECTED
-    outputs = reference.exploit([decision.input for decision, _ in events])
+    verdicts, named, shown = task.marks(events)
+    removed = verdicts == REMOVED
+    verdicts[removed], named[removed] = WRONG, shown[removed]
+    outputs = reference.exploit([each.decision.input for each in events])
     agrees = named == task.encode([answer for each in outputs for answer in task.answers(each)])
     known, crossed_out = (verdicts == RIGHT) | (verdicts == CORRECTED), verdicts == WRONG
     totals.tokens += int((known | crossed_out).sum())

@@ -10,17 +10,14 @@ from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct, field
 
-from streaming_bls.events.decision import Decision, Judged
-from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.decision import Decision
+from streaming_bls.events.judgement import UNJUDGED, Judgement
 from streaming_bls.events.replies import Alarm, GuardStatus
 from streaming_bls.loop.log.journal import Entry
 from streaming_bls.loop.log.records import Batch, Finding, Nominate, Restore, Resume
 from streaming_bls.loop.state.sequential_tests import Mean, ShiftTest, WorseTest
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT
-from streaming_bls.tasks.base import Task
-from streaming_bls.tasks.evidence import RIGHT, UNJUDGED
-from streaming_bls.tasks.tokens import TokenTask
 
 _SUSPICIOUS_WEALTH = 2.0  # A trial does not end in the midst of mounting evidence.
 
@@ -70,16 +67,17 @@ class Guard(Struct):
         return [each.name for each in (self.trusted, self.trial.candidate) if each is not None]
 
     def observe(
-        self, events: Sequence[Judged], task: Task, version: int, settings: GuardSettings
+        self, judgements: Sequence[Judgement], version: int, settings: GuardSettings
     ) -> None:
         """Take the losses of a batch that is about to be learned."""
         if not settings.share:
             return
-        for decision, feedback in events:
+        for judgement in judgements:
+            decision = judgement.decision
             explored = decision.output.explored or decision.own is not None
             if explored or decision.policy_version < self.since:
                 continue
-            if (loss := _loss(task, decision, feedback)) is not None:
+            if (loss := _loss(judgement)) is not None:
                 self._add(loss, decision, version, settings)
 
     def follow(self, entry: Entry, version: int, paused: bool) -> None:
@@ -194,11 +192,7 @@ class Guard(Struct):
         return Order("nominate", f"guard-nominate-{self.trial.since}")
 
 
-def _loss(task: Task, decision: Decision, feedback: Feedback) -> float | None:
+def _loss(judgement: Judgement) -> float | None:
     """Where only some tokens are judged, the share of those that are wrong."""
-    loss = task.observed_loss(decision, feedback)
-    if loss is not None or not (feedback.judges_tokens and isinstance(task, TokenTask)):
-        return loss
-    verdicts = [verdict for verdict, _ in task.mentions(decision, feedback).values()]
-    judged = len(verdicts) - verdicts.count(UNJUDGED)
-    return 1 - verdicts.count(RIGHT) / judged if judged else None
+    judged = len(judgement.verdicts) - judgement.verdicts.count(UNJUDGED)
+    return judgement.errors / judged if judged and judgement.loss is None else judgement.loss

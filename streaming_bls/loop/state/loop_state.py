@@ -7,6 +7,8 @@ import msgspec
 from msgspec import Struct, field
 
 from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError
+from streaming_bls.judging import Judge
+from streaming_bls.judging.reviewers import DISTRUSTED_FROM
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.journal import Cursor, Entry
 from streaming_bls.loop.log.records import Counts, Pause, Resume
@@ -15,6 +17,7 @@ from streaming_bls.loop.state.guard import Guard
 from streaming_bls.loop.state.statistics import Statistics
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.spec import Spec
+from streaming_bls.storage.migrations import distrusted_in_weights
 from streaming_bls.storage.model_file import decode_model, decode_policy
 from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
 from streaming_bls.weights.state import Tensors
@@ -58,6 +61,7 @@ class LoopState(Struct, kw_only=True):
     statistics: Statistics = field(default_factory=Statistics)
     curve: Curve = field(default_factory=Curve)
     guard: Guard = field(default_factory=Guard)
+    judge: Judge = field(default_factory=Judge)
 
     def horizon_ms(self, settings: LogSettings) -> int:
         """Recovery from this state needs the log from this time on."""
@@ -80,7 +84,10 @@ def load_newest(store: SnapshotStore) -> Snapshot | None:
         data = store.read(info.name)  # A store that is down is no reason to fall back.
         try:
             learner, extra = decode_model(data, store.describe(info.name), store.read)
-            return Snapshot(info, learner, msgspec.convert(extra["ledger"], LoopState), passed_over)
+            loop_state = msgspec.convert(extra["ledger"], LoopState)
+            for name in distrusted_in_weights(data):
+                loop_state.judge.reviewers.habit_of(None, name).suspicion = 2 * DISTRUSTED_FROM
+            return Snapshot(info, learner, loop_state, passed_over)
         except (NewerFormatError, EncoderFileError):
             raise
         except (FileError, KeyError, msgspec.ValidationError) as error:

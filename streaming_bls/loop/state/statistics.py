@@ -6,10 +6,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from streaming_bls.events.decision import Judged
+from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
 from streaming_bls.learners.base import Learner, Progress
 from streaming_bls.tasks.chunk import ChunkTask
-from streaming_bls.tasks.evidence import RIGHT, UNJUDGED, Marks
+from streaming_bls.tasks.evidence import Marks
 from streaming_bls.tasks.tokens import TokenTask
 
 _RECENT_EVENTS = 1000
@@ -45,10 +45,10 @@ class Statistics(Struct):
     divergences: int = 0  # Rollbacks because a weight was not finite.
 
 
-def count_events(sums: Statistics, learner: Learner, events: Sequence[Judged]) -> None:
+def count_events(sums: Statistics, learner: Learner, events: Sequence[Judgement]) -> None:
     """Call this before the events are learned."""
-    for decision, feedback in events:
-        loss = learner.task.observed_loss(decision, feedback)
+    for judgement in events:
+        decision, loss = judgement.decision, judgement.loss
         if loss is not None and decision.control:
             sums.control_losses += 1
             sums.control_loss_sum += loss
@@ -58,21 +58,22 @@ def count_events(sums: Statistics, learner: Learner, events: Sequence[Judged]) -
             sums.loss_sum += loss
             sums.recent_loss = _moved(sums.recent_loss, loss, sums.losses)
         sums.explored += decision.output.explored
-        if losses := feedback.pair_losses:
+        if losses := judgement.pair_losses:
             sums.comparisons += 1
             sums.comparisons_lost += (losses[0] > losses[1]) + (losses[0] == losses[1]) / 2
     task = learner.task
-    marked = [event for event in events if event[1].judges_tokens and event[0].output.labels]
+    marked = [each for each in events if each.verdicts and each.decision.output.labels]
     if marked and isinstance(task, TokenTask) and task.spec.labels:
         _count_marks(sums, task, marked)
 
 
-def _count_marks(sums: Statistics, task: TokenTask, events: Sequence[Judged]) -> None:
+def _count_marks(sums: Statistics, task: TokenTask, events: Sequence[Judgement]) -> None:
     names, marks = task.spec.labels, task.marks(events)
     shown = marks.shown
     if not task.labels_words:  # A mark on a head counts against the relation that was shown.
         numbers = {name: number for number, name in enumerate(names)}
-        shown = np.array([numbers.get(it, -1) for d, _ in events for it in d.output.labels or ()])
+        relations = [it for each in events for it in each.decision.output.labels or ()]
+        shown = np.array([numbers.get(it, -1) for it in relations])
     judged = marks.verdicts != UNJUDGED
     _add(sums.label_judged, names, shown[judged])
     _add(sums.label_wrong, names, shown[judged & (marks.verdicts != RIGHT)])
@@ -83,7 +84,7 @@ def _count_marks(sums: Statistics, task: TokenTask, events: Sequence[Judged]) ->
 
 
 def _span_verdicts(
-    task: ChunkTask, marks: Marks, events: Sequence[Judged]
+    task: ChunkTask, marks: Marks, events: Sequence[Judgement]
 ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """The first label of each shown span that was judged, and of each that was wrong.
 
@@ -97,8 +98,8 @@ def _span_verdicts(
     confirmed = np.logical_or.reduceat(verdicts == RIGHT, starts)
     in_doubt = np.logical_or.reduceat(verdicts == UNJUDGED, starts)
     wrong, labels = np.logical_or.reduceat(faults, starts), shown[starts]
-    sizes = [len(decision.input.tokens) for decision, _ in events]
-    adds = np.repeat([bool(feedback.add) for _, feedback in events], sizes)
+    sizes = [len(each.verdicts) for each in events]
+    adds = np.repeat([CORRECTED in each.verdicts for each in events], sizes)
     wrong |= confirmed & in_doubt & adds[starts]
     is_span = labels != task.outside
     return labels[is_span & (wrong | confirmed & ~in_doubt)], labels[is_span & wrong]

@@ -1,0 +1,40 @@
+"""Whether silence about the gaps between spans says anything.
+
+Many interfaces have a button to remove a span and no way to add one. Their users have not said that
+the gaps hold nothing, nor that a removed span's tokens lie outside every span.
+"""
+
+from msgspec import Struct
+
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, Judgement
+from streaming_bls.tasks.base import Task
+
+_REMOVALS_FOR_A_MISS = 30
+
+
+class Gaps(Struct):
+    """A reported miss shows that users can add spans, and each event that only removes wears that
+    down. Users are taken at their word until their first such event."""
+
+    removals_left: int = 1
+
+    def consider(self, task: Task, judgement: Judgement, feedback: Feedback) -> None:
+        """Take note of an event, and settle what it knows of its gaps and its removed spans."""
+        verdicts = judgement.verdicts
+        if not verdicts or (self.removals_left and not judgement.errors):
+            return
+        gaps = task.gaps(judgement.decision.output)
+        if any(verdicts[gap] > RIGHT for gap in gaps):
+            self.removals_left = _REMOVALS_FOR_A_MISS
+        elif REMOVED in verdicts:
+            self.removals_left = max(self.removals_left - 1, 0)
+        read_gaps = isinstance(feedback.reviewed, list)
+        if read_gaps or feedback.judges_all:
+            if read_gaps or feedback.complete or feedback.add is not None or self.removals_left:
+                judgement.verdicts = verdicts.replace(bytes([REMOVED]), bytes([CORRECTED]))
+            else:
+                unread = bytearray(verdicts)
+                for gap in gaps:
+                    unread[gap] = UNJUDGED
+                judgement.verdicts = bytes(unread)
