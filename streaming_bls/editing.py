@@ -10,7 +10,7 @@ from streaming_bls.errors import SettingsError
 from streaming_bls.features.phrases import MAX_PHRASE_TOKENS
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
-from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_RULES
+from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_RULES, MAX_WIDENED_BYTES
 from streaming_bls.overrides.rules import RULES, Rule, Rules, encode_rules, read_rules
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task, task_named, tasks_that
@@ -49,7 +49,7 @@ def check_edit(
 ) -> list[str]:
     """Refuse an edit that cannot be made. Gives the labels that it brings or relies on."""
     if wanted := [*labels]:
-        type(learner)(spec_with_labels(learner.spec, wanted), State(learner.state.constants))
+        _check_room(learner, spec_with_labels(learner.spec, wanted))
     if rules:
         _changed_rules(learner, rules)
     return sorted({*wanted, *filter(None, rules.values())})
@@ -77,6 +77,20 @@ def with_edits_of(source: Learner, learner: Learner, *, keeps_rules: bool = Fals
 def listed_rules(learner: Learner) -> dict[str, str]:
     """Each phrase with its tag or its type of span."""
     return {at: learner.task.name_of(rule.label) for at, rule in read_rules(learner.state).items()}
+
+
+def _check_room(learner: Learner, wider: Spec) -> None:
+    """A blank learner costs no memory, and refuses what else cannot be."""
+    now = learner.state.table_bytes
+    then = type(learner)(wider, State(learner.state.constants)).state.table_bytes
+    if then > max(now, MAX_WIDENED_BYTES):
+        added = len(wider.labels) - len(learner.spec.labels)
+        fitting = max(0, MAX_WIDENED_BYTES - now) * added // (then - now)
+        raise SettingsError(
+            f"with {added:,} more labels the model's tables would take {then / 2**30:.1f} GiB, and "
+            f"the limit is {MAX_WIDENED_BYTES / 2**30:g} GiB. About {fitting:,} fit, and a type of "
+            "span takes two; for more, train a model that has them all (`train --labels`)"
+        )
 
 
 def _changed_rules(learner: Learner, changes: Mapping[str, str | None]) -> Rules:

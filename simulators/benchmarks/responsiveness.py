@@ -1,13 +1,15 @@
 """What the costliest calls do to a live loop's other callers, and what it costs when idle.
 
-    python -m simulators responsiveness [--only idle tag parse rerank translate]
+    python -m simulators responsiveness [--only idle tag parse rerank translate encoder]
 
 While each call is served, another caller asks for small predictions, and its longest wait is noted.
 """
 
 import argparse
 import json
+import random
 import socket
+import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +22,7 @@ import psutil
 from simulators.benchmarks.growth import model, sentence
 from simulators.papers.translation_system import europarl_system, read_domain
 from simulators.support.benchmarking import memory_by_role, print_table
+from simulators.support.scenarios import load_scenario
 from streaming_bls.client import Client
 from streaming_bls.cluster.deployment import Loop, running_loop
 from streaming_bls.cluster.session import ray_session
@@ -29,6 +32,7 @@ from streaming_bls.settings.log import LogSettings
 
 _IDLE_S = 30
 _DEAF_CLIENTS = 60
+_CALLERS, _CROWDED_S = 8, 3
 
 
 class Case(NamedTuple):
@@ -111,6 +115,43 @@ def measure(loop: Loop, small: Any, case: Case) -> dict[str, Any]:
     }
 
 
+def crowded_encoder() -> None:
+    corpus = {"reference": ("generated/news",), "stream": ("generated/chat",)}
+    scenario, _ = load_scenario("pos", **corpus, dev="generated/chat", encoder="small")
+    assert scenario.learner is not None
+    words = [word for example in scenario.stream for word in example.input.tokens]
+    with loop_of(scenario.learner) as loop:
+        rows = [_beside_long_texts(loop, words, size) for size in (500, 2_000, 15_000, 40_000)]
+    print_table(f"A short request beside {_CALLERS} callers, with an encoder", rows)
+
+
+def _beside_long_texts(loop: Loop, words: list[str], size: int) -> dict[str, Any]:
+    def ask(client: Client, characters: int) -> float:
+        text = " ".join(random.choices(words, k=characters))[:characters]  # No cache has it.
+        began = time.perf_counter()
+        client.predict(text, learn=False)
+        return time.perf_counter() - began
+
+    def keep_asking() -> None:
+        with Client(loop.url, timeout=120) as client:
+            while time.monotonic() < end_s:
+                ask(client, size)
+
+    end_s, waits = time.monotonic() + _CROWDED_S, []
+    with ThreadPoolExecutor(_CALLERS) as pool, Client(loop.url, timeout=120) as other:
+        callers = [pool.submit(keep_asking) for _ in range(_CALLERS)]
+        while not all(each.done() for each in callers):
+            waits.append(ask(other, 80))
+            time.sleep(0.02)
+        for each in callers:
+            each.result()
+    return {
+        "their bytes": size,
+        "median wait, ms": round(1000 * statistics.median(waits)),
+        "longest, ms": round(1000 * max(waits)),
+    }
+
+
 class EmptyActor:
     async def cpu_s(self) -> float:
         return time.process_time()
@@ -149,13 +190,16 @@ def idle_and_deaf() -> None:
 
 
 def main() -> None:
-    parts = ["idle", "tag", "parse", "rerank", "translate"]
+    parts = ["idle", "tag", "parse", "rerank", "translate", "encoder"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     with ray_session():
         for task in parser.parse_args().only:
             if task == "idle":
                 idle_and_deaf()
+                continue
+            if task == "encoder":
+                crowded_encoder()
                 continue
             learner, small, cases = cases_of(task)
             with loop_of(learner) as loop:

@@ -18,6 +18,7 @@ def command(target: Target, *, json: AsJson = False) -> None:
         "learning": "paused" if status["paused"] else "on",
         "policy version": f"{status['policy_version']:,}",
         "feedback": counts,
+        "backlog": f"{status.get('backlog', 0):,} events wait in the log",
     }
     if status.get("standby"):
         rows["standby"] = "another deployment writes the journal"

@@ -103,6 +103,7 @@ class Status(Struct):
     """`actors` are those that answered just now. `down` are the others, and any that cannot work.
 
     `failed` and `skipped` are the parts of `feedback.learned` that taught the model nothing.
+    `backlog` counts the events in the log that are not yet among those `received`.
     """
 
     name: str
@@ -112,6 +113,7 @@ class Status(Struct):
     actors: list[ActorStatus]
     down: list[str]
     guard: GuardStatus | None = None
+    backlog: int = 0
     failed: int = 0
     skipped: int = 0
     standby: bool = False

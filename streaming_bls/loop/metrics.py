@@ -137,6 +137,7 @@ def _health_metrics(health: Health) -> Iterator[Metric]:
 def _ingestor_metrics(status: IngestorStatus) -> Iterator[Metric]:
     lags = {"feedback": status.feedback_lag, "decisions": status.decision_lag}
     yield _gauge("consumer_lag_records", "Log records not yet read.", lags, "topic")
+    yield _gauge("feedback_backlog", "Events in the log, not yet read.", status.unread_events)
     yield _gauge("open_decisions", "Decisions that can still take feedback.", status.open_decisions)
 
 

@@ -80,6 +80,8 @@ class IngestorStatus(Struct, kw_only=True):
 
     feedback_lag: int  # Records not yet read.
     decision_lag: int
+    logged_events: int  # Feedback events over the loop's life, read or not.
+    unread_events: int
     watermark_s: float  # Log time up to which everything has been joined.
     open_decisions: int  # Held in the join's cache.
 
@@ -100,6 +102,7 @@ class Health(NamedTuple):
     fault: str | None = None  # The cause and the cure.
     permanent: bool = False  # The part has stopped, since no retry would help.
     warnings: Mapping[str, str] = {}  # By kind.
+    works: bool = False  # In spite of the fault.
 
 
 class Report(NamedTuple):
@@ -114,7 +117,7 @@ class Report(NamedTuple):
         """A prediction server answers even while it cannot reach the log."""
         if isinstance(self.status, ServerStatus):
             return not self.health.permanent
-        return self.status is not None and self.health.fault is None
+        return self.status is not None and (self.health.fault is None or self.health.works)
 
 
 Reports = dict[str, Report | None]  # By actor name; None for an actor that did not answer.

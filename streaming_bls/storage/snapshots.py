@@ -128,10 +128,15 @@ class SnapshotStore:
         self.write(name, data)
         return name
 
-    def prune(self, protected: Collection[str], restores_before_s: float) -> None:
-        """Keep the latest policy versions, one snapshot an hour before them, and `protected`."""
+    def prune(
+        self, protected: Collection[str], restores_before_s: float, passing: Collection[str] = ()
+    ) -> None:
+        """Keep the latest policy versions, one snapshot an hour before them, and `protected`.
+
+        Those that are `passing` count for neither of the first two.
+        """
         entries = self.entries()
-        by_version = {entry.policy_version: entry for entry in entries}
+        by_version = {it.policy_version: it for it in entries if it.name not in passing}
         by_hour = {entry.time_s // 3600: entry for entry in by_version.values()}
         kept = [*by_version.values()][-self._keep :] + [*by_hour.values()][-_HOURLY_SNAPSHOTS:]
         names = {FIRST_SNAPSHOT, *protected, *(entry.name for entry in kept)}

@@ -64,6 +64,11 @@ class State:
             self._served.add(name)
         return initial
 
+    @property
+    def table_bytes(self) -> int:
+        """What the tables take once every row is in use."""
+        return sum(table.values.nbytes + table.squares.nbytes for table in self._tables.values())
+
     def export(self) -> Tensors:
         """A copy of everything, with only the rows in use."""
         return {

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from streaming_bls import Model
 from streaming_bls.corpora.rule_files import read_rules
-from streaming_bls.editing import listed_rules, with_labels, with_rules
+from streaming_bls.editing import check_edit, listed_rules, with_labels, with_rules
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.decision import Input
 from streaming_bls.features.phrases import Phrases, fill, match
 from streaming_bls.features.words import describe_words
+from streaming_bls.learners import build_learner
 from streaming_bls.scores.spans import spans_of
+from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model
 from tests.compatibility.test_goldens import GOLDENS
 from tests.support.search import blank, decide, reference, stream
@@ -125,3 +127,10 @@ def test_a_bad_file_of_rules_is_refused_with_its_line(text, reason, tmp_path):
     (tmp_path / "rules").write_text(text)
     with pytest.raises(FileError, match=reason):
         read_rules(tmp_path / "rules", {"ORG", "LOC"})
+
+
+def test_labels_that_would_take_gigabytes_are_refused_at_once():
+    learner = build_learner(Spec(task="chunk", labels=("O", "B-PER", "I-PER")))
+    with pytest.raises(SettingsError, match=r"GiB.*About [\d,]+ fit"):
+        check_edit(learner, [f"type{number}" for number in range(1000)], {})
+    assert len(check_edit(learner, [f"type{number}" for number in range(100)], {})) == 100

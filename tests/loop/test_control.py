@@ -9,6 +9,7 @@ from streaming_bls.loop.parameter_server import delta_history
 from streaming_bls.loop.prediction_server.replica import Replica
 from streaming_bls.loop.protocol import Policy
 from tests.support.data_plane import reference, weights
+from tests.support.serving import wait_for
 
 
 def refresh(replica, plane):
@@ -135,3 +136,18 @@ def test_a_pinned_snapshot_outlives_pruning(start):
     assert name in move_on()
     plane.control.unpin(name)
     assert name not in move_on()
+
+
+def test_a_burst_of_edits_evicts_no_snapshot(start):
+    plane, kept = start(keep_snapshots=3), []
+    for _ in range(3):
+        plane.teach(1)
+        kept.append(plane.parameter_server.snapshot())
+    for number in range(8):
+        plane.control.edit(plane.model, [], {f"phrase {number}": plane.model.spec.labels[0]})
+        plane.teach(1)
+        edited = plane.parameter_server.applier.loop_state.restored_version
+        wait_for(lambda: plane.step() or plane.control.snapshots()[-1].policy_version >= edited)  # noqa: B023
+    plane.parameter_server.close()
+    names = [each.name for each in plane.control.snapshots()]
+    assert names[1:-2] == kept

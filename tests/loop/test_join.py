@@ -1,5 +1,6 @@
 import base64
 import json
+import random
 import shutil
 
 import pytest
@@ -107,7 +108,21 @@ def test_an_id_may_be_retried_or_used_after_the_window_but_not_reused_within_it(
     plane.expect(learned=3, duplicate=1, invalid=1)
     learned = [(each.id, each.decode()[0].input) for each in plane.joined()]
     assert learned[2] == ("recycled", STREAM[2].input)
-    assert "differing decisions" in plane.rejected()[0]["message"]
+    assert "differing inputs" in plane.rejected()[0]["message"]
+
+
+def test_feedback_on_a_retried_request_judges_the_last_answer(start, clock):
+    plane, chance, last = start(), random.Random(0), {}
+    for name in map(str, range(30)):
+        for _ in range(chance.randint(1, 4)):
+            last[name], _ = plane.decide(name, STREAM[int(name)])
+            chance.shuffle(last[name].output.labels)
+            plane.log_decisions(last[name])
+            clock.now_s += chance.randint(0, 1)
+        plane.send([{"id": name, "wrong": [0]}] * 2)
+        clock.now_s += 1
+    plane.expect(learned=30, duplicate=30)
+    assert {each.id: each.decode()[0] for each in plane.joined()} == last
 
 
 @pytest.mark.parametrize("lose_cache", [False, True])
@@ -125,6 +140,20 @@ def test_the_highest_revision_within_the_settling_time_is_learned(start, clock, 
     plane.send({"id": "edited", "wrong": [], "revision": 4})
     plane.expect(learned=1, duplicate=3, invalid=1)
     assert json.loads(plane.joined()[0].feedback) == {"id": "edited", "wrong": [1], "revision": 3}
+
+
+def test_a_revision_that_is_replaced_and_learned_in_one_batch_stays_learned(start, clock):
+    plane = start(settle=5)
+    plane.predict("edited")
+    plane.step()
+    plane.send([{"id": "edited", "wrong": [], "revision": it} for it in (1, 2)])
+    clock.now_s += 6
+    plane.restart_ingestor()
+    for _ in range(2):
+        plane.expect(learned=1, duplicate=1)
+        assert plane.ingestor.outcome("edited").outcome == "learned"
+        shutil.rmtree(plane.state / "join")
+        plane.restart_ingestor()
 
 
 def test_silence_is_acceptance_once_but_not_after_a_complaint(start, clock):
@@ -203,3 +232,21 @@ def test_a_throttled_loop_leaves_its_backlog_in_the_log(start):
     plane.teach(3)
     plane.expect(learned=1)
     assert plane.ingestor.status().feedback_lag == 1
+
+
+def test_the_backlog_is_counted_in_events(start, log_settings, monkeypatch):
+    monkeypatch.setattr(join, "_BATCH_BYTES", 1)
+    plane = start(log_settings)
+    plane.send([plane.predict() for _ in range(5)])
+    plane.ingestor.step()  # It stops inside the array.
+    plane.control.pause()
+    for size, backlog in ((7, 11), (1, 12)):
+        plane.send([plane.predict() for _ in range(size)])
+        plane.expect(learned=1)
+        assert plane.ingestor.status().unread_events == backlog
+    plane.control.resume()
+    plane.ingestor.step()
+    status = plane.ingestor.status()
+    assert (status.unread_events, status.logged_events) == (11, 13)
+    plane.expect(learned=13)
+    assert plane.ingestor.status().unread_events == 0

@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from streaming_bls.loop.ingestor import ingestor, join
+from streaming_bls.loop.state.loop_state import LoopState
 from tests.support.data_plane import STREAM
 
 WINDOW_S, GRACE_S = 20, 5
@@ -69,3 +70,12 @@ def test_the_join_agrees_with_its_twin(start, clock, monkeypatch, seed):
     learned, counts = twin(decided_s, events, settle_s)
     plane.expect(**counts)
     assert {each.id: json.loads(each.feedback)["revision"] for each in plane.joined()} == learned
+
+    # Whoever takes over gives the outcomes that the ingestor which decided them gave.
+    outcomes = {each: plane.ingestor.outcome(each).outcome for each in decided_s}
+    known = {each: outcome for each, outcome in outcomes.items() if outcome != "none"}
+    shutil.rmtree(plane.state / "join")
+    monkeypatch.setattr(LoopState, "horizon_ms", lambda *arguments: 0)
+    plane.restart_ingestor()
+    plane.step()
+    assert {each: plane.ingestor.outcome(each).outcome for each in known} == known

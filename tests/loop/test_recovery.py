@@ -173,10 +173,12 @@ def test_learning_goes_on_while_snapshots_cannot_be_written(start, monkeypatch, 
     plane.expect(learned=6)
     status = plane.parameter_server.status()
     assert ("No space" in status.snapshot_error, status.unsaved_events) == (True, 6)
+    assert "No space" in plane.parameter_server.health().fault
     assert len(list((plane.state / "snapshots").iterdir())) == 1
     assert "SNAPSHOT FAILED" in caplog.text
     plane.parameter_server.snapshot()
     assert plane.parameter_server.status().snapshot_error is None
+    assert plane.parameter_server.health().fault is None
 
 
 @pytest.mark.parametrize("restart", [False, True])

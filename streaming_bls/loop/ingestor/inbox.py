@@ -23,8 +23,7 @@ class Inbox:
     def __init__(self, log: EventLog, last: Batch, last_ms: int) -> None:
         """Go on after the batch `last`, which the journal took at `last_ms`."""
         positions = last.positions
-        offsets = {partition: offset for partition, (offset, _) in positions.items()}
-        self.topic = TopicPosition(log, "feedback", last.feedback_topic, offsets, last_ms)
+        self.topic = TopicPosition(log, "feedback", last.feedback_topic, last.offsets, last_ms)
         self._queue: deque[Record] = deque()
         self._partly_taken = {p: place for p, place in positions.items() if place[1]}
         self._latest_ms: dict[int, int] = {}
@@ -55,7 +54,7 @@ class Inbox:
         """The events read so far. The caller may stop after any of them."""
         while self._queue:
             partition, offset, time_ms, value, _ = self._queue[0]
-            items = _items(value)
+            items = events_in(value)
             begun, first = self._partly_taken.pop(partition, (offset, 0))
             for item in range(first if begun == offset else 0, len(items) - 1):
                 self._partly_taken[partition] = (offset, item + 1)
@@ -99,7 +98,7 @@ class Inbox:
         return len(self._queue) >= _READ_AHEAD_RECORDS or size >= _READ_AHEAD_BYTES
 
 
-def _items(value: bytes | None) -> list[bytes | None]:
+def events_in(value: bytes | None) -> list[bytes | None]:
     """What cannot be split is one event, for the join to refuse. An outsize one is cut short."""
     if value is None:
         return [None]

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from streaming_bls.events.replies import Outcome
+from streaming_bls.loop.ingestor.backlog import Backlog
 from streaming_bls.loop.ingestor.inbox import Inbox
 from streaming_bls.loop.ingestor.join_state import JoinState
 from streaming_bls.loop.ingestor.takeover import Takeover
@@ -67,7 +68,7 @@ class Ingestor:
         def has_read_all() -> bool:
             if self._status is None or self._state.join.gate.paused_ms is not None:
                 return True
-            return not lag(ends, _offsets(self._state.join.batch))
+            return not lag(ends, self._state.join.batch.offsets)
 
         with self._joining:
             self._joining.wait_for(has_read_all, _OUTCOME_WAIT_S)
@@ -133,7 +134,7 @@ class Ingestor:
         changed = batch.joined or batch.pending or batch.rejected or lost
         self._unwritten = bool(changed or heartbeat or self._until_heartbeat_s() <= 0)
         self._flush()
-        self._feedback_lag, self._away = lag(written, _offsets(batch)), False
+        self._feedback_lag, self._away = lag(written, batch.offsets), False
         if state.has_forgotten_too_much(self._writer.time_ms):
             logger.warning("the log's clock has gone back, so the join's cache is being rebuilt")
             self._withdraw_status()
@@ -142,7 +143,11 @@ class Ingestor:
             return
         if time.monotonic() - state.checkpointed_s >= _CHECKPOINT_S:
             self._tidy()
-        self._status = state.status(self._feedback_lag, lag(decisions, state.decision_offsets))
+        # What an open transaction hides cannot be counted.
+        unread = self._backlog.count(batch, feedback, paused=join.gate.paused_ms is not None)
+        unread += lag(written, feedback)
+        decision_lag = lag(decisions, state.decision_offsets)
+        self._status = state.status(self._feedback_lag, decision_lag, unread)
 
     def drain(self) -> None:
         deadline = time.monotonic() + _DRAIN_S
@@ -187,8 +192,8 @@ class Ingestor:
             state.take_lost()  # The active ingestor counts those.
             if time.monotonic() - state.checkpointed_s >= _CHECKPOINT_S:
                 state.tidy(sweeps=False)
-            feedback_lag = lag(self._log.written_ends("feedback"), _offsets(state.join.batch))
-            self._status, self._retry.fault = state.status(feedback_lag, 0), None
+            feedback_lag = lag(self._log.written_ends("feedback"), state.join.batch.offsets)
+            self._status, self._retry.fault = state.status(feedback_lag, 0, feedback_lag), None
             if stop.wait(_FOLLOW_S):
                 return
         if self._status is not None:
@@ -221,6 +226,7 @@ class Ingestor:
         self._writer = JournalWriter(self._log, state.stop_following(), claim.time_ms)
         batch = state.join.batch
         self._inbox = self._opened.enter_context(closing(Inbox(self._log, batch, state.batch_ms)))
+        self._backlog = self._opened.enter_context(closing(Backlog(self._log)))
         # The last ingestor may have died between the journal and the rejected topic.
         self._unwritten, self._unreported = False, batch.rejected
         self._written_s = self._stepped_s = -math.inf
@@ -274,12 +280,8 @@ class Ingestor:
 
     def _tidy(self) -> None:
         self._state.tidy(sweeps=self._settings.accept_silence)
-        self._log.report_progress("feedback", _offsets(self._state.join.batch))
+        self._log.report_progress("feedback", self._state.join.batch.offsets)
         self._log.report_progress("decisions", self._state.decision_offsets)
         if time.monotonic() - self._checked_s >= _CHECK_TOPICS_S:
             self._checked_s = time.monotonic()
             self._log.check()
-
-
-def _offsets(batch: Batch) -> Offsets:
-    return {partition: offset for partition, (offset, _) in batch.positions.items()}

@@ -62,7 +62,7 @@ class Join:
         self._just_parked: set[Source] = set()
         # A large decision takes long to decode, and any number of events may name it.
         self._load_large = lru_cache(4)(self._load_large_anew)
-        self._shown_by = lru_cache(4096)(self._shown_by_anew)
+        self._input_of = lru_cache(4096)(self._input_of_anew)
 
     def note_time(self, now_ms: int, filed: int) -> None:
         """The log's clock read `now_ms` after the decisions up to the number `filed` were read.
@@ -190,10 +190,11 @@ class Join:
             age_s = (time_ms - decided_ms) / 1000
             raise _RefusedError("late", f"it came {age_s:g} s after its decision, past the window")
         if len(uses) > 1:
-            # A caller that retries with its own id logs the same decision twice.
+            # A caller that retries with its own id saw the last answer, though the policy may
+            # have moved on or explored since the first.
             rivals = [use for use in uses if use[0] >= decided_ms - self._window_ms]
-            if len(rivals) == MOST_USES or len({self._shown_by(use[2]) for use in rivals}) > 1:
-                raise _RefusedError("invalid", "this id was used for differing decisions")
+            if len(rivals) == MOST_USES or len({self._input_of(use[2]) for use in rivals}) > 1:
+                raise _RefusedError("invalid", "this id was used for differing inputs")
             state = max(use[1] for use in rivals)
         return _Match(decided_ms, state, *self._load(uses[0]))
 
@@ -210,8 +211,9 @@ class Join:
         self._size += len(data)  # The work ends a batch, as data would.
         return data, _decoded(data)
 
-    def _shown_by_anew(self, number: int) -> bytes:
-        return _shown(_decoded(self._cache.data(number)))
+    def _input_of_anew(self, number: int) -> bytes:
+        given = _decoded(self._cache.data(number)).input
+        return hashlib.sha256(msgspec.msgpack.encode(given, order="deterministic")).digest()
 
     def _check(self, match: _Match, feedback: Feedback) -> None:
         try:
@@ -300,7 +302,9 @@ class Join:
 
     def _reject(self, event: Event, reason: Reason, message: str) -> None:
         setattr(self.batch.counts, reason, getattr(self.batch.counts, reason) + 1)
-        self.batch.rejected.append(Rejected(event, id_in(event.data or b""), reason, message))
+        decision_id = id_in(event.data or b"")
+        learned = None if decision_id is None else self._cache.count_learned(decision_id)
+        self.batch.rejected.append(Rejected(event, decision_id, reason, message, learned))
         self._note_heard(self.batch.rejected[-1])
 
     def _note_heard(self, rejected: Rejected) -> None:
@@ -340,10 +344,3 @@ def _decoded(data: bytes) -> Decision:
         return decode_decision(data)
     except ValueError:
         raise _RefusedError("invalid", "the decision with this id cannot be read") from None
-
-
-def _shown(decision: Decision) -> bytes:
-    """A digest of what the user saw, without the confidences, which differ between versions."""
-    outputs = filter(None, (decision.output, decision.second))
-    shown = [decision.input, *((o.labels, o.heads, o.ranking, o.translation) for o in outputs)]
-    return hashlib.sha256(msgspec.msgpack.encode(shown, order="deterministic")).digest()

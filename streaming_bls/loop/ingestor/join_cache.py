@@ -139,13 +139,17 @@ class JoinCache:
 
     def note_rejected(self, rejected: Rejected) -> None:
         """Keep an id's last rejection, with how many of its events had been learned by then."""
+        row = (rejected.id, rejected.event.time_ms, rejected.reason, rejected.message[:1000])
         self._db.execute(
-            f"REPLACE INTO rejections VALUES (?1, ?2, ?3, ?4, {_LEARNED})",
-            (rejected.id, rejected.event.time_ms, rejected.reason, rejected.message[:1000]),
+            f"REPLACE INTO rejections VALUES (?1, ?2, ?3, ?4, coalesce(?5, {_LEARNED}))",
+            (*row, rejected.learned),
         )
 
+    def count_learned(self, decision_id: str) -> int:
+        return self._db.execute(f"SELECT {_LEARNED}", (decision_id,)).fetchone()[0]
+
     def outcome(self, decision_id: str) -> Outcome:
-        (learned,) = self._db.execute(f"SELECT {_LEARNED}", (decision_id,)).fetchone()
+        learned = self.count_learned(decision_id)
         if self.is_awaited(decision_id):
             return Outcome(decision_id, "pending", earlier_learned=learned > 0)
         query = "SELECT reason, message FROM rejections WHERE id = ? AND learned >= ?"
@@ -244,7 +248,8 @@ _LEARNED = (
 )
 _USES = (
     f"SELECT time_ms, state, number, CASE WHEN length(data) < {_LARGE_BYTES} THEN data END"
-    f" FROM decisions WHERE id = ? AND time_ms <= ? ORDER BY time_ms DESC LIMIT {MOST_USES}"
+    f" FROM decisions WHERE id = ? AND time_ms <= ? ORDER BY time_ms DESC, number DESC"
+    f" LIMIT {MOST_USES}"
 )
 
 

@@ -150,10 +150,12 @@ class JoinState:
         """As when the clock had jumped ahead, and has come back."""
         return self._checkpoint.forgotten_ms > max(0, now_ms - int(self._settings.reach * 1000))
 
-    def status(self, feedback_lag: int, decision_lag: int) -> IngestorStatus:
+    def status(self, feedback_lag: int, decision_lag: int, unread: int) -> IngestorStatus:
         return IngestorStatus(
             feedback_lag=feedback_lag,
             decision_lag=decision_lag,
+            logged_events=self.join.batch.counts.received + unread,
+            unread_events=unread,
             watermark_s=self.join.batch.watermark_ms / 1000,
             open_decisions=self.cache.count_decisions(),
         )

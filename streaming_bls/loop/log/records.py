@@ -14,7 +14,7 @@ from streaming_bls.events.decision import Judged
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.replies import Alarm
 from streaming_bls.loop.log.decisions import decode_decision
-from streaming_bls.loop.log.event_log import NO_IDENTITY
+from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets
 from streaming_bls.settings.learning import LearningSettings
 
 _MARK, _VERSION = b"bls", 2
@@ -82,6 +82,8 @@ class Rejected(Struct, array_like=True, gc=False):
     id: str | None
     reason: Reason
     message: str
+    # Of the id's events, by then. A batch does not say which came first, this or those it learned.
+    learned: int | None = None
 
 
 class Claim(Struct, array_like=True, tag="claim"):
@@ -105,6 +107,10 @@ class Batch(Struct, array_like=True, tag="batch"):
     last: bool = False  # The ingestor stopped in good order.
     owner: str | None = None
     feedback_topic: str = NO_IDENTITY  # The one that `positions` are in.
+
+    @property
+    def offsets(self) -> Offsets:
+        return {partition: offset for partition, (offset, _) in self.positions.items()}
 
 
 class Command(Struct, array_like=True):

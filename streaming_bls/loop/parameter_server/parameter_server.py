@@ -125,7 +125,7 @@ class ParameterServer:
             if self._duty != "active":
                 writer.is_outdated = True
             elif self._diverged_at is None and writer.is_due(loop_state):
-                self._save()
+                self._save(passing=not writer.is_scheduled(loop_state))
         if not writer.is_outdated and self._diverged_at is None:
             self.guard_actions.check(self.applier, writer.newest)
         self.guard_actions.attend(loop_state, None if writer.is_outdated else writer.newest)
@@ -162,6 +162,12 @@ class ParameterServer:
         )
 
     def health(self) -> Health:
+        if self._retry.fault is None and self._status and self._snapshot_writer.error:
+            fault = (
+                f"snapshots cannot be written ({self._snapshot_writer.error}). Learning goes on, "
+                "and the log grows until the store has room and may be written to"
+            )
+            return Health(fault, warnings=self._log.warnings, works=True)
         return Health(self._retry.fault, warnings=self._log.warnings)
 
     def update_for(self, held: Held, wait_s: float) -> Update | None:
@@ -281,10 +287,10 @@ class ParameterServer:
         trusted = self.guard_actions.trusted
         return trusted if trusted is not None and trusted.version != held.trusted_version else None
 
-    def _save(self) -> Future[str] | None:
+    def _save(self, *, passing: bool = False) -> Future[str] | None:
         learner, loop_state = self.applier.learner, self.applier.loop_state
         if self._diverged_at is None and (
-            writing := self._snapshot_writer.save(learner, loop_state)
+            writing := self._snapshot_writer.save(learner, loop_state, passing=passing)
         ):
             return writing
         self._diverged_at = loop_state.restored_version

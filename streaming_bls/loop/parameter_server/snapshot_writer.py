@@ -37,6 +37,8 @@ class SnapshotWriter:
     ) -> None:
         self._settings, self._log, self._store = settings, log, store
         self.newest = self._describe(loaded.loop_state)._replace(time_s=loaded.info.time_s)
+        self._lasting = self.newest
+        self._passing: set[str] = set()
         self.error: str | None = None
         self.failures = 0
         self.is_outdated = False  # Another deployment has been writing and pruning since `newest`.
@@ -48,20 +50,28 @@ class SnapshotWriter:
     def is_due(self, loop_state: LoopState) -> bool:
         if (self._writing and not self._writing.done()) or time.monotonic() < self._next_try_s:
             return False
-        newest, interval_s = self.newest, self._settings.snapshot_interval
-        events = loop_state.counts.received - newest.received
-        restored = loop_state.restored_version > newest.policy_version
-        if self.is_outdated or restored or events >= self._settings.snapshot_events:
+        is_changed = loop_state.restored_version > self.newest.policy_version
+        return is_changed or self.is_scheduled(loop_state)
+
+    def is_scheduled(self, loop_state: LoopState) -> bool:
+        """Whether time or traffic calls for a snapshot, and not just an operator's change."""
+        last, interval_s = self._lasting, self._settings.snapshot_interval
+        events = loop_state.counts.received - last.received
+        if self.is_outdated or events >= self._settings.snapshot_events:
             return True
-        idle = not events and loop_state.policy_version == newest.policy_version
-        age_s = abs(time.time() - newest.time_s)  # The clock may have been ahead.
+        idle = not events and loop_state.policy_version == last.policy_version
+        age_s = abs(time.time() - last.time_s)  # The clock may have been ahead.
         return age_s >= interval_s * (IDLE_INTERVALS if idle else 1)
 
-    def save(self, learner: Learner, loop_state: LoopState) -> Future[str] | None:
+    def save(
+        self, learner: Learner, loop_state: LoopState, *, passing: bool = False
+    ) -> Future[str] | None:
         """The future has the name, or a FileError. None if a weight is not finite.
 
         The learner may go on once this returns. A scratch file holds its state meanwhile, since a
         copy in memory would be the largest thing in the process.
+
+        A `passing` snapshot only spares recovery some work. It takes no other's place in the store.
         """
         with ExitStack() as scratch:
             try:
@@ -79,7 +89,7 @@ class SnapshotWriter:
             else:
                 scratch.pop_all()
                 self._writing = self._worker.submit(
-                    self._write, self._describe(loop_state), file, learner
+                    self._write, self._describe(loop_state), file, learner, passing
                 )
         return self._writing
 
@@ -101,10 +111,11 @@ class SnapshotWriter:
         self._next_try_s = time.monotonic() + min(_RETRY_S, self._settings.snapshot_interval)
         raise error
 
-    def _write(self, saved: Saved, file: IO[bytes], learner: Learner) -> str:
+    def _write(self, saved: Saved, file: IO[bytes], learner: Learner, passing: bool) -> str:
         older = self.newest
         with file:
             if saved.name == older.name:
+                self._note(saved, passing)
                 return saved.name
             try:
                 self._store.keep_encoder(learner)
@@ -112,18 +123,28 @@ class SnapshotWriter:
             except FileError as error:
                 self._fail(error)
         self.newest, self.error, self.is_outdated = saved, None, False
+        self._note(saved, passing)
         try:
             self._prune(older, saved)
         except (FileError, LogUnavailableError) as error:
             logger.warning("pruning must wait for the next snapshot: %s", error)
         return saved.name
 
+    def _note(self, saved: Saved, passing: bool) -> None:
+        if passing:
+            self._passing.add(saved.name)
+        else:
+            self._passing.discard(saved.name)
+            self._lasting = saved
+
     def _prune(self, older: Saved, newer: Saved) -> None:
         """Keep all that recovery from `older` needs, in case `newer` is found damaged."""
         if self._store.entries()[-1].name > newer.name:
             return  # Another parameter server is ahead, so this one may not know what is pinned.
         before_ms = min(older.horizon_ms, int((time.time() - self._settings.retention) * 1000))
-        self._store.prune([older.name, newer.name, *self.pinned], before_ms / 1000)
+        protected = {older.name, newer.name, *self.pinned}
+        self._store.prune(protected, before_ms / 1000, self._passing)
+        self._passing &= protected
         if before_ms > 0:
             # Decisions go before the journal that marks them as judged.
             for topic in TOPICS:

@@ -24,6 +24,7 @@ class Access:
         relies_on_loopback = is_loopback(settings.host) and not settings.api_key
         self._checks_host = "*" not in self._hosts and (relies_on_loopback or bool(self._hosts))
         self._last_good_host = b""
+        self._is_private = relies_on_loopback and not settings.admin_key
 
     def check(self, headers: dict[bytes, bytes], clearance: Clearance) -> None:
         """Raise `EventError` unless a request with these headers has the clearance."""
@@ -43,6 +44,10 @@ class Access:
             key = _key_in(headers)
             if not (_matches(key, self._api_key) or _matches(key, self._admin_key)):
                 raise EventError("unauthorized", "send the API key: `Authorization: Bearer KEY`")
+
+    def may_read_events(self, headers: dict[bytes, bytes]) -> bool:
+        """Whether a caller may see what others sent. On loopback with no keys, all are one."""
+        return self._is_private or _matches(_key_in(headers), self._admin_key)
 
     def cors_headers(self, headers: dict[bytes, bytes]) -> Headers:
         """What lets the page of an allowed site read the answer."""

@@ -2,6 +2,8 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from streaming_bls.errors import EventError
 from streaming_bls.events.decoding import decode_as
 from streaming_bls.events.explanation import ExplainRequest, Explanation
@@ -10,6 +12,7 @@ from streaming_bls.explaining import explain
 from streaming_bls.limits import MAX_ID_LENGTH
 from streaming_bls.loop.log.event_log import EventLog
 from streaming_bls.loop.log.rejections import read_rejections
+from streaming_bls.loop.prediction_server.access import Access
 from streaming_bls.loop.prediction_server.admin_routes import in_thread
 from streaming_bls.loop.prediction_server.http import Call, Response, Route, json_response
 from streaming_bls.loop.prediction_server.intake import Intake
@@ -18,12 +21,17 @@ from streaming_bls.loop.protocol import Peers
 
 _OUTCOMES = "/v1/feedback/"
 _PAGE, _LARGEST_PAGE = 100, 1_000
+# A message may quote its event.
+_WITHHELD = {"event": None, "event_base64": None, "message": "the admin key shows the event"}
 
 
 class InquiryRoutes:
     """Each kind of work takes one thread at a time, so that none crowds out the predictions."""
 
-    def __init__(self, predictor: Predictor, peers: Peers, log: EventLog, intake: Intake) -> None:
+    def __init__(
+        self, predictor: Predictor, peers: Peers, log: EventLog, intake: Intake, access: Access
+    ) -> None:
+        self._access = access
         self._predictor, self._peers, self._log, self._intake = predictor, peers, log, intake
         self._explaining, self._reading = asyncio.Lock(), asyncio.Lock()
 
@@ -52,7 +60,10 @@ class InquiryRoutes:
         return json_response(outcome)
 
     async def rejected(self, call: Call) -> Response:
-        """A page of the events that taught nothing, oldest first."""
+        """A page of the events that taught nothing, oldest first. Bodies need the admin key."""
         start, limit = call.number("start", 0), call.number("limit", _PAGE, _LARGEST_PAGE)
         async with self._reading:
-            return json_response(await in_thread(read_rejections, self._log, start, limit))
+            page = await in_thread(read_rejections, self._log, start, limit)
+        if not self._access.may_read_events(call.headers):
+            page.events = [replace(each, **_WITHHELD) for each in page.events]
+        return json_response(page)

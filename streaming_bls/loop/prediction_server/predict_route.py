@@ -82,8 +82,8 @@ class PredictRoute:
             if items is not None:
                 return Response(await self._answer_array(items))
             request = decode_request(body)
-            if self._predictor.is_slow(len(body)):
-                decided = await self._predictor.decide_in_thread([request])
+            if self._predictor.is_slow([len(body)]):
+                decided = await self._predictor.decide_in_thread([request], len(body))
                 (answer,) = await self._publish([request], decided)
             else:
                 answers, index = self._join_turn(request)
@@ -109,8 +109,8 @@ class PredictRoute:
             began, (end, size) = time.perf_counter(), _slice_end(items, start, self._slice_bytes)
             decoded = [_decoded(item) for item in items[start:end]]
             requests = [each for each in decoded if isinstance(each, Request)]
-            if self._predictor.is_slow(max(map(len, items[start:end]))):
-                decided = await self._predictor.decide_in_thread(requests)
+            if self._predictor.is_slow([*map(len, items[start:end])]):
+                decided = await self._predictor.decide_in_thread(requests, size)
             else:
                 decided = await self._predictor.decide_aside(requests)
             tokens += sum(len(each.input.tokens) for each in decided if isinstance(each, Decision))

@@ -11,6 +11,7 @@ import uvloop
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.metrics import ServerMetrics
+from streaming_bls.loop.prediction_server.access import Access
 from streaming_bls.loop.prediction_server.admin_routes import AdminRoutes
 from streaming_bls.loop.prediction_server.app import App
 from streaming_bls.loop.prediction_server.edit_routes import EditRoutes
@@ -62,7 +63,7 @@ class PredictionServer:
         routes = [
             *self._predict.routes(),
             *FeedbackRoute(self._log, serving.log_timeout, intake, self._predictor).routes(),
-            *InquiryRoutes(self._predictor, peers, self._log, intake).routes(),
+            *InquiryRoutes(self._predictor, peers, self._log, intake, Access(serving)).routes(),
             *StatusRoutes(log.name, self._predictor, self._subscription, peers, control).routes(),
             *EditRoutes(control, peers, self._predictor).routes(),
             *AdminRoutes(control, peers, self._predictor).routes(),

@@ -1,11 +1,10 @@
 """Turning requests into decisions, with a prediction server's copy of the policy."""
 
-import asyncio
 import os
 import random
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain
 
 from streaming_bls.encoders.encoder import in_parts
@@ -14,12 +13,13 @@ from streaming_bls.events.decision import Decision
 from streaming_bls.events.prediction import Request
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.prediction_server.first_release import require_learnable
+from streaming_bls.loop.prediction_server.lanes import in_lane
 from streaming_bls.loop.prediction_server.replica import Replica
 from streaming_bls.weights.random import Random, new_random
 
 _ID_RANDOM_BYTES = 8
 _QUICK_BYTES = 16 * 1024
-_threads = ThreadPoolExecutor(8, "predictor")
+_QUICK_BYTES_TO_ENCODE = 512
 
 Decided = list[Decision | EventError]
 _Group = tuple[Learner, list[Decision], Random | None]  # Who decides what, and whether it explores.
@@ -43,14 +43,16 @@ class Predictor:
         assert self.replica.learner is not None, "a server listens only once it has a policy"
         return self.replica.learner
 
-    def is_slow(self, request_bytes: int) -> bool:
-        """Whether one request of this size could hold up the event loop."""
-        return request_bytes > _QUICK_BYTES or self.learner.task.is_slow
+    def is_slow(self, sizes: Sequence[int]) -> bool:
+        """Whether requests of so many bytes could hold up those of other callers."""
+        if self.learner.encoder is not None:
+            return sum(sizes) > _QUICK_BYTES_TO_ENCODE
+        return max(sizes) > _QUICK_BYTES or self.learner.task.is_slow
 
-    async def decide_in_thread(self, requests: Sequence[Request]) -> Decided:
+    async def decide_in_thread(self, requests: Sequence[Request], size: int) -> Decided:
         """Deltas go on arriving meanwhile, so it may read some weights of a later version."""
         own = Predictor(self.replica, self._control_share)  # Threads share no random generator.
-        return await asyncio.get_running_loop().run_in_executor(_threads, own.decide, requests)
+        return await in_lane(size, partial(own.decide, requests))
 
     def decide(self, requests: Sequence[Request]) -> Decided:
         """A decision for each request, or the reason why there is none."""
@@ -114,7 +116,7 @@ async def _decide_encoded(
     read = [learner.task.sentences_of(each.input) for each in decisions]
     for part in in_parts([[*chain.from_iterable(each)] for each in read]):
         sentences = [*chain.from_iterable(read[part])]
-        encoded = await asyncio.to_thread(learner.encoder.encode, sentences)
+        encoded = await in_lane(0, partial(learner.encoder.encode, sentences))
         # Other requests may have pushed these out of the cache meanwhile.
         learner.encoder.remember(sentences, encoded)
         failed |= _decide(learner, decisions[part], random)

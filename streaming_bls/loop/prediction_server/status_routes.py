@@ -108,9 +108,6 @@ class StatusRoutes:
             "predictions": sum(
                 each.predictions for each in servers if isinstance(each, ServerStatus)
             ),
-            "waiting": sum(
-                each.feedback_lag for each in servers if isinstance(each, IngestorStatus)
-            ),
             "curve": self._parameter_server.curve.points() if self._parameter_server else [],
             "snapshots": await self._known_snapshots(),
         }
@@ -142,6 +139,8 @@ class StatusRoutes:
             version, counts = self._parameter_server.policy_version, self._parameter_server.counts
         sums = self._parameter_server.statistics if self._parameter_server else Statistics()
         healths = {name: each.health for name, each in reports.items() if each is not None}
+        statuses = [each.status for each in reports.values() if each is not None]
+        logged = sum(each.logged_events for each in statuses if isinstance(each, IngestorStatus))
         return Status(
             self._name,
             version,
@@ -150,6 +149,7 @@ class StatusRoutes:
             actors=[report.actor for report in reports.values() if report is not None],
             down=[name for name, each in reports.items() if each is None or not each.is_up],
             guard=None if self._parameter_server is None else self._parameter_server.guard,
+            backlog=max(0, logged - counts.received),
             failed=sums.failed,
             skipped=sums.skipped,
             distrusted_reviewers=self._parameter_server.distrusted_reviewers

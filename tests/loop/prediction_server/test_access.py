@@ -2,7 +2,7 @@ import pytest
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.settings.serving import ServingSettings
-from tests.support.serving import LocalLoop
+from tests.support.serving import LocalLoop, wait_for
 
 TEXT = {"text": "He runs.", "learn": False}
 API, ADMIN = {"Authorization": "Bearer api-secret"}, {"X-API-Key": "admin-secret"}
@@ -92,3 +92,13 @@ def test_no_key_is_shown_or_stored(locked):
 def test_unsafe_settings_are_refused(settings, words):
     with pytest.raises(SettingsError, match=words):
         ServingSettings(**settings)
+
+
+def test_only_the_admin_key_shows_what_others_sent(locked):
+    answer = locked.client.predict("He runs.")
+    event = {"id": answer.id, "corrections": {"0": "secret-label"}, "meta": "secret-note"}
+    locked.request("POST", "/v1/feedback", json=event, headers=API)
+    assert wait_for(lambda: locked.client.rejected().events)[-1].event == event
+    page = locked.request("GET", "/v1/rejected", headers=API)
+    assert page.json()["events"][-1]["reason"] == "invalid"
+    assert b"secret" not in page.data

@@ -32,7 +32,7 @@ export function showSilence() {
 }
 
 export function showOverview(overview) {
-  const { name, model, feedback, down, guard, faults, paused, waiting } = overview;
+  const { name, model, feedback, down, guard, faults, paused, backlog } = overview;
   document.title = `${name} · streaming-bls`;
   update(byId("name"), name);
   const explorer = model.explorer && ` · explorer ${model.explorer}`;
@@ -43,10 +43,10 @@ export function showOverview(overview) {
   const troubles = faults.map(({ actor, message }) => `The ${spoken(actor)}: ${message}.`);
   update(byId("alarm"), [...alarms, ...troubles].join(" "));
   if (down.length) say("state", "bad", `${plural(down.length, "actor")} down`);
-  else if (paused) say("state", "warning", `Learning paused${waiting ? ", feedback waiting" : ""}`);
+  else if (paused) say("state", "warning", `Learning paused${backlog ? ", feedback waiting" : ""}`);
   else say("state", "good", overview.standby ? "Standby" : "Live");
   showThroughput(overview);
-  showOutcomes(feedback, paused && waiting);
+  showOutcomes(feedback, backlog);
   update(
     byId("snapshots"),
     overview.snapshots.toReversed().map((each) => snapshotRow(each, overview)),
@@ -82,7 +82,7 @@ function sparkline(values) {
   );
 }
 
-function showOutcomes(feedback, waiting) {
+function showOutcomes(feedback, backlog) {
   const shares = [];
   const rows = Object.entries(OUTCOMES).map(([outcome, [tone, meaning]]) => {
     const events = feedback[outcome];
@@ -98,7 +98,7 @@ function showOutcomes(feedback, waiting) {
       html("dd", { id: `outcome-${outcome}` }, count(events)),
     );
   });
-  const unread = waiting && `, ${plural(waiting, "record")} waiting`;
+  const unread = backlog > 0 && `, ${count(backlog)} waiting`;
   update(byId("received"), `${count(feedback.received)} received`, unread);
   update(byId("shares"), shares);
   update(byId("outcomes"), rows);
