@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from simulators.support.learning import learn
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.judging import Judge
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import EventLog, Topic
@@ -41,15 +41,18 @@ def audit(
     with open_log(settings, state) as log:
         bodies = [entry.body for entry in read_journal(log)]
         logged = deleted + count_feedback(log)
-        rejected = {
-            (v["partition"], v["offset"], v["item"], v["id"]) for v in _values(log, "rejected")
-        }
+        records = [*_values(log, "rejected")]
+    rejected = {(it["partition"], it["offset"], it["item"], it["id"]) for it in records}
+    distrusted = {it["id"] for it in records if it["reason"] == "distrusted"}
     events = [each.decode() for body in bodies if isinstance(body, Batch) for each in body.joined]
     learned = Counter(feedback.id for _, feedback in events)
 
     # The calm replay shares nothing with the parameter server but the learner.
     calm = load_model(store, FIRST_SNAPSHOT)
-    learn(calm, events)
+    judgements = Judge().judge(calm.task, events)
+    believed = [each for each in judgements if not each.distrust]
+    doubted = {each.decision.id for each in judgements if each.distrust}
+    calm.learn(believed)
     counts = asdict(snapshot.loop_state.counts)
     findings = {
         "lost": sum(each not in learned for each in promised),
@@ -57,9 +60,11 @@ def audit(
         "learned but never sent": sum(sent.get(each.id) != each for _, each in events),
         "weights differ from a calm replay": int(_bytes(calm) != _bytes(snapshot.learner)),
         "miscounted as received": abs(counts["received"] - logged),
-        "miscounted as learned": abs(counts["learned"] - len(events)),
+        "miscounted as learned": abs(counts["learned"] - len(believed)),
+        "miscounted as distrusted": abs(counts["distrusted"] - len(doubted)),
+        "wrongly reported as distrusted, or not reported": len(doubted ^ distrusted),
         "miscounted by reason": abs(2 * counts["received"] - sum(counts.values())),
-        "neither learned nor on the rejected topic": abs(logged - len(events) - len(rejected)),
+        "neither learned nor on the rejected topic": abs(logged - len(believed) - len(rejected)),
     }
     return Audit(snapshot.learner, counts, findings)
 

@@ -13,7 +13,7 @@ from streaming_bls.settings.target import Target
 def command(
     target: Target,
     *,
-    discard: Annotated[bool, about("Do not learn the feedback that came meanwhile.")] = False,
+    discard: Annotated[bool, about("Reject all feedback that is not yet learned.")] = False,
 ) -> None:
     """Let a paused loop learn again."""
     change(target, "resume", msgspec.json.encode(Resumption(discard)), "Learning has resumed")

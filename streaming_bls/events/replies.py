@@ -6,6 +6,7 @@ from msgspec import Struct
 
 Role = Literal["parameter_server", "ingestor", "prediction_server", "encoder_worker"]
 Alarm = Literal["worse", "shift", "rates", "holdout"]
+Unlearning = Literal["distrusted", "skipped", "failed"]  # Why a joined event taught nothing.
 
 
 class Problem(Struct, gc=False):
@@ -32,7 +33,9 @@ class Outcome(Struct, omit_defaults=True):
     """What became of the last event for an id."""
 
     id: str
-    outcome: Literal["none", "pending", "learned", "duplicate", "late", "unknown", "invalid"]
+    outcome: Literal[
+        "none", "pending", "learned", "duplicate", "late", "unknown", "invalid", Unlearning
+    ]
     reason: str | None = None  # Why it was rejected.
     earlier_learned: bool = False  # This one was not learned, or not yet, but another was.
 
@@ -137,7 +140,7 @@ class SnapshotChoice(Struct, forbid_unknown_fields=True):
 
 
 class Resumption(Struct, forbid_unknown_fields=True):
-    """With `discard`, the feedback that came during the pause is not learned."""
+    """With `discard`, all feedback that is not yet learned is rejected."""
 
     discard: bool = False
 

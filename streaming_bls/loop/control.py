@@ -2,7 +2,7 @@
 
 import logging
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from streaming_bls.editing import (
@@ -12,7 +12,7 @@ from streaming_bls.editing import (
     with_labels,
     with_rules,
 )
-from streaming_bls.errors import SettingsError
+from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log import open_log
@@ -50,16 +50,20 @@ class Control:
         return self._store.entries()
 
     def export(self, snapshot: str) -> bytes:
-        """A model file, verified, with nothing of the loop in it."""
-        learner = self._load(snapshot)
-        return encode_model(learner.spec, learner.state.views())
+        """A model file, verified. Of the loop it holds only how far it has learned the journal."""
+        learner, extra = self._store.load(self._resolve(snapshot))
+        ledger = extra.get("ledger")
+        place = ledger and {"replayed": {"log": ledger["log"], "cursor": ledger["cursor"]}}
+        return encode_model(learner.spec, learner.state.views(), place)
 
     def pause(self) -> int:
         return self._append(Pause(_new_id()))
 
     def resume(self, discard: bool = False) -> int:
-        """With `discard`, the feedback that came during the pause is rejected, not learned."""
-        return self._append(Resume(_new_id(), discard))
+        """With `discard`, all the feedback so far that is not yet learned is rejected."""
+        with closing(open_log(self._settings, self._state)) as log:
+            place = log.written_ends("feedback"), log.identities()["feedback"]
+        return self._append(Resume(_new_id(), discard, *place))
 
     def pin(self, snapshot: str) -> int:
         return self._append(Pin(_new_id(), self._store.resolve(snapshot), pinned=True))
@@ -75,7 +79,11 @@ class Control:
         return self._append(Edit(_new_id(), check_edit(served, labels, rules), rules))
 
     def rollback(self, snapshot: str) -> int:
-        return self._append(Restore(_new_id(), self._keep(self._load(snapshot)), "rollback"))
+        learner = self._store.load(name := self._resolve(snapshot)).learner
+        # The copy is safe from pruning. A store that takes no copy is not being pruned.
+        with suppress(FileError):
+            name = self._keep(learner)
+        return self._append(Restore(_new_id(), name, "rollback", keeps_settings=True))
 
     def import_model(self, data: bytes) -> int:
         learner = decode_model(data, "the imported model", self._store.read).learner
@@ -93,12 +101,10 @@ class Control:
             raise SettingsError("this loop has rules, which the model's learner cannot follow")
         return self._append(Restore(_new_id(), self._keep(learner), "import"))
 
-    def _load(self, snapshot: str) -> Learner:
+    def _resolve(self, snapshot: str) -> str:
         if snapshot == "trusted":
-            name = require_newest(self._store).loop_state.guard.trusted.name
-        else:
-            name = self._store.resolve(snapshot)
-        return self._store.load(name).learner
+            return require_newest(self._store).loop_state.guard.trusted.name
+        return self._store.resolve(snapshot)
 
     def _keep(self, learner: Learner) -> str:
         self._store.keep_encoder(learner)
@@ -109,9 +115,9 @@ class Control:
             return log.append("journal", [encode_record(command)]).offset
 
 
-def retuned(learner: Learner, retune: Retune) -> Learner:
+def retuned(learner: Learner, changes: LearningSettings) -> Learner:
     try:
-        return with_settings(learner, retune.changes)
+        return with_settings(learner, changes)
     except SettingsError as error:  # A model was imported after the settings had been checked.
         logger.error("the settings stay as they were: %s", error)
         return learner
@@ -125,8 +131,13 @@ def edited(learner: Learner, edit: Edit) -> Learner:
         return learner
 
 
-def restored(present: Learner, stored: Learner, restore: Restore) -> Learner:
-    """A stored model, with the labels and rules that the loop has now."""
+def restored(
+    present: Learner, stored: Learner, restore: Restore, changes: LearningSettings
+) -> Learner:
+    """A stored model, with the labels, rules and `changes` of settings that the loop has now."""
+    if restore.keeps_settings and changes != LearningSettings():
+        changed = retuned(stored, changes)
+        stored = stored if changed.spec == stored.spec else changed
     try:
         return with_edits_of(present, stored, keeps_rules=restore.cause == "import")
     except SettingsError as error:

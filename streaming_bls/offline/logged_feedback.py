@@ -74,7 +74,7 @@ class LoggedFeedback:
     def take_model(self, path: Path | None) -> Learner:
         """That model, or the loop's first. `batches` passes over what it is known to have learned.
 
-        That is known of the loop's snapshot files and of what `replay` writes.
+        That is known of the loop's snapshots, exported or not, and of what `replay` writes.
         """
         stored = self._first if path is None else read_model(path)
         new, old = stored.learner.spec, self.newest.spec
@@ -120,6 +120,10 @@ class LoggedFeedback:
                         )
                         found = True
                         yield judgements
+        if self._start.offset and not (found or self.refused):
+            raise StreamingBlsError(
+                "the model has already learned all of the log's feedback, within the choices given"
+            )
         if learner and not found:
             raise StreamingBlsError(
                 f"none of the log's {self.refused:,} events can be learned: {self.first_refusal}"

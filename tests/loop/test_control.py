@@ -8,6 +8,8 @@ from streaming_bls.loop.log.records import Pause, encode_record
 from streaming_bls.loop.parameter_server import delta_history
 from streaming_bls.loop.prediction_server.replica import Replica
 from streaming_bls.loop.protocol import Policy
+from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.storage.snapshots import SnapshotStore
 from tests.support.data_plane import reference, weights
 from tests.support.serving import wait_for
 
@@ -111,6 +113,70 @@ def test_a_pause_holds_feedback_across_restarts(start, clock, discard):
     clock.now_s += 1
     plane.teach(1)
     plane.expect(learned=1 if discard else 4, invalid=3 if discard else 0)
+
+
+@pytest.mark.parametrize("settings", [{}, {"settle": 5}, {"learn_rate_limit": 0.001}])
+def test_discarding_rejects_all_that_is_not_yet_learned(start, clock, settings):
+    plane = start(**settings)
+    plane.teach(4)
+    plane.send([plane.predict() for _ in range(3)])
+    learned = plane.parameter_server.status().counts.learned
+    plane.control.pause()
+    plane.control.rollback("0")
+    plane.teach(2)
+    plane.control.resume(discard=True)
+    plane.settings = replace(plane.settings, learn_rate_limit=None)
+    plane.restart_ingestor()
+    clock.now_s += 10
+    plane.expect(learned=learned, invalid=9 - learned)
+    assert plane.weights == weights(reference())
+    plane.teach(1)
+    clock.now_s += 10
+    plane.expect(learned=learned + 1, invalid=9 - learned)
+
+
+def test_a_batch_that_a_pause_and_a_rollback_overtake_is_not_learned(start, monkeypatch):
+    plane = start()
+    join = plane.ingestor._join_inbox
+
+    def join_slowly(*arguments):
+        join(*arguments)
+        plane.control.pause()
+        plane.control.rollback("0")
+
+    monkeypatch.setattr(plane.ingestor, "_join_inbox", join_slowly)
+    plane.teach(3)
+    assert plane.weights == weights(reference())
+    assert plane.parameter_server.status().statistics.skipped == 3
+
+
+def test_a_rollback_keeps_the_settings_that_serve_was_given(start):
+    plane = start()
+    plane.control.retune(LearningSettings(learning_rate=0.003))
+    plane.control.retune(LearningSettings(seed=7))
+    plane.teach(3)
+    plane.control.rollback("0")
+    for _ in range(2):
+        plane.step()
+        settings = plane.parameter_server.applier.learner.spec.settings
+        assert (settings.learning_rate, settings.seed) == (0.003, 7)
+        plane.restart_parameter_server()
+
+
+def test_a_rollback_needs_no_room_in_the_store(start, monkeypatch):
+    def refuse(self, name, data):
+        raise FileError(name, "Read-only file system")
+
+    plane = start(keep_snapshots=2)
+    plane.teach(3)
+    name, good = plane.parameter_server.snapshot(), plane.weights
+    plane.teach(3)
+    with monkeypatch.context() as patch:
+        patch.setattr(SnapshotStore, "write", refuse)
+        plane.control.rollback(name)
+        plane.step()
+        plane.restart_parameter_server()
+        assert plane.weights == good
 
 
 def test_a_late_copy_of_a_command_is_not_obeyed_again(start):

@@ -113,7 +113,7 @@ def test_a_diverging_learner_raises_an_alarm_that_a_rollback_lifts(guarded):
 
 def test_with_leave_it_rolls_back_to_the_trusted_snapshot(guarded):
     loop = guarded(reference(learner="el"), guard_rollback=True, guard_trial=60)
-    trusted = loop.control.export(promote(loop))
+    trusted = weights(decode_model(loop.control.export(promote(loop)), "trusted").learner)
     diverge(loop)
     play(loop, until=lambda: loop.guard.rollbacks)
     assert weights(loop.learner) == trusted

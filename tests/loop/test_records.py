@@ -39,7 +39,7 @@ def test_version_1_can_be_read():
 
 
 @pytest.mark.parametrize(
-    "record", [b"bls\x03" + encode(BATCH), b"bls\x01" + encode(["new kind"]), b"bls\x01\x93"]
+    "record", [b"bls\x04" + encode(BATCH), b"bls\x01" + encode(["new kind"]), b"bls\x01\x93"]
 )
 def test_a_record_of_the_loop_is_never_passed_over(record):
     with pytest.raises(JournalError, match=r"upgrade|later release"):

@@ -105,6 +105,18 @@ def test_the_command_prints_both_and_passes_over_what_a_snapshot_learned(stepped
     assert "doubly robust" in capsys.readouterr().out
 
 
+def test_an_exported_model_is_not_scored_on_what_it_learned(stepped, tmp_path, capsys):
+    loop, model = stepped(), tmp_path / "model"
+    loop.play(chat()[:100], honest_user("tag"))
+    model.write_bytes(loop.control.export(loop.parameter_server.snapshot()))
+    command = ["estimate", "--state", str(loop.state), "--model", str(model), "--json"]
+    assert main(command) == 2
+    assert "already learned all" in capsys.readouterr().err
+    loop.play(chat()[100:130], honest_user("tag"))
+    assert main(command) == 0
+    assert json.loads(capsys.readouterr().out)["events"] == 30
+
+
 def test_the_command_refuses_a_log_with_neither_samples_nor_marks(stepped, tmp_path, capsys):
     loop, model = stepped(reference(learner="el"), control_share=0), tmp_path / "model"
     loop.play(chat()[:20], honest_user("tag", "loss"))

@@ -14,6 +14,7 @@ from streaming_bls.loop.ingestor.inbox import Inbox
 from streaming_bls.loop.ingestor.join_state import JoinState
 from streaming_bls.loop.ingestor.takeover import Takeover
 from streaming_bls.loop.ingestor.topic_position import lag
+from streaming_bls.loop.ingestor.unlearned import UnlearnedEvents
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import CLOCK_MARGIN_MS, LogUnavailableError, Offsets
 from streaming_bls.loop.log.journal import (
@@ -72,6 +73,20 @@ class Ingestor:
 
         with self._joining:
             self._joining.wait_for(has_read_all, _OUTCOME_WAIT_S)
+            if self._status is None:
+                return None
+            unlearned = self._unlearned
+            if (outcome := self._state.cache.outcome(decision_id)).outcome == "none":
+                return outcome
+        try:
+            for page in unlearned.read():
+                with self._joining:
+                    if self._status is None or unlearned is not self._unlearned:
+                        return None
+                    self._state.cache.note_unlearned(page)
+        except LogUnavailableError:
+            return None
+        with self._joining:
             return None if self._status is None else self._state.cache.outcome(decision_id)
 
     def run(self, stop: threading.Event) -> None:
@@ -125,9 +140,10 @@ class Ingestor:
 
         with self._joining:
             batch = join.begin()
+            batch.feedback_topic = inbox.topic.identity
             if join.gate.paused_ms is None:
                 self._join_inbox(written, surveyed_ms)
-            batch.positions, batch.feedback_topic = inbox.positions(), inbox.topic.identity
+            batch.positions = inbox.positions()
             self._joining.notify_all()
         lost = state.take_lost(inbox.topic)
         batch.lost_records += lost
@@ -209,6 +225,7 @@ class Ingestor:
         self._state = JoinState(
             self._settings, self._log, self._store, self._directory, self._opened
         )
+        self._unlearned = UnlearnedEvents(self._log, self._state.memory_ms)
 
     def _follow(self, takeover: Takeover) -> bool:
         """Replay the journal to its end, and say whether it is free."""

@@ -164,8 +164,8 @@ class Join:
     def _read(self, event: Event) -> Feedback:
         if event.data is None:
             raise _RefusedError("invalid", "the record is a tombstone: it has no value")
-        if self.gate.discarded and self.gate.discards(event.time_ms):
-            raise _RefusedError("invalid", "it came during a pause, and an operator discarded it")
+        if self.gate.discards(event, self.batch.feedback_topic):
+            raise _RefusedError("invalid", "an operator discarded it before it was learned")
         try:
             return decode_feedback(event.data)
         except EventError as error:

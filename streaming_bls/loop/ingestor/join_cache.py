@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from streaming_bls.events.replies import Outcome
+from streaming_bls.loop.ingestor.unlearned import Unlearned
 from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets
 from streaming_bls.loop.log.journal import Cursor
 from streaming_bls.loop.log.records import Batch, Pending, Rejected, Source
@@ -43,6 +44,10 @@ _SCHEMA = """
         id TEXT PRIMARY KEY, time_ms INTEGER, reason TEXT, message TEXT, learned INTEGER
     );
     CREATE INDEX IF NOT EXISTS rejections_by_time ON rejections (time_ms);
+    CREATE TABLE IF NOT EXISTS unlearned (
+        id TEXT, part TEXT, time_ms INTEGER, reason TEXT, message TEXT, PRIMARY KEY (id, part)
+    );
+    CREATE INDEX IF NOT EXISTS unlearned_by_time ON unlearned (time_ms);
     CREATE TABLE IF NOT EXISTS pending (
         partition INTEGER, offset INTEGER, item INTEGER,
         id TEXT, due_ms INTEGER, decided_ms INTEGER, data BLOB,
@@ -148,14 +153,23 @@ class JoinCache:
     def count_learned(self, decision_id: str) -> int:
         return self._db.execute(f"SELECT {_LEARNED}", (decision_id,)).fetchone()[0]
 
+    def note_unlearned(self, events: Iterable[Unlearned]) -> None:
+        rows = [(it.id, it.part, it.time_ms, it.reason, it.message) for it in events]
+        self._db.executemany("REPLACE INTO unlearned VALUES (?, ?, ?, ?, ?)", rows)
+
     def outcome(self, decision_id: str) -> Outcome:
-        learned = self.count_learned(decision_id)
+        joined = self.count_learned(decision_id)
+        query = "SELECT count(*) FROM unlearned WHERE id = ?"
+        any_learned = joined > self._db.execute(query, (decision_id,)).fetchone()[0]
         if self.is_awaited(decision_id):
-            return Outcome(decision_id, "pending", earlier_learned=learned > 0)
+            return Outcome(decision_id, "pending", earlier_learned=any_learned)
         query = "SELECT reason, message FROM rejections WHERE id = ? AND learned >= ?"
-        if rejection := self._db.execute(query, (decision_id, learned)).fetchone():
-            return Outcome(decision_id, rejection[0], rejection[1], earlier_learned=learned > 0)
-        return Outcome(decision_id, "learned" if learned else "none")
+        if rejection := (
+            self._db.execute(query, (decision_id, joined)).fetchone()
+            or self._db.execute(_LAST_UNLEARNED, (decision_id,)).fetchone()
+        ):
+            return Outcome(decision_id, rejection[0], rejection[1], earlier_learned=any_learned)
+        return Outcome(decision_id, "learned" if joined else "none")
 
     def filed_after(self, number: int, limit: int) -> Iterable[Filed]:
         query = "SELECT number, id, time_ms, state FROM decisions WHERE number > ? LIMIT ?"
@@ -192,6 +206,7 @@ class JoinCache:
         )
         self._db.execute("DELETE FROM parts WHERE decided_ms < ?", (before_ms,))
         self._db.execute("DELETE FROM rejections WHERE time_ms < ?", (before_ms,))
+        self._db.execute("DELETE FROM unlearned WHERE time_ms < ?", (before_ms,))
         return dropped.rowcount > 0
 
     def hold(self, pending: Pending) -> None:
@@ -246,6 +261,12 @@ _LEARNED = (
     f"(SELECT count(*) FROM decisions WHERE id = ?1 AND state = {JUDGED})"
     " + (SELECT count(*) FROM parts WHERE id = ?1)"
 )
+# The last part of the id's last decision that had feedback, or else its whole event.
+_LAST_UNLEARNED = f"""
+    SELECT reason, message FROM unlearned WHERE id = ?1
+    AND part = coalesce((SELECT name FROM parts WHERE id = ?1 ORDER BY rowid DESC LIMIT 1), '')
+    AND time_ms >= (SELECT max(time_ms) FROM decisions WHERE id = ?1 AND state > {OPEN})
+"""
 _USES = (
     f"SELECT time_ms, state, number, CASE WHEN length(data) < {_LARGE_BYTES} THEN data END"
     f" FROM decisions WHERE id = ? AND time_ms <= ? ORDER BY time_ms DESC, number DESC"

@@ -49,6 +49,8 @@ class JoinState:
         snapshot = require_newest(store)
         loop_state, checker = snapshot.loop_state, _weightless(snapshot.learner)
         del snapshot
+        self.memory_ms = int((settings.reach + max(settings.window, _LATE_MEMORY_S)) * 1e3)
+        self._retuned = loop_state.retuned
         self.origin, self._journal_identity = loop_state.origin, loop_state.log
         identity = self.identities()["decisions"]
         self.cache = opened.enter_context(closing(JoinCache(directory / "join")))
@@ -104,13 +106,14 @@ class JoinState:
         self.join.gate = self.join.gate.after(entry)
         if isinstance(entry.body, Restore):
             stored = _weightless(load_model(self._store, entry.body.model))
-            self.join.checker = restored(self.join.checker, stored, entry.body)
+            self.join.checker = restored(self.join.checker, stored, entry.body, self._retuned)
         elif isinstance(entry.body, Edit):  # Rules have no say in which feedback is valid.
             self.join.checker = edited(
                 self.join.checker, Edit(entry.body.id, entry.body.labels, {})
             )
         elif isinstance(entry.body, Retune):
-            self.join.checker = retuned(self.join.checker, entry.body)
+            self.join.checker = retuned(self.join.checker, entry.body.changes)
+            self._retuned = entry.body.over(self._retuned)
 
     def read_decisions(self, ends: Offsets) -> None:
         for _ in file_decisions(self.decisions, ends, self.cache):
@@ -132,10 +135,8 @@ class JoinState:
 
     def tidy(self, *, sweeps: bool) -> None:
         """Forget old decisions, though with `sweeps` none that silence may yet accept."""
-        settings, cache, watermark_ms = self._settings, self.cache, self.join.batch.watermark_ms
-        before_ms = watermark_ms - int(
-            (settings.reach + max(settings.window, _LATE_MEMORY_S)) * 1e3
-        )
+        cache, watermark_ms = self.cache, self.join.batch.watermark_ms
+        before_ms = watermark_ms - self.memory_ms
         most = _FORGET_DECISIONS + cache.last_number - self._tidied_number
         limit = min(
             self.join.swept if sweeps else cache.last_number,

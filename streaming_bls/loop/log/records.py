@@ -1,13 +1,15 @@
 """The records of the journal: a mark, a version byte, then MessagePack.
 
-They are stored as arrays, so a new field goes last and has a default. Version 2 added the owner,
-and its version byte is what makes the first release refuse a journal that has moved on.
+They are stored as arrays, so a new field goes last and has a default. The version byte is what
+makes an earlier release refuse a journal that has moved on. Version 2 added the owner, and version
+3 the last fields of `Resume` and `Restore`.
 """
 
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from streaming_bls.errors import StreamingBlsError
 from streaming_bls.events.decision import Judged
@@ -17,7 +19,7 @@ from streaming_bls.loop.log.decisions import decode_decision
 from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets
 from streaming_bls.settings.learning import LearningSettings
 
-_MARK, _VERSION = b"bls", 2
+_MARK, _VERSION = b"bls", 3
 
 Reason = Literal["duplicate", "late", "unknown", "invalid"]
 # A record of the feedback topic may be an array, so an event is at (partition, offset, item).
@@ -124,7 +126,11 @@ class Pause(Command, tag="pause"):
 
 
 class Resume(Command, tag="resume"):
-    discard: bool  # Reject the feedback that came during the pause.
+    """With `discard`, reject all feedback that is not yet learned and lies before `ends`."""
+
+    discard: bool
+    ends: Offsets | None = None  # Version 2 has none, and discards what came during the pause.
+    feedback_topic: str = NO_IDENTITY
 
 
 class Pin(Command, tag="pin"):
@@ -137,12 +143,18 @@ class Restore(Command, tag="restore"):
 
     model: str
     cause: Literal["rollback", "import", "divergence", "guard"]
+    keeps_settings: bool = False  # Whether every `Retune` so far holds for the stored model too.
 
 
 class Retune(Command, tag="retune"):
     """Go on with the same weights under other settings."""
 
     changes: LearningSettings
+
+    def over(self, earlier: LearningSettings) -> LearningSettings:
+        """All that has been changed, given the `earlier` changes."""
+        given = {name: it for name, it in asdict(self.changes).items() if it is not None}
+        return self.changes if "learner" in given else replace(earlier, **given)
 
 
 class Nominate(Command, tag="nominate"):

@@ -5,13 +5,16 @@ restarted parameter server, a stale one and an offline replay therefore all agre
 """
 
 import logging
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Judged
 from streaming_bls.events.judgement import Judgement
+from streaming_bls.events.replies import Unlearning
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import edited, restored, retuned
 from streaming_bls.loop.log.journal import Entry
@@ -25,13 +28,22 @@ from streaming_bls.storage.snapshots import SnapshotStore
 _BATCH_ERRORS = (EventError, ArithmeticError, AssertionError, LookupError, TypeError, ValueError)
 logger = logging.getLogger(__name__)
 
+Read = TypeVar("Read")
+
 
 class Unlearned(NamedTuple):
     """An event that the journal counts as learned, and that taught the model nothing."""
 
     joined: Joined
-    reason: Literal["distrusted", "skipped", "failed"]
+    reason: Unlearning
     message: str
+
+
+class HalfLearnedError(Exception):
+    """Some event of a batch raised an error, and there is no telling which were learned before it.
+
+    The applier is spoilt. Begin again from a snapshot, and apply that entry `singly`.
+    """
 
 
 class JournalApplier:
@@ -49,14 +61,19 @@ class JournalApplier:
         self._store, self.reference, self._guarding = store, reference, guarding
         self.latest: list[Judgement] = []  # Those of the batch that was learned last.
 
-    def apply(self, entry: Entry) -> list[Unlearned]:
+    def apply(self, entry: Entry, *, singly: bool = False) -> list[Unlearned]:
         """The caller moves `loop_state.cursor`, which also passes records that do not count."""
         loop_state, unlearned = self.loop_state, []
         loop_state.gate = loop_state.gate.after(entry)
         match entry.body:
             case Batch() as batch:
-                if batch.joined:
-                    unlearned = self._learn(batch, entry.time_ms)
+                if batch.joined and loop_state.gate.is_rolled_back:
+                    message = "it was joined as the loop was paused, and a rollback has undone it"
+                    events = [each for each in batch.joined if not each.silent]
+                    unlearned = [Unlearned(each, "skipped", message) for each in events]
+                    loop_state.statistics.skipped += len(unlearned)
+                elif batch.joined:
+                    unlearned = self._learn(batch, entry.time_ms, singly)
                     loop_state.policy_version += 1
                 distrusted = loop_state.counts.distrusted
                 distrusted += sum(each.reason == "distrusted" for each in unlearned)
@@ -65,11 +82,13 @@ class JournalApplier:
                 loop_state.watermark_ms = batch.watermark_ms
                 loop_state.lost_records = batch.lost_records
             case Restore(model=model, cause=cause) as restore:
-                self._replace(restored(self.learner, load_model(self._store, model), restore))
+                stored = load_model(self._store, model)
+                self._replace(restored(self.learner, stored, restore, loop_state.retuned))
                 loop_state.statistics.restores += 1
                 loop_state.statistics.divergences += cause == "divergence"
             case Retune() as retune:
-                self._replace(retuned(self.learner, retune))
+                self._replace(retuned(self.learner, retune.changes))
+                loop_state.retuned = retune.over(loop_state.retuned)
             case Edit() as edit:
                 self._replace(edited(self.learner, edit))
             case Pin(snapshot=snapshot, pinned=pinned):
@@ -85,54 +104,77 @@ class JournalApplier:
         self.loop_state.policy_version += 1
         self.loop_state.restored_version = self.loop_state.policy_version
 
-    def _learn(self, batch: Batch, time_ms: int) -> list[Unlearned]:
-        sums, usable, events = self.loop_state.statistics, [], []
+    def _learn(self, batch: Batch, time_ms: int, singly: bool) -> list[Unlearned]:
+        loop_state, sums = self.loop_state, self.loop_state.statistics
         unlearned: list[Unlearned] = []
+        checked: list[tuple[Joined, Judged]] = []
         for joined in batch.joined:
             try:
-                events.append(self._checked(joined.decode()))
-                usable.append(joined)
+                checked.append((joined, self._checked(joined.decode())))
             except _BATCH_ERRORS as error:
                 message = f"the model that is now being served cannot use it: {error}"
                 unlearned.append(Unlearned(joined, "skipped", message))
-        sums.silent += sum(joined.silent for joined in batch.joined)
-        try:
-            judgements = self.loop_state.judge.judge(self.learner.task, events)
-            judged = [*zip(usable, judgements, strict=True)]
-            unlearned += [
-                Unlearned(at, "distrusted", it.distrust) for at, it in judged if it.distrust
-            ]
-            usable = [joined for joined, each in judged if not each.distrust]
-            skipped = self._learn_believed([it for it in judgements if not it.distrust], time_ms)
+        believed: list[tuple[Joined, Judgement]] = []
+
+        def judge(some: list[tuple[Joined, Judged]]) -> None:
+            judgements = loop_state.judge.judge(self.learner.task, [event for _, event in some])
+            for (joined, _), judgement in zip(some, judgements, strict=True):
+                if judgement.distrust:
+                    unlearned.append(Unlearned(joined, "distrusted", judgement.distrust))
+                else:
+                    believed.append((joined, judgement))
+
+        def learn(some: list[tuple[Joined, Judgement]]) -> None:
+            progress = self.learner.learn([judgement for _, judgement in some])
+            count_progress(sums, progress)
             message = "the model can no longer produce the output that was shown"
-            unlearned += [Unlearned(usable[at], "skipped", message) for at in skipped]
-        except _BATCH_ERRORS as error:
-            logger.exception("the learner failed on a batch of %d events", len(events))
-            message = f"the learner failed on its batch: {error!r}"
-            unlearned += [Unlearned(joined, "failed", message) for joined in usable]
+            unlearned.extend(Unlearned(some[at][0], "skipped", message) for at in progress.skipped)
+
+        unlearned += _failures(judge, checked, singly)
+        self.latest = events = [judgement for _, judgement in believed]
+        with _left_out_of("the statistics"):
+            count_events(sums, self.learner, events)
+            loop_state.guard.observe(events, loop_state.policy_version, self._guarding)
+        unlearned += _failures(learn, believed, singly)
+        if self.reference is not None:
+            with _left_out_of("the learning curve"):
+                time_s = time_ms / 1000
+                loop_state.curve = loop_state.curve.after(events, sums, self.reference, time_s)
+        sums.silent += sum(joined.silent for joined in batch.joined)
         unlearned = [each for each in unlearned if not each.joined.silent]  # Those are no events.
         sums.skipped += sum(each.reason == "skipped" for each in unlearned)
         sums.failed += sum(each.reason == "failed" for each in unlearned)
         return unlearned
-
-    def _learn_believed(self, events: list[Judgement], time_ms: int) -> tuple[int, ...]:
-        """Gives the places of those that the learner skipped."""
-        loop_state, sums = self.loop_state, self.loop_state.statistics
-        count_events(sums, self.learner, events)
-        loop_state.guard.observe(events, loop_state.policy_version, self._guarding)
-        progress, self.latest = self.learner.learn(events), events
-        count_progress(sums, progress)
-        if self.reference is not None:
-            try:
-                loop_state.curve = loop_state.curve.after(
-                    events, sums, self.reference, time_ms / 1000
-                )
-            except _BATCH_ERRORS:
-                logger.exception("a batch was learned, but is left out of the learning curve")
-        return progress.skipped
 
     def _checked(self, event: Judged) -> Judged:
         """The ingestor may have checked an older decision against the model that was replaced."""
         if event[0].policy_version < self.loop_state.restored_version:
             self.learner.check_feedback(*event)
         return event
+
+
+def _failures(
+    work: Callable[[list[tuple[Joined, Read]]], None],
+    events: list[tuple[Joined, Read]],
+    singly: bool,
+) -> list[Unlearned]:
+    """Do the work on all the events at once, or on each by itself."""
+    failures = []
+    for some in [[each] for each in events] if singly else [events]:
+        try:
+            work(some)
+        except _BATCH_ERRORS as error:
+            if len(some) > 1:
+                raise HalfLearnedError from error
+            logger.exception("the learner failed on an event")
+            message = f"the learner failed on it: {error!r}"
+            failures += [Unlearned(joined, "failed", message) for joined, _ in some]
+    return failures
+
+
+@contextmanager
+def _left_out_of(what: str) -> Iterator[None]:
+    try:
+        yield
+    except _BATCH_ERRORS:
+        logger.exception("a batch is learned, but left out of %s", what)

@@ -31,7 +31,7 @@ from streaming_bls.loop.log.retry import Retry
 from streaming_bls.loop.parameter_server.delta_history import History
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead, Workers
 from streaming_bls.loop.parameter_server.guard_actions import GuardActions
-from streaming_bls.loop.parameter_server.journal_applier import JournalApplier
+from streaming_bls.loop.parameter_server.journal_applier import HalfLearnedError, JournalApplier
 from streaming_bls.loop.parameter_server.snapshot_writer import SnapshotWriter
 from streaming_bls.loop.protocol import Duty, Health, Held, ParameterServerStatus, Policy, Update
 from streaming_bls.loop.state.loop_state import load_policy, require_newest
@@ -44,6 +44,7 @@ _POLL_S = 1.0
 _SILENCE_S = 3.0  # After this long without a heartbeat, ask whether the journal is still there.
 _DRAIN_S = 10.0
 _ENTRIES_AHEAD = 8
+_WARY_ENTRIES = 1_000  # After an event has raised an error, so many are learned event by event.
 _SAMPLED_TIMES = 8  # Of each batch.
 logger = logging.getLogger(__name__)
 
@@ -73,10 +74,11 @@ class ParameterServer:
         self._changed = threading.Condition()  # Held while the learner changes.
         self._status: ParameterServerStatus | None = None
         self._history = History()
-        self._published_offset = 0
+        self._published_offset = self._reported_offset = 0
         self._applied_s = time.time()
         self._diverged_at: int | None = None  # The `restored_version` that is not finite.
-        self._restore_asked = False
+        self._restore_asked = self._is_recovered = False
+        self._singly = range(0)  # Offsets in the journal.
         self.guard_actions = GuardActions(settings, self._log, self._store, holdout)
 
     def run(self, stop: threading.Event) -> None:
@@ -90,6 +92,14 @@ class ParameterServer:
 
     def recover(self) -> None:
         """Load a snapshot and replay the journal. An older policy than was served never shows."""
+        self._is_recovered = False
+        while not self._is_recovered:
+            with suppress(HalfLearnedError):
+                self._recover()
+
+    def _recover(self) -> None:
+        with self._changed:
+            self._status = None
         self._opened.close()
         reference = self._reference()  # First, so that its loading is no peak of memory.
         snapshot = require_newest(self._store)
@@ -111,17 +121,28 @@ class ParameterServer:
             self._apply(self._reader.read_to(journal_end(self._log)))
         with self._changed:
             self._publish([])
+        self._is_recovered = True
 
     def step(self, wait_s: float = 0.0) -> None:
         """Learn what the journal has gained, and publish it."""
+        if not self._is_recovered:
+            self.recover()
         loop_state, writer = self.applier.loop_state, self._snapshot_writer
         if self._diverged_at is not None and not self._restore_asked and self._duty == "active":
             self._ask_restore()
         entries = self._reader.poll(wait_s)
         with self._changed:
-            self._publish(self._apply(entries))
+            try:
+                self._publish(self._apply(entries))
+            except HalfLearnedError:
+                self._status, self._is_recovered = None, False
+        if not self._is_recovered:
+            self.recover()
+            return
         self._report_unlearned()  # Before a snapshot, after which no replay would find them again.
         with self._changed:
+            self._reported_offset = self._published_offset
+            self._changed.notify_all()
             if self._duty != "active":
                 writer.is_outdated = True
             elif self._diverged_at is None and writer.is_due(loop_state):
@@ -192,9 +213,9 @@ class ParameterServer:
             )
 
     def wait_applied(self, offset: int, wait_s: float) -> bool:
-        """Whether the published policy reflects the journal's record at `offset`."""
+        """Whether the published policy and the rejected topic reflect the record at `offset`."""
         with self._changed:
-            return self._changed.wait_for(lambda: self._published_offset > offset, wait_s)
+            return self._changed.wait_for(lambda: self._reported_offset > offset, wait_s)
 
     def snapshot(self) -> str:
         """Write a snapshot now, and give its name."""
@@ -210,18 +231,24 @@ class ParameterServer:
         """Gives the log times of a sample of the feedback."""
         times_ms: list[int] = []
         for entry in self._encoded_ahead(entries):
+            try:
+                unlearned = self.applier.apply(entry, singly=entry.offset in self._singly)
+            except HalfLearnedError:
+                logger.exception("an event raised an error; recovering, to learn the others")
+                first = min(entry.offset, self._singly.start if self._singly else entry.offset)
+                self._singly = range(first, entry.offset + _WARY_ENTRIES)
+                raise
             self._unreported += [
                 encode_rejection(reason, message, joined.id, joined.source, joined.feedback)
-                for joined, reason, message in self.applier.apply(entry)
+                for joined, reason, message in unlearned
             ]
+            self._snapshot_writer.need(self.applier.loop_state.guard.needed)
             self._applied_s, self._heard_s = entry.time_ms / 1000, time.monotonic()
             if self._status is not None and isinstance(entry.body, Batch):
                 sample = entry.body.joined[:: len(entry.body.joined) // _SAMPLED_TIMES + 1]
                 times_ms += [joined.judged_ms for joined in sample if not joined.silent]
         self.applier.loop_state.cursor = self._reader.cursor
-        self._snapshot_writer.pinned = (
-            self.applier.loop_state.pinned + self.applier.loop_state.guard.needed
-        )
+        self._snapshot_writer.pinned = self.applier.loop_state.pinned
         return times_ms
 
     def _encoded_ahead(self, entries: Iterable[Entry]) -> Iterator[Entry]:

@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import IO, NamedTuple, NoReturn
@@ -43,9 +44,16 @@ class SnapshotWriter:
         self.failures = 0
         self.is_outdated = False  # Another deployment has been writing and pruning since `newest`.
         self.pinned: list[str] = loaded.loop_state.pinned  # Kept current by its owner.
+        # For each model that a replay of the journal would load, the newest snapshot at the time.
+        self._needed = dict.fromkeys(loaded.loop_state.guard.needed, self.newest.name)
+        self._saving = self.newest.name
         self._writing: Future[str] | None = None
         self._next_try_s = 0.0
         self._worker = ThreadPoolExecutor(1, "snapshot_writer")
+
+    def need(self, models: Iterable[str]) -> None:
+        """Spare these for as long as recovery may pass the present place in the journal."""
+        self._needed = self._needed | dict.fromkeys(models, self._saving)
 
     def is_due(self, loop_state: LoopState) -> bool:
         if (self._writing and not self._writing.done()) or time.monotonic() < self._next_try_s:
@@ -88,9 +96,15 @@ class SnapshotWriter:
                 self._writing = self._worker.submit(self._fail, failure)
             else:
                 scratch.pop_all()
-                self._writing = self._worker.submit(
-                    self._write, self._describe(loop_state), file, learner, passing
-                )
+                saved = self._describe(loop_state)
+                self._needed = {
+                    model: since
+                    for model, since in self._needed.items()
+                    if since >= self.newest.name
+                }
+                self._saving = saved.name
+                self.need(loop_state.guard.needed)
+                self._writing = self._worker.submit(self._write, saved, file, learner, passing)
         return self._writing
 
     def close(self) -> None:
@@ -142,7 +156,7 @@ class SnapshotWriter:
         if self._store.entries()[-1].name > newer.name:
             return  # Another parameter server is ahead, so this one may not know what is pinned.
         before_ms = min(older.horizon_ms, int((time.time() - self._settings.retention) * 1000))
-        protected = {older.name, newer.name, *self.pinned}
+        protected = {older.name, newer.name, *self.pinned, *self._needed}
         self._store.prune(protected, before_ms / 1000, self._passing)
         self._passing &= protected
         if before_ms > 0:

@@ -11,6 +11,7 @@ from streaming_bls.events.replies import Outcome, RejectedPage
 from streaming_bls.explaining import explain
 from streaming_bls.limits import MAX_ID_LENGTH
 from streaming_bls.loop.log.event_log import EventLog
+from streaming_bls.loop.log.journal import journal_end
 from streaming_bls.loop.log.rejections import read_rejections
 from streaming_bls.loop.prediction_server.access import Access
 from streaming_bls.loop.prediction_server.admin_routes import in_thread
@@ -55,7 +56,14 @@ class InquiryRoutes:
         decision_id = call.scope["path"].removeprefix(_OUTCOMES)
         if not 0 < len(decision_id) <= MAX_ID_LENGTH:
             raise EventError("invalid_request", f"an id has 1 to {MAX_ID_LENGTH} characters")
-        if (outcome := await self._peers.outcome(decision_id)) is None:
+        outcome = await self._peers.outcome(decision_id)
+        if outcome is not None and outcome.outcome == "learned":
+            # That is so only once the parameter server has judged it.
+            if await self._peers.applied(await in_thread(journal_end, self._log) - 1):
+                outcome = await self._peers.outcome(decision_id)
+            else:
+                outcome = Outcome(decision_id, "pending")
+        if outcome is None:
             raise EventError("learner_unavailable", "the ingestor, which knows, is not up")
         return json_response(outcome)
 

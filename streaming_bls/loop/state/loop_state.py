@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError
 from streaming_bls.judging import Judge
 from streaming_bls.judging.reviewers import DISTRUSTED_FROM
 from streaming_bls.learners.base import Learner
+from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets, is_replaced
 from streaming_bls.loop.log.journal import Cursor, Entry
-from streaming_bls.loop.log.records import Counts, Pause, Resume
+from streaming_bls.loop.log.records import Counts, Event, Pause, Restore, Resume
 from streaming_bls.loop.state.curve import Curve
 from streaming_bls.loop.state.guard import Guard
 from streaming_bls.loop.state.statistics import Statistics
+from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.spec import Spec
 from streaming_bls.storage.migrations import distrusted_in_weights
@@ -22,7 +25,6 @@ from streaming_bls.storage.model_file import decode_model, decode_policy
 from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
 from streaming_bls.weights.state import Tensors
 
-_REMEMBERED_DISCARDS = 64
 _HORIZON_MARGIN_S = 2.0
 logger = logging.getLogger(__name__)
 
@@ -31,18 +33,31 @@ class Gate(Struct, frozen=True):
     """Whether feedback is let through, as pauses and resumptions have left it."""
 
     paused_ms: int | None = None
-    discarded: tuple[tuple[int, int], ...] = ()  # Spans of log time.
+    discarded: tuple[tuple[int, int], ...] = ()  # Spans of log time, from journals of version 2.
+    discarded_ends: Offsets = {}
+    feedback_topic: str = NO_IDENTITY  # The one that those are in.
+    # During this pause. The batch that the ingestor had in hand may still be on its way.
+    is_rolled_back: bool = False
 
     def after(self, entry: Entry) -> "Gate":
-        if isinstance(entry.body, Pause) and self.paused_ms is None:
-            return Gate(entry.time_ms, self.discarded)
-        if isinstance(entry.body, Resume) and self.paused_ms is not None:
-            added = [(self.paused_ms, entry.time_ms)] if entry.body.discard else []
-            return Gate(None, (*self.discarded, *added)[-_REMEMBERED_DISCARDS:])
+        match entry.body:
+            case Pause() if self.paused_ms is None:
+                return replace(self, paused_ms=entry.time_ms)
+            case Restore(cause="rollback", keeps_settings=True) if self.paused_ms is not None:
+                return replace(self, is_rolled_back=True)
+            case Resume(discard=True, ends=dict(ends), feedback_topic=topic):
+                return Gate(None, self.discarded, ends, topic)
+            case Resume(discard=discard) if self.paused_ms is not None:
+                added = [(self.paused_ms, entry.time_ms)] * discard
+                spans = (*self.discarded, *added)
+                return Gate(None, spans, self.discarded_ends, self.feedback_topic)
         return self
 
-    def discards(self, time_ms: int) -> bool:
-        return any(start <= time_ms <= end for start, end in self.discarded)
+    def discards(self, event: Event, feedback_topic: str) -> bool:
+        partition, offset, _ = event.source
+        if offset < self.discarded_ends.get(partition, 0):
+            return not is_replaced(self.feedback_topic, feedback_topic)
+        return any(start <= event.time_ms <= end for start, end in self.discarded)
 
 
 class LoopState(Struct, kw_only=True):
@@ -58,6 +73,7 @@ class LoopState(Struct, kw_only=True):
     lost_records: int = 0
     gate: Gate = Gate()
     pinned: list[str] = []
+    retuned: LearningSettings = LearningSettings()  # What `serve` has changed since it began.
     statistics: Statistics = field(default_factory=Statistics)
     curve: Curve = field(default_factory=Curve)
     guard: Guard = field(default_factory=Guard)

@@ -27,7 +27,7 @@ class Statistics(Struct):
     explored: int = 0  # Events whose decision explored.
     silent: int = 0  # Decisions learned as right because no feedback came.
     skipped: int = 0  # Events counted as learned that the model could not use.
-    failed: int = 0  # Events counted as learned, in a batch on which the learner raised an error.
+    failed: int = 0  # Events counted as learned, on which the learner raised an error.
     label_judged: dict[str, int] = {}  # Tokens, by the label shown; only the model's own labels.
     label_wrong: dict[str, int] = {}
     spans_judged: dict[str, int] = {}  # By the type shown, like the next.
