@@ -102,6 +102,7 @@ class Join:
                 self._cache.hold(pending)
         for rejected in batch.rejected:
             self._note_heard(rejected)
+        self._cache.forget_unmatched([joined.id for joined in batch.joined])
         self.batch = batch
 
     def receive(self, event: Event) -> None:

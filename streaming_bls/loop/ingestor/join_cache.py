@@ -150,6 +150,14 @@ class JoinCache:
             (*row, rejected.learned),
         )
 
+    def forget_unmatched(self, learned_ids: Iterable[str]) -> None:
+        """A rebuilt cache lacks the oldest decisions, so it cannot tell that these were learned.
+        Their rejections must not pass for the last word."""
+        self._db.executemany(
+            f"DELETE FROM rejections WHERE id = ?1 AND {_LEARNED} = 0",
+            [(each,) for each in learned_ids],
+        )
+
     def count_learned(self, decision_id: str) -> int:
         return self._db.execute(f"SELECT {_LEARNED}", (decision_id,)).fetchone()[0]
 
