@@ -190,7 +190,7 @@ def test_weights_that_are_not_finite_are_never_published(start, monkeypatch, res
 
     def diverge(self, events):
         progress = learn(self, events)
-        if events[0][0].id == "poison":
+        if events[0].decision.id == "poison":
             next(iter(self.state._tables.values())).values[:] = np.nan
         return progress
 

@@ -15,6 +15,7 @@ from simulators.support.stepped_loop import honest_user
 from streaming_bls.cli import main
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import WRONG, Judgement
 from streaming_bls.events.prediction import Candidate
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.reference import train_reference
@@ -45,7 +46,7 @@ def test_a_reranker_is_judged_by_its_choices():
     model = train_reference(Spec(task="rerank", settings=LearningSettings(bits=4)), [])
     given = Input(candidates=[Candidate(name, {name: 1.0}) for name in "abc"])
     outputs = [output for output, _ in model.explore([given] * 1000, new_random(0))]
-    log = [[(Decision("x", 0, given, y), Feedback("x", loss=y.ranking[0] / 2)) for y in outputs]]
+    log = [[Judgement(Decision("x", 0, given, y), y.ranking[0] / 2) for y in outputs]]
     sampled, best = (evaluate(model, log, answers).loss for answers in ("sampled", "best"))
     assert sampled.effective_events == pytest.approx(1000)
     assert sampled.doubly_robust.estimate == pytest.approx(3.5 / 11, abs=0.02)
@@ -69,10 +70,11 @@ def test_bounds_hold_the_true_accuracy_and_are_no_wider_than_the_doubt(task, kin
     found = evaluate(candidate, log)
     bounds, answers = found.bounds, candidate.task.answers
     differing = sum(
-        answers(candidate.exploit([shown.input])[0])[at] != answers(shown.output)[at]
+        answers(candidate.exploit([it.decision.input])[0])[at] != answers(it.decision.output)[at]
         for batch in log
-        for shown, feedback in batch
-        for at in feedback.wrong or ()
+        for it in batch
+        for at, verdict in enumerate(it.verdicts)
+        if verdict == WRONG
     )
     assert bounds.lower - 1e-9 <= true_accuracy(candidate, stream) <= bounds.upper + 1e-9
     assert bounds.upper - bounds.lower == pytest.approx(100 * differing / bounds.tokens)
@@ -83,7 +85,8 @@ def test_bounds_hold_the_true_accuracy_and_are_no_wider_than_the_doubt(task, kin
 def test_unjudged_tokens_are_left_out_and_unknown_labels_count_against_the_model():
     shown = Decision("x", 0, Input(list("abcd")), Output(["NEW", "NOUN", "NOUN", "NOUN"]))
     feedback, bounds = Feedback("x", right=[0, 1], wrong=[2]), Bounds()
-    bounds.add(reference().task, shown, feedback, Output(["NOUN", "NOUN", "VERB", "VERB"]))
+    task = reference().task
+    bounds.add(task, task.judge(shown, feedback), Output(["NOUN", "NOUN", "VERB", "VERB"]))
     assert bounds == Bounds(tokens=3, right=1, in_doubt=1, shown_right=2)
 
 
@@ -93,7 +96,7 @@ def test_the_command_prints_both_and_passes_over_what_a_snapshot_learned(stepped
     snapshot = loop.state / "snapshots" / f"{loop.parameter_server.snapshot()}.model"
     command = ["estimate", "--state", str(loop.state), "--model", str(snapshot)]
     assert main(command) == 2
-    assert "no feedback to judge by" in capsys.readouterr().err
+    assert "already learned all" in capsys.readouterr().err
 
     loop.play(chat()[300:500], honest_user("tag"))
     assert main([*command, "--json"]) == 0

@@ -50,7 +50,7 @@ class Ingestor:
         self._opened, self._retry = ExitStack(), Retry()
         self._status: IngestorStatus | None = None
         self._joining = threading.Condition()  # Held while events are between two states.
-        self._recovered = self._superseded = False
+        self._recovered = self._superseded = self._unwritten = False
         self._away = True  # The last round did not finish, or there has been none.
 
     def status(self) -> IngestorStatus | None:
@@ -75,9 +75,15 @@ class Ingestor:
             self._joining.wait_for(has_read_all, _OUTCOME_WAIT_S)
             if self._status is None:
                 return None
-            unlearned = self._unlearned
+            unlearned, join = self._unlearned, self._state.join
+            batch = join.batch
             if (outcome := self._state.cache.outcome(decision_id)).outcome == "none":
                 return outcome
+            # The parameter server can judge only what the journal has.
+            if not self._joining.wait_for(
+                lambda: not self._unwritten or join.batch is not batch, _OUTCOME_WAIT_S
+            ):
+                return Outcome(decision_id, "pending")
         try:
             for page in unlearned.read():
                 with self._joining:
@@ -143,7 +149,7 @@ class Ingestor:
             batch.feedback_topic = inbox.topic.identity
             if join.gate.paused_ms is None:
                 self._join_inbox(written, surveyed_ms)
-            batch.positions = inbox.positions()
+            batch.positions, self._unwritten = inbox.positions(), bool(batch.joined)
             self._joining.notify_all()
         lost = state.take_lost(inbox.topic)
         batch.lost_records += lost
@@ -219,6 +225,7 @@ class Ingestor:
     def _open(self) -> None:
         self._recovered = False
         self._withdraw_status()
+        self._unwritten = False
         self._opened.close()
         self._log.check()
         self._checked_s = time.monotonic()
@@ -283,7 +290,9 @@ class Ingestor:
         state, batch = self._state, self._state.join.batch
         if self._unwritten:
             self._writer.append(batch)
-            self._unwritten, self._unreported = False, batch.rejected
+            with self._joining:
+                self._unwritten, self._unreported = False, batch.rejected
+                self._joining.notify_all()
             self._written_s, state.batch_ms = time.monotonic(), self._writer.time_ms
             state.join.note_time(self._writer.time_ms, state.cache.last_number)
         if self._unreported:

@@ -99,7 +99,8 @@ def _span_verdicts(
     in_doubt = np.logical_or.reduceat(verdicts == UNJUDGED, starts)
     wrong, labels = np.logical_or.reduceat(faults, starts), shown[starts]
     sizes = [len(each.verdicts) for each in events]
-    adds = np.repeat([CORRECTED in each.verdicts for each in events], sizes)
+    # Where every token is judged, only an added span leaves part of another unjudged.
+    adds = np.repeat([CORRECTED in it.verdicts or it.loss is not None for it in events], sizes)
     wrong |= confirmed & in_doubt & adds[starts]
     is_span = labels != task.outside
     return labels[is_span & (wrong | confirmed & ~in_doubt)], labels[is_span & wrong]

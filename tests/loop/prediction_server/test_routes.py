@@ -95,7 +95,7 @@ def test_every_event_is_counted_by_what_became_of_it(tagger, tmp_path):
         assert wait_until_served(loop.client, 4)["feedback"] == {
             "received": 4,
             **dict.fromkeys(["learned", "duplicate", "unknown", "invalid"], 1),
-            **dict.fromkeys(["late", "pending"], 0),
+            **dict.fromkeys(["late", "pending", "distrusted"], 0),
         }
         assert metric(loop.client, "feedback_total", outcome="duplicate") == 1
         assert metric(loop.client, "predictions_total", logged="true") == 2
