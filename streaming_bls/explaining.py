@@ -1,8 +1,9 @@
 """Taking apart the scores that gave one token its label or its head."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64
@@ -12,6 +13,7 @@ from streaming_bls.compiled import kernel
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.explanation import Contribution, ExplainRequest, Explanation, Source
+from streaming_bls.features.bags import features_of
 from streaming_bls.features.reading_out import Reading
 from streaming_bls.features.tenants import NO_TENANTS
 from streaming_bls.features.vectors import NO_VECTORS
@@ -47,7 +49,9 @@ def explain(learner: Learner, request: ExplainRequest, policy_version: int) -> E
     """Explain the answer that the request gets with `learn` false."""
     if not isinstance(learner.task, TokenTask):
         raise EventError("invalid_request", f"the task {learner.spec.task} has no token to explain")
-    given, position = learner.read(request, "", policy_version).input, request.position
+    given, position = learner.read(request, "", policy_version).input, request.position or 0
+    if request.position is None and not learner.task.labels_whole_texts:
+        raise EventError("invalid_request", "`position` is needed, to say which token to explain")
     if position >= len(given.tokens):
         raise EventError(
             "invalid_request",
@@ -101,6 +105,8 @@ def _of_search(learner: SearchLearner, sentence: Input, token: int) -> _Choice:
         sentence, search.words.attributes, learner.spec.labels, base, state, task.fields
     )
     parts = _features(task.feature_names, values[search.rows], reading)
+    if task.labels_whole_texts:
+        parts += _words(sentence.tokens[0], values[search.bags.rows])
     without: dict[Source, Search] = {}
     if sentence.tenant:
         without["tenant"] = search = search._replace(tenants=NO_TENANTS)
@@ -145,6 +151,14 @@ def _of_chain(learner: LogLinearLearner, sentence: Input, labels: list[str], tok
     neighbours = _Part("neighbours", np.nan_to_num(whole - own.sum(axis=0), neginf=0))
     parts = [*_features(policy.feature_names, own, reading), neighbours]
     return _Choice(known.index(labels[token]), np.flatnonzero(np.isfinite(whole)).tolist(), parts)
+
+
+def _words(text: str, rows: NDArray[np.float32]) -> list[_Part]:
+    """What each word gave, with the runs of letters in it, and each pair of words."""
+    sums: dict[tuple[str, str], Any] = defaultdict(int)
+    for feature, row in zip(features_of(text), rows, strict=True):
+        sums["pair" if feature.kind == "pair" else "word", feature.word] += row
+    return [_Part("feature", scores, *name) for name, scores in sums.items()]
 
 
 def _features(

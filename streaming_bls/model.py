@@ -196,8 +196,10 @@ class Model:
         outputs = learner.exploit_all([example.input for example in gold])
         return evaluate_outputs(learner.task.metric, gold, outputs)
 
-    def explain(self, request: RequestLike, position: int, **fields: Any) -> Explanation:
-        """What each feature, the encoder and the base gave to the answer for one token."""
+    def explain(
+        self, request: RequestLike, position: int | None = None, **fields: Any
+    ) -> Explanation:
+        """What each feature, the encoder and the base gave to the answer for a token or a text."""
         given = _request_fields(request, fields | {"position": position})
         checked = _checked(given, ExplainRequest, "invalid_request")
         return explain(self._learner, checked, self._policy_version)

@@ -74,13 +74,15 @@ def _classifier_labels(
     spec: Spec, checkpoint: Checkpoint, renames: Sequence[str]
 ) -> tuple[str, ...]:
     """Our label for each of a classifier's logits."""
-    config = checkpoint.config
-    if not config.is_made_for("ForTokenClassification") or not config.id2label:
+    config, task = checkpoint.config, task_named(spec.task)
+    if not config.is_made_for(task.classifier_head or "") or not config.id2label:
+        kind = "text" if task.labels_whole_texts else "token"
         raise SettingsError(
-            f"{checkpoint.source} is not a token classifier; to learn over it, give it as --encoder"
+            f"{checkpoint.source} is not a {kind} classifier; "
+            "to learn over it, give it as --encoder"
         )
     theirs = [label for _, label in sorted(config.id2label.items())]
-    if task_named(spec.task).annotation != "spans":
+    if task.annotation != "spans":
         names = _new_names(renames, theirs, checkpoint.source)
         return tuple(names[label] for label in theirs)
     parts = [match.groups() for label in theirs if (match := _SPAN_LABEL.fullmatch(label))]

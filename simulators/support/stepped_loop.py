@@ -11,7 +11,6 @@ from streaming_bls.corpora.generated import generate
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.prediction import Request
 from streaming_bls.events.replies import GuardStatus
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
@@ -65,16 +64,8 @@ class SteppedLoop:
         self, examples: Sequence[Example], user: User, subject: str | None = None
     ) -> list[Decision]:
         """Serve one batch, and learn from what the user says of it."""
-        inputs = [example.input for example in examples]
-        requests = [
-            Request(
-                tokens=given.tokens or None,
-                columns=given.columns or None,
-                candidates=given.candidates,
-                subject=subject,
-            )
-            for given in inputs
-        ]
+        request_for = self.learner.task.request_for
+        requests = [replace(request_for(each.input), subject=subject) for each in examples]
         decisions = [each for each in self.predictor.decide(requests) if isinstance(each, Decision)]
         events = [user(*shown) for shown in zip(decisions, examples, strict=True)]
         self.log.append("decisions", encode_decisions(decisions))

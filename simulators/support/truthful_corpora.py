@@ -31,6 +31,8 @@ TUNED = {
     "ner-shift": Source("chunk", _BTC, ["wikigold"], options=_NAMES),
     "snips": Source("chunk", ["snips/train"]),
     "parse": Source("parse", ["ewt/train"]),
+    "banking77": Source("classify", ["banking77/train"]),
+    "intents": Source("classify", ["snips-intents/train"]),
 }
 UNSEEN = {
     "bc5cdr": Source("chunk", ["bc5cdr/train", "bc5cdr/dev"]),
@@ -54,6 +56,8 @@ def read(source: Source) -> Corpus:
 
 def as_record(example: Example, task: str) -> Record:
     answers = {"heads": example.heads} if task == "parse" else {"labels": example.labels}
+    if task == "classify":
+        return {"text": example.input.tokens[0], **answers}
     columns = {"columns": example.input.columns} if example.input.columns else {}
     return {"tokens": example.input.tokens, **columns, **answers}
 

@@ -45,7 +45,7 @@ def draw(seed: int, corpora: Mapping[str, Corpus]) -> Draw:
         errors=errors,
         clean=pick((True, False)) or kind == "silence",
         judged=pick((1, 1, 0.5, 0.1)),
-        sentences=pick((1, 1, 1, 5, 20)),
+        sentences=1 if corpora[name].task == "classify" else pick((1, 1, 1, 5, 20)),
         delay=pick((1, 32, 256)),
         tenants=pick((0, 0, 0, 3)),
         reviewers=pick((0, 0, 1, 5)),

@@ -43,9 +43,7 @@ class Player:
                 answers = model.predict_many([request for request, _ in some])
                 for answer, (request, gold) in zip(answers, some, strict=True):
                     shown = (
-                        request["shown"][self._field]
-                        if "shown" in request
-                        else getattr(answer, self._field)
+                        request["shown"][self._field] if "shown" in request else self._read(answer)
                     )
                     waiting.append([(answer, event) for event in user.events(gold, shown)])
                 in_flight = (
@@ -76,12 +74,15 @@ class Player:
 
     def score(self, model: Model, texts: Sequence[tuple[Record, list[Any]]]) -> float:
         requests = [request | {"shown": None} for request, _ in texts]
-        answers = [getattr(each, self._field) for each in model.predict_many(requests, learn=False)]
+        answers = [self._read(each) for each in model.predict_many(requests, learn=False)]
         pairs = zip(texts, answers, strict=True)
         right, total = zip(
             *(counts(self._corpus.task, gold, it) for (_, gold), it in pairs), strict=True
         )
         return 100 * sum(right) / sum(total)
+
+    def _read(self, answer: Any) -> list[Any]:
+        return getattr(answer, self._field) or [answer.label]
 
     def _texts(self, part: str, habits: Draw) -> list[tuple[Record, list[Any]]]:
         """Each request with its gold answer. What is `shown` is gold or a good model's answer."""
@@ -112,12 +113,14 @@ class Player:
             last, answers = self._last, self.start(Draw("")).predict_many(requests, learn=False)
             self._last, self._other_answers[part] = (
                 last,
-                [getattr(it, self._field) for it in answers],
+                [self._read(it) for it in answers],
             )
         return self._other_answers[part]
 
 
 def _joined(records: Sequence[Record]) -> Record:
+    if "text" in records[0]:
+        return {"text": records[0]["text"]}
     request: Record = {"tokens": [token for record in records for token in record["tokens"]]}
     if columns := [*zip(*(record.get("columns", ()) for record in records), strict=True)]:
         request["columns"] = [[*chain(*column)] for column in columns]

@@ -19,7 +19,9 @@ _SENTENCES_A_SECOND = 400
 
 def command(
     *,
-    task: Annotated[Literal["tag", "chunk", "parse"], about("What the model predicts.")] = "tag",
+    task: Annotated[
+        Literal["tag", "chunk", "parse", "classify"], about("What the model predicts.")
+    ] = "tag",
     sentences: Annotated[PositiveCount, about("How many sentences to stream, at most.")] = 4_000,
     keep: Annotated[bool, about("Stay up afterwards, to try the page and the API.")] = False,
     port: Annotated[

@@ -56,6 +56,8 @@ def command(
             {"metric": report.metric, "score": report.score} | report.extras | sizes | details
         )
         return
+    if learner.task.labels_whole_texts:
+        sizes = {"texts": len(scored)}
     scores = {report.metric: report.score} | report.extras
     print_rows(
         {METRIC_NAMES.get(name, name): f"{score:.2f}" for name, score in scores.items()}

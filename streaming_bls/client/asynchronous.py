@@ -45,7 +45,9 @@ class AsyncClient:
     async def feedback(self, event: Any = None, /, **fields: Any) -> Any:
         return await self._make(calls.feedback(event, fields))
 
-    async def explain(self, request: RequestLike, position: int, **fields: Any) -> Explanation:
+    async def explain(
+        self, request: RequestLike, position: int | None = None, **fields: Any
+    ) -> Explanation:
         return await self._make(calls.explain(request, position, fields))
 
     async def outcome(self, prediction: Prediction | str) -> Outcome:

@@ -62,8 +62,10 @@ class Client:
         """Send an event or a list of them, or judge a prediction: `feedback(seen, wrong=[2])`."""
         return self._make(calls.feedback(event, fields))
 
-    def explain(self, request: RequestLike, position: int, **fields: Any) -> Explanation:
-        """What each feature, the encoder and the base gave to the answer for one token."""
+    def explain(
+        self, request: RequestLike, position: int | None = None, **fields: Any
+    ) -> Explanation:
+        """What each feature, the encoder and the base gave to the answer for a token or a text."""
         return self._make(calls.explain(request, position, fields))
 
     def outcome(self, prediction: Prediction | str) -> Outcome:

@@ -41,7 +41,7 @@ def feedback(event: Any, fields: dict[str, Any]) -> Call:
     return _post("/v1/feedback", event, fields, Accepted)
 
 
-def explain(request: RequestLike, position: int, fields: dict[str, Any]) -> Call:
+def explain(request: RequestLike, position: int | None, fields: dict[str, Any]) -> Call:
     return _post("/v1/explain", request, fields | {"position": position}, Explanation)
 
 

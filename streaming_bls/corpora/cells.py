@@ -12,6 +12,7 @@ from streaming_bls.corpora.grid import Layout, Row
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 10  # How far down a header is looked for.
+_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def find_dialect(source: Source) -> Dialect | None:
             if (delimiter in line or line.strip('" ').isalpha()) and _is_header(
                 source, names, number, delimiter
             ):
-                return Dialect(delimiter, number, _uses_quoting(source.lines, delimiter))
+                return Dialect(delimiter, number, uses_quoting(source.lines, delimiter))
     lines = [line.strip() for line in source.lines[:100] if line.strip()]
     no_columns = source.labelled and not any(" " in line or "\t" in line for line in lines)
     if ".csv" not in source.path.name.lower() and not no_columns:
@@ -46,7 +47,7 @@ def require_dialect(source: Source) -> Dialect:
         return dialect
     number, line = next((at, line) for at, line in enumerate(source.lines, 1) if line.strip())
     delimiter = max(_DELIMITERS, key=line.count)
-    return Dialect(delimiter, number, _uses_quoting(source.lines, delimiter))
+    return Dialect(delimiter, number, uses_quoting(source.lines, delimiter))
 
 
 def _is_header(source: Source, names: list[str], number: int, delimiter: str) -> bool:
@@ -66,7 +67,7 @@ def _is_header(source: Source, names: list[str], number: int, delimiter: str) ->
     return len(known) > 1 and (delimiter != " " or (number == 1 and len(known) == len(names)))
 
 
-def _uses_quoting(lines: list[str], delimiter: str) -> bool:
+def uses_quoting(lines: list[str], delimiter: str) -> bool:
     """Between tabs or spaces, a quotation mark is often just a token."""
     if delimiter not in "\t ":
         return True
@@ -95,6 +96,20 @@ def read_rows(source: Source, dialect: Dialect) -> Iterator[Row]:
     except csv.Error as error:
         cause = f'a quoted cell does not end properly ({error}); a lone " is written """"'
         raise source.error(cause, line) from error
+
+
+def even_out(source: Source, rows: list[Row], named: int) -> None:
+    """Fill each row to the width of the header, or else of the first."""
+    width = named or next(len(row.fields) for row in rows if row.fields)
+    for line, fields in rows:
+        if len(fields) > width:
+            cause = f"this row has {len(fields)} cells, not {width}; a delimiter needs quotes"
+            raise source.error(cause, line)
+        if broken := next(filter(_SPREADSHEET_ERROR.fullmatch, fields), None):
+            cause = f"a spreadsheet took a cell for a formula and left {broken}; format it as text"
+            raise source.error(cause, line)
+        if fields:
+            fields += [""] * (width - len(fields))
 
 
 def titled(titles: list[str], layout: Layout) -> list[str]:

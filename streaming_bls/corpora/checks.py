@@ -24,7 +24,7 @@ def check_sentences(source: Source, document: Document) -> None:
     """Refuse the first faulty sentence, and bring the labels of the others into one form."""
     if not document.examples:
         raise source.error("the file holds no sentences")
-    _name_integer_tags(source, document)
+    name_integer_tags(source, document)
     columns = source.model_columns
     if columns is None:
         columns = len(document.examples[0].input.columns)
@@ -38,7 +38,7 @@ def check_sentences(source: Source, document: Document) -> None:
             example.input.columns = []  # The parser tags for itself.
         fault = _input_fault(source, example, columns)
         if fault is None and source.labelled:
-            fault = _answer_fault(example, is_tree=source.annotation == "trees")
+            fault = answer_fault(example, is_tree=source.annotation == "trees")
         if fault is not None:
             raise source.error(fault[0], document.line_of(sentence, fault[1]))
     if source.labelled and source.annotation == "spans":
@@ -52,7 +52,7 @@ def clean_label(label: str) -> str:
     return unicodedata.normalize("NFC", " ".join(_INVISIBLE.sub("", label).split()))
 
 
-def _name_integer_tags(source: Source, document: Document) -> None:
+def name_integer_tags(source: Source, document: Document) -> None:
     found = {label for example in document.examples for label in example.labels or ()}
     if not found or not all(map(_INTEGER.fullmatch, found)) or found <= set(source.tag_names):
         return
@@ -135,7 +135,7 @@ def _input_fault(source: Source, example: Example, columns: int) -> Fault | None
     return None
 
 
-def _answer_fault(example: Example, *, is_tree: bool) -> Fault | None:
+def answer_fault(example: Example, *, is_tree: bool) -> Fault | None:
     labels, heads, length = example.labels, example.heads, len(example.input.tokens)
     if (heads if is_tree else labels) is None:
         return f"this sentence has no {'heads' if is_tree else 'labels'}", 0

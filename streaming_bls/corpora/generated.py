@@ -1,4 +1,4 @@
-"""A generated corpus in two domains, with tags, chunks and trees, for the demo and for tests.
+"""A generated corpus in two domains, with tags, chunks, trees and classes, for demos and tests.
 
 `news` is formal and regular. `chat` has other words, no capitals, and constructions that `news`
 lacks, so a reference trained on one has much to learn on the other.
@@ -7,14 +7,14 @@ lacks, so a reference trained on one has much to learn on the other.
 import random
 from dataclasses import dataclass, field
 
-from streaming_bls.corpora.vocabulary import Domain, draw_word
+from streaming_bls.corpora.vocabulary import Domain, draw_topic, draw_word
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
 from streaming_bls.tasks import task_named, tasks_that
 from streaming_bls.tasks.descriptor import Annotation
 
-_ANNOTATIONS = ("tags", "spans", "trees")
+_ANNOTATIONS = ("tags", "spans", "trees", "classes")
 
 
 @dataclass(eq=False)
@@ -77,6 +77,13 @@ class _Grammar:
             words[0].form = words[0].form.capitalize()
         return words
 
+    def request(self) -> Example:
+        """A sentence with a word in it that tells its topic."""
+        forms = [word.form for word in self.sentence()]
+        topic, word = draw_topic(self._domain, self._chance)
+        forms.insert(self._chance.randrange(1, len(forms) + 1), word)
+        return Example(Input([" ".join(forms)]), [topic])
+
     def _clause(self, relation: str) -> _Word:
         verb = self._word("VERB", relation, "I-VP")
         if self._happens(0.25):
@@ -135,6 +142,8 @@ def generate(domain: Domain, task: str, sentences: int, seed: int = 0) -> list[E
         able = tasks_that(lambda other: other.annotation in _ANNOTATIONS)
         raise SettingsError(f"the generated corpus is for {able}, not for {task}")
     grammar = _Grammar(domain, seed)
+    if annotation == "classes":
+        return [grammar.request() for _ in range(sentences)]
     return [_example(grammar.sentence(), annotation) for _ in range(sentences)]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 
 from streaming_bls.corpora.checks import check_sentences, clean_label
+from streaming_bls.corpora.classes import read_classes
 from streaming_bls.corpora.datasets import locate, locate_all, locate_folder
 from streaming_bls.corpora.document import Document, Source, concatenated, quoted
 from streaming_bls.corpora.formats import FORMATS, brat, json_lines, recognise
@@ -16,7 +17,7 @@ from streaming_bls.corpora.generated import generate
 from streaming_bls.corpora.parallel import read_candidates, read_parallel
 from streaming_bls.corpora.summary import notes_of
 from streaming_bls.corpora.vocabulary import Domain
-from streaming_bls.corpora.writing import as_columns, as_conllu
+from streaming_bls.corpora.writing import as_classes, as_columns, as_conllu
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.decoding import encode_plain
 from streaming_bls.events.example import Example
@@ -160,7 +161,10 @@ def _read(
     source = Source(path, data, spec, labelled, options, beside, tokeniser, names)
     if source.annotation in ("candidates", "translations"):
         return _read_translations(source)
-    name = recognise(source)
+    if source.annotation == "classes":
+        return read_classes(source)
+    if (name := recognise(source)) not in FORMATS:
+        raise source.error(f"the format {name} is for classify")
     if beside and name not in ("brat", "label-lines"):
         raise FileError(
             str(file), f"the format {name} is one file, and this names {1 + len(beside)}"
@@ -173,14 +177,16 @@ def _read(
 
 def _generated(name: str, spec: Spec) -> bytes:
     domain, sentences = GENERATED[name]
-    write = as_conllu if task_named(spec.task).annotation == "trees" else as_columns
-    return write(generate(domain, spec.task, sentences), spec).encode()
+    examples, annotation = generate(domain, spec.task, sentences), task_named(spec.task).annotation
+    if annotation == "classes":
+        return as_classes(examples).encode()
+    return (as_conllu if annotation == "trees" else as_columns)(examples, spec).encode()
 
 
 def _read_translations(source: Source) -> Document:
     for name in ReadingSettings.__struct_fields__:
         if name != "encoding" and getattr(source.options, name) is not None:
-            raise SettingsError(f"--{name.replace('_', '-')} is for tag, chunk and parse")
+            raise SettingsError(f"--{name.replace('_', '-')} is not for {source.spec.task}")
     if not source.beside and json_lines.recognises(source):
         document, name = json_lines.read(source), "jsonl"
     elif source.annotation == "candidates":

@@ -8,7 +8,7 @@ from streaming_bls.scores.spans import spans_of
 from streaming_bls.tasks import task_named
 
 _LABELS_SHOWN = 24
-_TOKENS_SHOWN = 30
+_TOKENS_SHOWN, _CHARACTERS_SHOWN = 30, 160
 
 
 def summarise(document: Document, task: str) -> dict[str, str]:
@@ -20,7 +20,10 @@ def summarise(document: Document, task: str) -> dict[str, str]:
         rows["encoding"] = ", ".join(sorted(document.encodings))
     rows |= {role: place or "none" for role, place in document.taken.items()}
     tokens = sum(len(example.input.tokens) for example in examples)
-    rows["sentences"] = f"{len(examples):,}" + (f", with {tokens:,} tokens" if tokens else "")
+    if task_named(task).labels_whole_texts:
+        rows["texts"] = f"{len(examples):,}"
+    else:
+        rows["sentences"] = f"{len(examples):,}" + (f", with {tokens:,} tokens" if tokens else "")
     if has_spans:
         counts = Counter(span[0] for each in examples for span in spans_of(each.labels or ()))
     else:
@@ -44,6 +47,9 @@ def _shown(example: Example) -> str:
     if given.candidates is not None:
         return f"{len(given.candidates):,} candidates"
     columns = [given.tokens, *given.columns, *filter(None, (example.heads, example.labels))]
-    words = ["/".join(map(str, fields)) for fields in zip(*columns, strict=True)]
+    words = [
+        "/".join(str(field)[:_CHARACTERS_SHOWN] for field in fields)
+        for fields in zip(*columns, strict=True)
+    ]
     text = " ".join(words[:_TOKENS_SHOWN] + ["..."] * (len(words) > _TOKENS_SHOWN))
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

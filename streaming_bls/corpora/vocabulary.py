@@ -61,6 +61,12 @@ _ENDINGS = {
         "PROPN": ("a", "ie", "99", ""),
     },
 }
+_TOPICS = {
+    "account": {"news": "login profile username", "chat": "login pw acct hacked 2fa locked"},
+    "billing": {"news": "invoice payment charge", "chat": "charge refund cash bucks sub fee"},
+    "delivery": {"news": "parcel shipment courier", "chat": "parcel pkg late eta lost driver"},
+    "faults": {"news": "outage defect error", "chat": "error bug glitch crash broke lag"},
+}
 _INVENTED = {"NOUN": 1500, "VERB": 700, "ADJ": 400, "ADV": 60, "PROPN": 400}
 _SYLLABLES = [
     onset + vowel + coda
@@ -74,6 +80,12 @@ def draw_word(domain: Domain, tag: str, chance: random.Random) -> str:
     """A word of a class, by Zipf's law."""
     words, cumulative_weights = _word_class(domain, tag)
     return chance.choices(words, cum_weights=cumulative_weights)[0]
+
+
+def draw_topic(domain: Domain, chance: random.Random) -> tuple[str, str]:
+    """A topic, and one of its words."""
+    topic = chance.choice(list(_TOPICS))
+    return topic, chance.choice(_TOPICS[topic][domain].split())
 
 
 @cache

@@ -24,8 +24,8 @@ def write_examples(path: str | Path, examples: Iterable[Example], spec: Spec) ->
     examples, annotation = task.split_examples(examples), task.annotation
     suffix = Path(path.name.removesuffix(".gz")).suffix
     if suffix in (".jsonl", ".json"):
-        text = as_json_lines(examples)
-    elif annotation in ("candidates", "translations") or (suffix, annotation) == (
+        text = (as_classes if annotation == "classes" else as_json_lines)(examples)
+    elif annotation in ("classes", "candidates", "translations") or (suffix, annotation) == (
         ".conllu",
         "spans",
     ):
@@ -82,6 +82,22 @@ def as_json_lines(examples: Sequence[Example]) -> str:
         }
         for example in examples
     )
+    return _json_lines(records)
+
+
+def as_classes(examples: Sequence[Example]) -> str:
+    records = (
+        {
+            "text": example.input.tokens[0],
+            "label": (example.labels or [None])[0],
+            "base": example.input.base and Shown(**msgspec.structs.asdict(example.input.base)),
+        }
+        for example in examples
+    )
+    return _json_lines(records)
+
+
+def _json_lines(records: Iterable[dict[str, object]]) -> str:
     return joined(
         msgspec.json.encode({key: value for key, value in record.items() if value}).decode()
         for record in records

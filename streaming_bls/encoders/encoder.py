@@ -55,8 +55,8 @@ class Encoder:
         for window in self.splitter.windows(sentence):
             feed = {IDS: window.ids, POOLING: window.pooling()}
             vectors, *logits = self.session.run(None, feed)
-            if logits:  # A word's are those of its first piece.
-                of_words = logits[0][0].take(window.firsts, axis=0, mode="clip")
+            if logits:  # A word's are those of its first piece, or else of the whole window.
+                of_words = np.atleast_2d(logits[0][0]).take(window.firsts, axis=0, mode="clip")
                 vectors = np.hstack([vectors[0], of_words * (window.sizes > 0)[:, None]])[None]
             parts.append(vectors[0])
         return np.concatenate(parts)

@@ -15,6 +15,7 @@ from streaming_bls.files import user_cache
 
 _GRAPH_FILE = "model.onnx"
 _OPSET = 17
+_HEADS = ("ForTokenClassification", "ForSequenceClassification")
 
 
 def onnx_files(checkpoint: Checkpoint) -> tuple[Path, Path]:
@@ -23,7 +24,7 @@ def onnx_files(checkpoint: Checkpoint) -> tuple[Path, Path]:
     if checkpoint.onnx_file:
         return folder / checkpoint.onnx_file, folder / TOKENIZER_FILE
     files = sorted(path for path in folder.resolve().iterdir() if path.is_file())
-    stamp = repr([(str(path), path.stat().st_mtime_ns) for path in files])
+    stamp = repr([_head_of(checkpoint), *((str(it), it.stat().st_mtime_ns) for it in files)])
     cached = user_cache() / "exports" / hashlib.sha256(stamp.encode()).hexdigest()[:16]
     if not cached.exists():
         cached.parent.mkdir(parents=True, exist_ok=True)
@@ -33,6 +34,10 @@ def onnx_files(checkpoint: Checkpoint) -> tuple[Path, Path]:
             with suppress(OSError):  # Another process has finished the same export first.
                 made.rename(cached)
     return cached / _GRAPH_FILE, cached / TOKENIZER_FILE
+
+
+def _head_of(checkpoint: Checkpoint) -> str:
+    return next(filter(checkpoint.config.is_made_for, _HEADS), "")
 
 
 def _export(checkpoint: Checkpoint, folder: Path, out: Path) -> None:
@@ -45,10 +50,8 @@ def _export(checkpoint: Checkpoint, folder: Path, out: Path) -> None:
             f"{checkpoint.source} comes as safetensors, and exporting it needs the extra `export`: "
             "pip install 'streaming-bls[export]'"
         ) from error
-    classifies = checkpoint.config.is_made_for("ForTokenClassification")
-    loader: Any = (
-        transformers.AutoModelForTokenClassification if classifies else transformers.AutoModel
-    )
+    classifies = bool(head := _head_of(checkpoint))
+    loader: Any = getattr(transformers, f"AutoModel{head}")
 
     class EveryLayer(torch.nn.Module):
         def __init__(self) -> None:

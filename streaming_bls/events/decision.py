@@ -66,6 +66,7 @@ class Output(Struct, array_like=True, gc=False):
     step_probability: float = 1.0  # Of choosing that step, given that it deviated.
     reference_rollout: bool = False  # Whether the reference policy took over after that step.
     chances: "list[Output] | None" = None  # Of a document: the five fields above, by sentence.
+    rivals: dict[str, int] | None = None  # The next classes' probabilities, in `CONFIDENCE_STEPS`.
 
     @property
     def confidence(self) -> list[float] | None:

@@ -11,9 +11,9 @@ Source = Literal["feature", "encoder", "base", "tenant", "rule", "correction", "
 
 
 class ExplainRequest(Request, kw_only=True):
-    """A request, and the 0-based position of a token in its answer."""
+    """A request, and the 0-based position of a token in its answer, unless that is a class."""
 
-    position: Position
+    position: Position | None = None
 
 
 class Contribution(Struct, omit_defaults=True):

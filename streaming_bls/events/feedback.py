@@ -32,6 +32,7 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
     reviewed: Literal["spans"] | list[SpanEdit] | None = None  # What the user looked at.
     part: Id | None = None  # Names one of several events for a decision.
     reviewer: Id | None = None
+    label: Label | None = None  # For `classify`: the right one, whichever was shown.
 
     def __post_init__(self) -> None:
         if self.corrections:
@@ -40,8 +41,8 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
             self._check_pair()
         elif self.loss is self.relations is None and not self._mentions_tokens():
             raise ValueError(
-                "feedback needs `loss`, `wrong`, `right`, `corrections`, `remove`, `add`, "
-                "`confirm`, `reviewed`, `relations`, `preferred` or `losses`"
+                "feedback needs `loss`, `wrong`, `right`, `corrections`, `label`, `remove`, "
+                "`add`, `confirm`, `reviewed`, `relations`, `preferred` or `losses`"
             )
         if self.right and (
             both := set(self.right) & {*(self.wrong or ()), *(self.corrections or ())}
@@ -74,7 +75,7 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
         """Whether there is more here than a loss. `"wrong": []` beside a loss above 0 is not."""
         if self.wrong or (self.wrong is not None and not self.loss):  # The usual case, quickly.
             return True
-        if self.loss and not (self.names_errors or self.right or self.confirm):
+        if self.loss and not (self.names_errors or self.right or self.confirm or self.label):
             return False
         return self._mentions_tokens()
 
@@ -90,7 +91,7 @@ class Feedback(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False)
         return self.relations is not None and self.loss is None and not self._mentions_tokens()
 
     def _mentions_tokens(self) -> bool:
-        marks = self.wrong is self.right is self.corrections is None
+        marks = self.wrong is self.right is self.corrections is self.label is None
         return not (marks and self.remove is self.add is self.confirm is self.reviewed is None)
 
     def _check_pair(self) -> None:

@@ -19,12 +19,13 @@ class Candidate(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False
 
 
 class Shown(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    """Another system's output: `labels`, `heads` or `spans`. `confidence` is for each token."""
+    """Another system's output: `labels`, `heads`, `spans` or `label`, with any `confidence`."""
 
     labels: list[str] | None = None
     heads: list[int] | None = None
     spans: list[SpanEdit] | None = None
-    confidence: list[Annotated[float, Meta(ge=0, le=1)]] | None = None
+    confidence: list[Annotated[float, Meta(ge=0, le=1)]] | None = None  # For each token.
+    label: str | None = None  # Of a whole text.
 
 
 class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -56,6 +57,13 @@ class Span(Struct, omit_defaults=True, gc=False):
     end: int | None = None
 
 
+class Class(Struct, gc=False):
+    """One of the labels that a whole text may have."""
+
+    label: str
+    probability: float
+
+
 class Answer(Struct, omit_defaults=True, gc=False):
     """One output. Its task decides which fields are present; `labels` of a tree are relations."""
 
@@ -67,6 +75,8 @@ class Answer(Struct, omit_defaults=True, gc=False):
     chosen: str | None = None
     ranking: list[str] | None = None
     translation: str | None = None
+    label: str | None = None
+    classes: list[Class] | None = None  # `label`, and then the likeliest others.
 
 
 class Prediction(Answer, kw_only=True, omit_defaults=True):

@@ -64,6 +64,10 @@ def tokenise(
     return tokens, in_utf16(text, offsets) if offset_unit == "utf16" else offsets
 
 
+def has_token(text: str) -> bool:
+    return _TOKEN.search(text) is not None
+
+
 def token_offsets(text: str) -> list[tuple[int, int]]:
     return [match.span() for match in _TOKEN.finditer(text)]
 

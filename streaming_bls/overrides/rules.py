@@ -1,6 +1,6 @@
 """An operator's rules: phrases that always get a label. They are a constant of the model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.events.decision import Input
 from streaming_bls.features.phrases import PHRASE_WIDTH, Phrases, fill, match
+from streaming_bls.features.tokeniser import tokenise
 from streaming_bls.features.words import Words, describe_words
 from streaming_bls.overrides.corrections import pin_matches
 from streaming_bls.tasks.evidence import Evidence
@@ -60,6 +61,14 @@ def apply_rules(rules: Phrases, words: Words, following: NDArray[np.int32], pins
     spans = (following[labels] != labels) & (ends < len(pins.named))
     pins.named[ends[spans]], pins.weights[ends[spans]] = following[labels[spans]], -_WEIGHT
     pin_matches(matches, following, _WEIGHT, pins)
+
+
+def apply_rules_to_texts(rules: Phrases, texts: Sequence[str], pins: Evidence) -> None:
+    """A text gets the label of the longest phrase in it, and of equals the earliest."""
+    words = describe_words([Input(tokenise(text)[0]) for text in texts])
+    for start, _, label in match(rules, words, np.zeros(len(texts), np.uint32))[::-1]:
+        text = words.starts.searchsorted(start, "right") - 1
+        pins.named[text], pins.weights[text] = label, _WEIGHT
 
 
 def is_ruled(pins: Evidence, token: int) -> bool:

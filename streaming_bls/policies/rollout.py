@@ -11,7 +11,7 @@ from streaming_bls.features.templates import NO_TOKEN
 from streaming_bls.features.words import Words
 from streaming_bls.policies.search import Scorer, Search, begin, new_scorer, score, with_words
 from streaming_bls.tasks.evidence import NO_ACTION
-from streaming_bls.weights.rows import best_action, probability_of
+from streaming_bls.weights.rows import best_action, probability_of, softmax
 
 
 class Played(NamedTuple):
@@ -21,6 +21,7 @@ class Played(NamedTuple):
     probabilities: NDArray[np.float32]  # Of each action, under the policy's softmax.
     values: NDArray[np.int32]
     belief: NDArray[np.float32]  # For each token, the product of the probabilities at stake.
+    chances: NDArray[np.float32]  # Where tokens have bags, the policy's softmax at each step.
 
 
 @also_compiled
@@ -32,6 +33,9 @@ def new_played(search: Search) -> Played:
         np.empty(steps, np.float32),
         np.empty(tokens, np.int32),
         np.empty(tokens, np.float32),
+        np.empty(
+            (steps if len(search.bags.starts) else 0, search.system.masks.shape[1]), np.float32
+        ),
     )
 
 
@@ -66,7 +70,7 @@ def _play(
     scorer, played = new_scorer(values, sharpness, boolean(True)), new_played(search)
     for sentence in range(len(starts) - 1):
         roll_out(search, scorer, played, sentence, int64(0))
-    return played.actions, played.probabilities, played.values, played.belief
+    return played.actions, played.probabilities, played.values, played.belief, played.chances
 
 
 @inlined
@@ -90,6 +94,8 @@ def roll_out(search: Search, scorer: Scorer, played: Played, sentence: int, kept
             mask = system.masks[system.legal(states, step)]
             played.actions[at] = best = best_action(scorer.scores, mask)
             played.probabilities[at] = probability_of(best, scorer.scores, mask, scorer.sharpness)
+            if len(played.chances):
+                softmax(scorer.scores, mask, scorer.sharpness, played.chances[at])
         one, other = system.at_stake(states, step)
         if one != NO_TOKEN:
             played.belief[one] *= played.probabilities[at]

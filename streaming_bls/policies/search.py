@@ -7,6 +7,7 @@ from numba import boolean
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import also_compiled, inlined, inner, kernel
+from streaming_bls.features.bags import NO_BAGS, Bags, extent
 from streaming_bls.features.extraction import (
     ExtractedFeatures,
     hash_sentence,
@@ -64,6 +65,7 @@ class Search(NamedTuple):
     vectors: Vectors
     base: BaseScores
     tenants: Tenants
+    bags: Bags
 
 
 class Scorer(NamedTuple):
@@ -87,10 +89,11 @@ def new_search(
     vectors: Vectors = NO_VECTORS,
     base: BaseScores = NO_BASE,
     tenants: Tenants = NO_TENANTS,
+    bags: Bags = NO_BAGS,
 ) -> Search:
     """`breadth` is the number of states to make room for at each step."""
     no_room = ExtractedFeatures(bits, _EMPTY, _EMPTY, _EMPTY), lexicon, _EMPTY, _EMPTY
-    blank = Search(system, words, templates, *no_room, vectors, base, tenants)
+    blank = Search(system, words, templates, *no_room, vectors, base, tenants, bags)
     return with_words(blank, words, breadth)
 
 
@@ -110,6 +113,7 @@ def with_words(search: Search, words: Words, breadth: int) -> Search:
         search.vectors,
         search.base,
         search.tenants,
+        search.bags,
     )
 
 
@@ -181,6 +185,8 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
         add_rows(scorer.values, hashes[:fixed, place], shared, shared)
         if search.vectors.fixed:
             add_vectors(search.vectors, scorer.values, search.states[state], boolean(True), shared)
+        if len(search.bags.starts):
+            _add_bag(search.bags, scorer.values, position, shared)
     _find_own_rows(search, state)
     add_rows(scorer.values, search.rows[fixed:], shared, scorer.scores)
     if len(search.vectors.slots) > search.vectors.fixed:
@@ -200,6 +206,9 @@ def score_action(search: Search, values: NDArray[np.float32], state: int, action
     shared = add_column(values, search.extracted.hashes[:fixed, _place(search, state)], action)
     if len(search.vectors.slots):
         shared += score_vectors(search.vectors, values, search.states[state], action)
+    if len(search.bags.starts):
+        first, end = extent(search.bags, search.states[state, POSITION])
+        shared += add_column(values, search.bags.rows[first:end], action)
     _find_own_rows(search, state)
     return shared + add_column(values, search.rows[fixed:], action)
 
@@ -231,7 +240,27 @@ def learn_at(
     _forget(scorer)
     if len(search.vectors.slots):
         descend_vectors(search.vectors, table, search.states[state], gradient, optimiser)
-    return descend(table, search.rows, search.templates.paces, gradient, optimiser)
+    norm = descend(table, search.rows, search.templates.paces, gradient, optimiser)
+    if len(search.bags.starts):
+        bags, (first, end) = search.bags, extent(search.bags, search.states[state, POSITION])
+        norm += descend(table, bags.rows[first:end], bags.paces[first:end], gradient, optimiser)
+    return norm
+
+
+@inner
+def _add_bag(bags: Bags, values: NDArray[np.float32], token: int, scores: Row) -> None:
+    first, end = extent(bags, token)
+    add_rows(values, bags.rows[first:end], scores, scores)
+
+
+@inlined
+def _move_bag(search: Search, key: int, token: int) -> tuple[int, int]:
+    """Write a tenant's copy of a token's bag into `bags.moved`. Returns the bag's extent."""
+    bags, (first, end) = search.bags, extent(search.bags, token)
+    for at in range(first, end):
+        bags.moved[at - first] = bags.rows[at]
+    move_to_tenant(search.tenants, key, bags.moved[: end - first])
+    return first, end
 
 
 @inner
@@ -242,6 +271,9 @@ def _add_tenant(search: Search, state: int, scores: Row) -> None:
         find_rows(search, state)
         move_to_tenant(tenants, key, search.rows)
         add_rows(tenants.table.values, search.rows, scores, scores)
+        if len(search.bags.starts):
+            first, end = _move_bag(search, key, now[POSITION])
+            add_rows(tenants.table.values, search.bags.moved[: end - first], scores, scores)
         of_words, slots, fixed, _ = search.vectors
         vectors = Vectors(
             of_words, slots[:1], min(fixed, 1), bank_of(tenants, key, of_words.shape[1])
@@ -259,6 +291,9 @@ def _descend_tenant(search: Search, state: int, gradient: Row, optimiser: AdaGra
     find_rows(search, state)
     move_to_tenant(tenants, key, search.rows)
     descend(tenants.table, search.rows, search.templates.paces, gradient, own)
+    if len(search.bags.starts):
+        bags, (first, end) = search.bags, _move_bag(search, key, now[POSITION])
+        descend(tenants.table, bags.moved[: end - first], bags.paces[first:end], gradient, own)
     of_words, slots, fixed, _ = search.vectors
     bank = bank_of(tenants, key, of_words.shape[1])
     descend_vectors(Vectors(of_words, slots[:1], fixed, bank), tenants.table, now, gradient, own)

@@ -8,7 +8,7 @@ from streaming_bls.settings.fields import Count, Positive, Probability, about
 from streaming_bls.settings.loglinear import LogLinearSettings
 
 # Each has a module of its name in `tasks/`.
-TaskName = Literal["tag", "chunk", "parse", "rerank", "translate"]
+TaskName = Literal["tag", "chunk", "parse", "classify", "rerank", "translate"]
 LearnerName = Literal["marginal", "bls", "lols", "pg", "dagger", "el", "pr", "ce"]
 ExplorerName = Literal["greedy", "epsilon", "boltzmann", "thompson", "oracle"]
 FeedbackKind = Literal["marks", "loss", "corrections", "pairs"]

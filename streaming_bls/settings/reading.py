@@ -22,6 +22,7 @@ FormatName = Literal[
     "span-table",
     "table",
     "label-lines",
+    "fasttext",
     "tagged-text",
     "text",
     "columns",

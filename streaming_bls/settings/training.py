@@ -40,7 +40,7 @@ class TrainingSettings(CorpusSettings, frozen=True, kw_only=True):
     ] = None
     base: Annotated[
         str | None,
-        about("Start from a token classifier (a name on the hub, or a folder), or from `request`."),
+        about("Start from a classifier (a name on the hub, or a folder), or from `request`."),
     ] = None
     rename: Annotated[
         tuple[str, ...] | None, about("Map a classifier's type to ours, as PER=person. Repeatable.")

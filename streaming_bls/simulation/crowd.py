@@ -26,6 +26,8 @@ def staged(stream: list[Example], task: TaskName, settings: UserSettings) -> lis
     if (misleads or settings.tenants) and not task_named(task).labels_words:
         able = tasks_that(lambda other: other.labels_words)
         raise SettingsError(f"--vandal, --slips, --false-reviewers and --tenants are for {able}")
+    if (settings.vandal or settings.slips) and task_named(task).labels_whole_texts:
+        raise SettingsError(f"--vandal and --slips are about words, and {task} labels whole texts")
     if settings.tenants:
         swapped = _swapped_labels(stream, task)
         stream = [

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from streaming_bls.client import Client
 from streaming_bls.errors import EventError
@@ -19,6 +19,7 @@ from streaming_bls.settings.simulation import SimulationSettings, UserKind
 from streaming_bls.simulation.crowd import Crowd
 from streaming_bls.simulation.sentence_scores import SentenceScores
 from streaming_bls.simulation.user import Seen, SimulatedUser
+from streaming_bls.tasks import task_named
 
 Producer = Callable[[list[Feedback]], None]
 
@@ -60,7 +61,7 @@ class Simulator:
     """`produce` takes feedback straight to the event log. Without it, feedback goes over HTTP."""
 
     def __init__(self, script: Script, number: int, produce: Producer | None = None) -> None:
-        self._script = script
+        self._script, self._task = script, task_named(script.task)
         self._client = Client(script.url, script.api_key, retries=8)
         seed = script.seed + (number << 64)
         user = SimulatedUser(script.task, script.kinds, script.settings, seed)
@@ -73,11 +74,12 @@ class Simulator:
         script = self._script
         examples = [script.stream[index] for index in indices]
         others = [script.others[index] for index in indices] if script.others else []
-        requests = [_request(example) for example in examples]
+        requests = [self._task.request_for(example.input) for example in examples]
         for request, other in zip(requests, others, strict=False):
             request.shown = other
         predictions = self._predict(requests)
-        seen: Sequence[Seen] = [Output(each.labels, each.heads) for each in others] or predictions
+        answers = [*map(self._task.labelled, predictions)]
+        seen: Sequence[Seen] = [Output(each.labels, each.heads) for each in others] or answers
         events = self._judge(examples, seen, predictions)
         sending = time.monotonic()
         if script.answers_at_once:
@@ -85,7 +87,7 @@ class Simulator:
         return Played(
             start,
             shown=self._score(start, examples, seen),
-            own=self._score(start, examples, predictions) if others else None,
+            own=self._score(start, examples, answers) if others else None,
             responses=_lines(predictions) if script.keeps_responses else b"",
             events=len(events),
             unlogged=sum(not prediction.logged for prediction in predictions),
@@ -100,8 +102,9 @@ class Simulator:
     def score_served_policy(self, indices: Sequence[int]) -> SentenceScores:
         """Score the policy as it is, with nothing explored and nothing logged."""
         examples = [self._script.stream[index] for index in indices]
-        predictions = self._predict([_request(example, learn=False) for example in examples])
-        return self._score(indices[0], examples, predictions)
+        requests = [replace(self._task.request_for(each.input), learn=False) for each in examples]
+        answers = [*map(self._task.labelled, self._predict(requests))]
+        return self._score(indices[0], examples, answers)
 
     def cpu_seconds(self) -> float:
         return time.process_time()
@@ -139,22 +142,6 @@ class Simulator:
         sentence_scores = SentenceScores(self._script.task)
         sentence_scores.add(range(start, start + len(examples)), examples, outputs)
         return sentence_scores
-
-
-def _request(example: Example, learn: bool | None = None) -> Request:
-    given = example.input
-    if given.candidates is not None:
-        return Request(candidates=given.candidates, context=given.context, learn=learn)
-    base = Shown(**asdict(given.base)) if given.base else None
-    sentences = given.ranges if given.sentences else None
-    return Request(
-        tokens=given.tokens,
-        columns=given.columns or None,
-        learn=learn,
-        base=base,
-        sentences=sentences,
-        tenant=given.tenant,
-    )
 
 
 def _lines(predictions: list[Prediction]) -> bytes:

@@ -52,6 +52,12 @@ class Task(Descriptor, ABC):
     ) -> None:
         """Set the fields that this task's answers have."""
 
+    def read_feedback(self, feedback: Feedback) -> Feedback:
+        """The event, in the fields that all tasks share."""
+        if feedback.label is not None:
+            raise EventError("invalid_feedback", "`label` is for the task classify")
+        return feedback
+
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         """Refuse feedback that does not fit its decision."""
         if feedback.judges_tokens:
@@ -87,7 +93,7 @@ class Task(Descriptor, ABC):
         for prediction, decision in zip(predictions, decisions, strict=True):
             given = decision.input
             prediction.offsets, prediction.control = given.offsets, decision.control
-            if given.candidates is None:
+            if given.candidates is None and not self.labels_whole_texts:
                 prediction.tokens = given.typed_tokens if given.typed else given.tokens
             if given.sentences is not None:
                 prediction.sentences = given.ranges

@@ -4,13 +4,17 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import ClassVar, Literal, NamedTuple
 
+from msgspec.structs import asdict
+
+from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
+from streaming_bls.events.prediction import Answer, Request, Shown
 from streaming_bls.scores import Metric
 from streaming_bls.settings.learning import FeedbackKind, LearnerName
 from streaming_bls.settings.simulation import UserKind
 from streaming_bls.text.documents import split_examples
 
-Annotation = Literal["tags", "spans", "trees", "candidates", "translations"]
+Annotation = Literal["tags", "spans", "trees", "classes", "candidates", "translations"]
 
 
 class Rates(NamedTuple):
@@ -42,12 +46,31 @@ class Descriptor:
     default_learner: ClassVar[LearnerName]
     structure: ClassVar[Literal["chain", "nbest", "forest"] | None] = None  # For `el`, `pr`, `ce`.
     labels_words: ClassVar[bool] = False  # Whether a value belongs to a word, as a head does not.
+    labels_whole_texts: ClassVar[bool] = False  # Whether a text is its input's only token.
     is_slow: ClassVar[bool] = False  # Whether even a short request takes long.
 
     # Each kind of simulated user, with the feedback that a learner must take to learn from them.
     users: ClassVar[Mapping[UserKind, FeedbackKind]] = MappingProxyType(
         {"loss": "loss", "pairs": "pairs", "preferences": "pairs"}
     )
+
+    @staticmethod
+    def request_for(given: Input) -> Request:
+        """What a simulated application sends for an input of a corpus."""
+        if given.candidates is not None:
+            return Request(candidates=given.candidates, context=given.context)
+        return Request(
+            tokens=given.tokens,
+            columns=given.columns or None,
+            base=Shown(**asdict(given.base)) if given.base else None,
+            sentences=given.ranges if given.sentences else None,
+            tenant=given.tenant,
+        )
+
+    @staticmethod
+    def labelled(answer: Answer) -> Answer:
+        """An answer with the fields that scores and simulated users read."""
+        return answer
 
     @staticmethod
     def continues(label: str) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.encoders.encoder import Encoder
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.example import Example
@@ -16,6 +17,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG, Judgement
 from streaming_bls.events.prediction import Answer, Request, Shown
 from streaming_bls.events.spans import SpanEdit
+from streaming_bls.features.bags import NO_BAGS, Bags
 from streaming_bls.features.templates import Templates, compile_templates, feature_names
 from streaming_bls.features.vectors import Slot
 from streaming_bls.features.words import ATTRIBUTES, column_attribute
@@ -79,6 +81,17 @@ class TokenTask(Task):
         """For each label that a phrase may begin with, the label of its other tokens."""
         return np.arange(len(self.spec.labels) * self.labels_words, dtype=np.int32)
 
+    def encoded(self, encoder: Encoder, inputs: Sequence[Input]) -> NDArray[np.float32]:
+        """A row for each token of some sentences: its vector, then a classifier's logits."""
+        return np.concatenate(encoder.encode([each.tokens for each in inputs]))
+
+    def bags(self, inputs: Sequence[Input], bits: int) -> Bags:
+        """The features that tokens have beside those of the templates."""
+        return NO_BAGS
+
+    def add_rivals(self, outputs: Sequence[Output], chances: NDArray[np.float32]) -> None:
+        """Where tokens have bags, an output may keep the policy's `chances` of other actions."""
+
     @abstractmethod
     def encode(self, answers: list[Any]) -> NDArray[np.int32]:
         """The values of labels or heads."""
@@ -128,7 +141,7 @@ class TokenTask(Task):
             answer.labels, answer.heads, answer.confidence = output.labels, output.heads, sure
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
-        given = decision.input
+        given, feedback = decision.input, self.read_feedback(feedback)
         length, answered = len(given.tokens), len(self.answers(decision.output))
         if len(given.columns) != self.spec.columns or not 0 < answered == length:
             raise EventError("invalid_feedback", "the prediction came from another kind of model")
@@ -149,6 +162,7 @@ class TokenTask(Task):
 
     def judge(self, decision: Decision, feedback: Feedback) -> Judgement:
         """Verdicts on every token reveal the loss."""
+        feedback = self.read_feedback(feedback)
         judgement = Judgement(decision, feedback.loss, reviewer=feedback.reviewer)
         if feedback.losses or feedback.preferred:
             return super().judge(decision, feedback)

@@ -31,7 +31,12 @@ def test_the_manual_lists_the_settings_that_exist():
 
 @pytest.mark.parametrize(
     ("task", "metric", "suffix"),
-    [("tag", "accuracy", ".txt"), ("chunk", "f1", ".jsonl"), ("parse", "uas", ".conllu")],
+    [
+        ("tag", "accuracy", ".txt"),
+        ("chunk", "f1", ".jsonl"),
+        ("parse", "uas", ".conllu"),
+        ("classify", "accuracy", ".jsonl"),
+    ],
 )
 def test_train_predict_evaluate_and_simulate_agree(cli, task, metric, suffix):
     news, chat, own = (Path(name + suffix) for name in ("news", "chat", "own"))

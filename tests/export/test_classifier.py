@@ -45,3 +45,22 @@ def test_the_first_answers_are_the_classifier_s(classifier, tmp_path, monkeypatc
 def test_renaming_a_type_that_it_lacks_is_refused(classifier):
     with pytest.raises(SettingsError, match=r"names D, and .* has only A, B, C"):
         Model.train(task="tag", base=classifier[0], rename=["D=d"])
+
+
+def test_a_text_classifier_gives_the_first_classes(classifier, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    folder, (source, _, tokenizer) = tmp_path / "texts", classifier
+    torch.manual_seed(0)
+    theirs = transformers.AutoModelForSequenceClassification.from_pretrained(source).eval()
+    texts = [example.input.tokens[0] for example in stream("classify")[:60]]
+    with torch.no_grad():  # Or one class would always win.
+        pieces = tokenizer(texts, padding=True, return_tensors="pt")
+        theirs.classifier.bias -= theirs(**pieces).logits.mean(dim=0)
+        wanted = [LABELS[best] for best in theirs(**pieces).logits.argmax(dim=1)]
+    for part in (theirs, tokenizer):
+        part.save_pretrained(folder)
+    found = Model.train(task="classify", base=folder).predict_many(texts, learn=False)
+    assert sum(it.label == label for it, label in zip(found, wanted, strict=True)) >= 54
+    assert set(wanted) == set(LABELS)
+    with pytest.raises(SettingsError, match="is not a text classifier"):
+        Model.train(task="classify", base=source)

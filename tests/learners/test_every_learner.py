@@ -23,6 +23,7 @@ SEARCH_LEARNERS = ["marginal", "dagger", "bls", "lols", "pg"]
 CASES = [
     *(("chunk", name, {}) for name in LEARNERS),
     *(("parse", name, {}) for name in SEARCH_LEARNERS),
+    *(("classify", name, {}) for name in SEARCH_LEARNERS),
     ("tag", "marginal", {"explorer": "boltzmann", "epsilon": 0.5}),
     ("tag", "bls", {"exploit": "past", "beta": 0.5, "explorer": "epsilon"}),
     ("tag", "bls", {"exploit": "averaged", "local_costs": True, "epsilon": 0.5}),

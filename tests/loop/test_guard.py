@@ -242,3 +242,17 @@ def test_a_served_loop_reports_its_control_group_and_its_alarm(tmp_path):
         assert metric(client, "guard_evidence", kind="worse") == 1
         assert metric(client, "control_predictions_total") > 10
         assert metric(client, "scored_feedback_total", group="control") > 10
+
+
+def test_users_who_invert_a_classifiers_thumbs_raise_an_alarm(guarded):
+    loop, texts = guarded(reference("classify")), cycle(chat("classify"))
+    for _ in range(6):
+        loop.play(list(islice(texts, 100)), honest_user("classify"))
+    state = loop.parameter_server.applier.loop_state
+    assert not loop.guard.alarms and sum(state.statistics.label_judged.values()) == 600
+    assert state.curve.recent().error_rate is not None
+    for _ in range(40):
+        loop.play(list(islice(texts, 100)), inverted_user)
+        if loop.guard.alarms:
+            return
+    pytest.fail(f"no alarm: {loop.guard}")

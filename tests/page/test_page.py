@@ -95,7 +95,7 @@ def test_the_headline_follows_the_feedback_that_comes_now(visit, tmp_path):
         shown = loop.client.predict(["so good"] * 30)
         loop.client.feedback([{"id": each.id, "loss": 0.25} for each in shown])
         expect(page.locator("#readout dd").first).to_have_text("0.250")
-        page.get_by_text("Wrong words").click()
+        page.get_by_text("Errors", exact=True).click()
         expect(page.locator("#readout dd").first).to_have_text("–")
 
 

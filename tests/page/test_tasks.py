@@ -142,3 +142,19 @@ def test_comparing_a_pair(visit, tmp_path):
         ask(page, "only one")
         expect(page.locator("#message")).to_contain_text("came out the same")
         expect(page.locator("#answer button")).to_have_count(0)
+
+
+def test_a_class_is_corrected_called_wrong_and_explained(visit, tmp_path):
+    with serving(small_reference("classify"), tmp_path) as loop:
+        page, best = visit(loop), ".classes bdi >> nth=0"
+        ask(page, "The bank sent the invoice")
+        expect(page.locator(best)).to_have_text("billing")
+        page.get_by_role("button", name="Why?").click()
+        expect(page.locator("#explanation tbody th").first).to_have_text("word invoice")
+        page.get_by_role("radio", name="faults").check()
+        check_accessible(page)
+        assert send(page)["label"] == "faults"
+        expect(page.locator(best)).to_have_text("faults")
+        expect(page.locator(".was")).to_have_text("was billing")
+        page.get_by_role("radio", name="None of these").check()
+        assert send(page)["loss"] == 1

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from streaming_bls.corpora.document import Document, Source
+from streaming_bls.corpora.document import Document, Record, Source
 from streaming_bls.corpora.records import read_records
 
 _PARQUET = b"PAR1"
@@ -17,6 +17,10 @@ def recognises(source: Source) -> bool:
 
 
 def read(source: Source) -> Document:
+    return read_records(source, records_in(source))
+
+
+def records_in(source: Source) -> list[Record]:
     try:
         import pyarrow
         import pyarrow.parquet
@@ -34,7 +38,7 @@ def read(source: Source) -> Document:
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise source.error("this is not Parquet or Arrow, or it is cut short") from error
     features = schema.get("info", {}).get("features")
-    return read_records(source, [(at, _named(row, features)) for at, row in enumerate(rows, 1)])
+    return [(at, _named(row, features)) for at, row in enumerate(rows, 1)]
 
 
 def _named(value: Any, feature: Any) -> Any:

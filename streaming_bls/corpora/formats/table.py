@@ -10,6 +10,7 @@ from unicodedata import normalize
 from streaming_bls.corpora import grid, header
 from streaming_bls.corpora.cells import (
     Dialect,
+    even_out,
     find_dialect,
     read_rows,
     require_dialect,
@@ -30,7 +31,6 @@ from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
 
-_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
 _NO_NAME = ("", "nan", "NaN", "NA", "<NA>", "None", "null", "NULL")  # As data frames write it.
 
 
@@ -46,7 +46,7 @@ def read(source: Source) -> Document:
     rows = [row for row in rows if row.fields != titles or not titles]  # Joined files repeat it.
     if not any(row.fields for row in rows):
         raise source.error("the file holds no sentences")
-    _even_out(source, rows, len(names))
+    even_out(source, rows, len(names))
     filled = [row for row in rows if row.fields]
     if not names:
         sentences = parted_by_numbers(_sentences(rows))
@@ -65,19 +65,6 @@ def read(source: Source) -> Document:
         raise source.error(cause, dialect.header_line)
     keys = [] if key is None else [key, *(at for at, n in enumerate(names) if n in header.DOCUMENT)]
     return _token_rows(source, dialect, titles, rows, _sentences(rows, keys), layout)
-
-
-def _even_out(source: Source, rows: list[Row], named: int) -> None:
-    width = named or next(len(row.fields) for row in rows if row.fields)
-    for line, fields in rows:
-        if len(fields) > width:
-            cause = f"this row has {len(fields)} cells, not {width}; a delimiter needs quotes"
-            raise source.error(cause, line)
-        if broken := next(filter(_SPREADSHEET_ERROR.fullmatch, fields), None):
-            cause = f"a spreadsheet took a cell for a formula and left {broken}; format it as text"
-            raise source.error(cause, line)
-        if fields:
-            fields += [""] * (width - len(fields))
 
 
 def _layout_by_name(

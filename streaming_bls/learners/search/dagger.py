@@ -29,6 +29,7 @@ class Dagger(SearchLearner):
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         super().check_feedback(decision, feedback)
+        feedback = self.task.read_feedback(feedback)
         if not (feedback.judges_tokens or feedback.has_only_relations):
             raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
 

@@ -127,6 +127,7 @@ class DeviatingLearner(SearchLearner):
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         super().check_feedback(decision, feedback)
+        feedback = self.task.read_feedback(feedback)
         is_rating = not (feedback.judges_tokens or feedback.has_only_relations)
         if is_rating and "loss" not in self.feedback_kinds:
             name = self.spec.settings.learner

@@ -38,7 +38,13 @@ from streaming_bls.learners.search.pretrained import Pretrained
 from streaming_bls.learners.search.relations import Relations
 from streaming_bls.learners.search.training_batch import TrainingBatch, new_training_batch
 from streaming_bls.overrides.corrections import Memory, new_memory, recall
-from streaming_bls.overrides.rules import apply_rules, compile_rules, is_ruled, read_rules
+from streaming_bls.overrides.rules import (
+    apply_rules,
+    apply_rules_to_texts,
+    compile_rules,
+    is_ruled,
+    read_rules,
+)
 from streaming_bls.policies.calibration import calibrate, new_calibration
 from streaming_bls.policies.rollout import (
     Played,
@@ -125,8 +131,8 @@ class SearchLearner(Learner):
         if any(map(_TENANT, inputs)):
             keys = np.repeat(tenant_keys(inputs), np.diff(words.starts))
             tenants = Tenants(self._tenants, self._tenant_rows, keys)
-        features = task.features, self.bits, self.lexicon
-        return new_search(task.system, words, *features, breadth, vectors, base, tenants)
+        features, bags = (task.features, self.bits, self.lexicon), task.bags(inputs, self.bits)
+        return new_search(task.system, words, *features, breadth, vectors, base, tenants, bags)
 
     @property
     def corrections(self) -> Memory:
@@ -145,14 +151,17 @@ class SearchLearner(Learner):
         pins = new_evidence(np.full(tokens, UNKNOWN_VALUE, np.int32), np.zeros(tokens, np.float32))
         if self._corrections.entries[0]:
             recall(self.corrections, search.words, tenant_keys(inputs), pins)
-        if self._rules is not None:
+        if self._rules is not None and self.task.labels_whole_texts:
+            apply_rules_to_texts(self._rules, [each.tokens[0] for each in inputs], pins)
+        elif self._rules is not None:
             apply_rules(self._rules, search.words, self.task.following, pins)
         costs = np.empty(self.policy.values.shape[1], np.float32)
         return search._replace(base=search.base._replace(given=True, pins=pins, costs=costs))
 
     def reads_only_words(self, inputs: Sequence[Input]) -> bool:
         """Whether a search over no sentences, held once, serves for these."""
-        return self.encoder is self.spec.base is None and not any(map(_TENANT, inputs))
+        is_plain = self.encoder is self.spec.base is None and not self.task.labels_whole_texts
+        return is_plain and not any(map(_TENANT, inputs))
 
     @cached_property
     def _held_policy(self) -> Held[Policy]:
@@ -329,6 +338,7 @@ class SearchLearner(Learner):
         outputs = self.task.outputs(
             played.values, played.actions, confidence, words.starts.tolist()
         )
+        self.task.add_rivals(outputs, played.chances)
         if self.relations:
             self.relations.label(words, played.values, outputs)
         return outputs

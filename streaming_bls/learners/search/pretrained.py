@@ -40,7 +40,7 @@ class Pretrained:
         """Under a base, the words gain its output as an attribute."""
         words, vectors, logits = describe_words(inputs), self._vectors, None
         if self._encoder is not None and inputs:
-            encoded = np.concatenate(self._encoder.encode([each.tokens for each in inputs]))
+            encoded = task.encoded(self._encoder, inputs)
             of_words, logits = np.hsplit(encoded, [self._encoder.spec.dimensions])
             vectors = vectors._replace(of_words=np.ascontiguousarray(of_words))
         if task.spec.base is None or not inputs:

@@ -29,10 +29,16 @@ def translator(folder):
     [
         (lambda _: small_reference("parse"), TAGGED, "heads", {"corrections": {0: 2}}),
         (lambda _: small_reference(learner="bls"), {"text": "He runs"}, "labels", {"wrong": [0]}),
+        (
+            lambda _: small_reference("classify"),
+            {"text": "He runs"},
+            "classes",
+            {"label": "faults"},
+        ),
         (ranker, {"candidates": CANDIDATES}, "pair", {"preferred": "b"}),
         (translator, {"text": "un mot"}, "translation", {"loss": 0.5}),
     ],
-    ids=["parse", "bls", "pairs", "translate"],
+    ids=["parse", "bls", "classify", "pairs", "translate"],
 )
 def test_feedback_on_an_answer_is_learned(tmp_path, make, asked, field, said):
     learner = make(tmp_path)

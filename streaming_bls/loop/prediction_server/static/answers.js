@@ -1,5 +1,6 @@
-// An answer as it is shown: words to mark, spans to edit, an output to rate, or a pair.
+// An answer as it is shown: words to mark, spans to edit, classes, an output to rate, or a pair.
 
+import { Classes } from "./classes.js";
 import { html } from "./dom.js";
 import { SpanEditor } from "./spans.js";
 import { Words, valuesOf } from "./words.js";
@@ -7,13 +8,14 @@ import { Words, valuesOf } from "./words.js";
 const RATINGS = { Useless: 1, Poor: 0.75, Fair: 0.5, Good: 0.25, Perfect: 0 };
 
 export const outputOf = (answer) =>
-  JSON.stringify(valuesOf(answer) ?? answer.chosen ?? answer.translation);
+  JSON.stringify(valuesOf(answer) ?? answer.label ?? answer.chosen ?? answer.translation);
 export const isTie = ({ pair }) => Boolean(pair) && outputOf(pair[0]) === outputOf(pair[1]);
 
 export function instruction(prediction) {
   const { pair, spans, heads, labels } = prediction;
   if (isTie(prediction)) return "Both answers came out the same, so there is nothing to choose.";
   if (pair) return "Choose the better answer.";
+  if (prediction.classes) return "Pick the right class, if it is not the first.";
   if (spans) return "Select words to add a span, and click a span to remove it.";
   if (heads)
     return "Click each word whose arrow comes from the wrong head. Correct it if you like.";
@@ -21,12 +23,12 @@ export function instruction(prediction) {
   return "Rate the answer.";
 }
 
-// `editor` is there if the answer is judged word by word. Buttons call `judge` otherwise.
+// `editor` is there if the answer can be corrected. Buttons call `judge` otherwise.
 export function present({ request, prediction, model, judge, ...editing }) {
   const button = (text, judgement) =>
     html("button", { type: "button", onclick: () => judge(judgement) }, text);
   const view = (answer, options) => {
-    const Editor = answer.spans ? SpanEditor : valuesOf(answer) && Words;
+    const Editor = answer.classes ? Classes : answer.spans ? SpanEditor : valuesOf(answer) && Words;
     const given = { text: request.text, prediction, answer, labels: model.labels, ...options };
     return Editor ? new Editor(given) : { element: wholeOutput(request, answer) };
   };
@@ -39,7 +41,7 @@ export function present({ request, prediction, model, judge, ...editing }) {
     const equal = html("div", {}, button("They are equal", { preferred: "equal" }));
     return { element: html("div", { class: "choices" }, choices, equal) };
   }
-  if (valuesOf(prediction)) {
+  if (valuesOf(prediction) || prediction.classes) {
     const editor = view(prediction, editing);
     return { element: editor.element, editor };
   }

@@ -18,7 +18,7 @@ const MEASURES = {
       },
     ],
     note:
-      "Share of judged words marked wrong, by feedback events learned. The reference answers " +
+      "Share of judged words or texts marked wrong, by feedback events learned. The reference answers " +
       "nobody, so marks only bound its errors.",
   },
   loss: {

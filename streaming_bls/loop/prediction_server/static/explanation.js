@@ -16,7 +16,7 @@ export function hideExplanation() {
   byId("explanation").replaceChildren();
 }
 
-export function showExplanation({ token, choice, confidence, scores, contributions }) {
+export function showExplanation({ token, choice, confidence, scores, contributions }, what) {
   const choices = [choice, ...Object.keys(scores).filter((other) => other !== choice)];
   const row = (title, score) =>
     html(
@@ -30,7 +30,7 @@ export function showExplanation({ token, choice, confidence, scores, contributio
   const table = html(
     "table",
     {},
-    html("caption", {}, `Why “${token}” got ${choice}${sure}`),
+    html("caption", {}, `Why ${what ?? `“${token}”`} got ${choice}${sure}`),
     html("thead", {}, html("tr", {}, ["From", ...choices].map((title) => html("th", {}, title)))),
     html(
       "tbody",

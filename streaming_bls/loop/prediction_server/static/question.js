@@ -7,6 +7,7 @@ const EXAMPLE_TAGS = "INTJ PRON AUX VERB DET NOUN ADP DET NOUN";
 const PLACEHOLDERS = {
   rerank: "A candidate a line: its text, and if you like ||| feature=1.5 other=-2",
   chunk: "Type or paste a text",
+  classify: "Type or paste a text",
 };
 const sentence = byId("sentence");
 const split = (text) => text.trim().split(/\s+/);

@@ -164,6 +164,9 @@ function effect(before, after) {
 submitOnEnter(() => model);
 byId("send").addEventListener("click", () => attempt(() => send(shown.editor.judgement())));
 byId("why").addEventListener("click", ({ target }) => {
+  if (shown.prediction.classes) {
+    return attempt(async () => showExplanation(await call("v1/explain", shown.request), "this text"));
+  }
   const asks = target.ariaPressed !== "true";
   target.ariaPressed = asks;
   hideExplanation();
