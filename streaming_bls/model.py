@@ -95,9 +95,7 @@ class Model:
         training = _settings(own, TrainingSettings)
         spec = new_spec(training, _settings(given, LearningSettings))
         corpora = _corpora(files)
-        # In the first release a blank parser had no column here, though `train` gave it one.
-        columns = _settings(columns, Columns) if corpora or columns is not None else 0
-        columns = blank_columns(spec, columns, has_files=bool(corpora))
+        columns = blank_columns(spec, _settings(columns, Columns), has_files=bool(corpora))
         examples = [each for corpus in read_corpora(corpora, spec, training) for each in corpus]
         return cls(train(spec, training, examples, labels, columns))
 

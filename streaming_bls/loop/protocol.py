@@ -19,8 +19,7 @@ SERVER_PREFIX = "prediction_server-"
 ENCODER_PREFIX = "encoder_worker-"
 FIRST_SERVER = f"{SERVER_PREFIX}0"
 
-# Whose the journal is: this deployment's, another's, or that of one that runs the first release.
-Duty = Literal["active", "standby", "standby_to_first_release"]
+Duty = Literal["active", "standby"]  # Whether the journal is this deployment's, or another's.
 
 
 class Held(NamedTuple):

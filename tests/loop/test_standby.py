@@ -6,14 +6,12 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from streaming_bls.errors import EventError, SettingsError, StreamingBlsError
-from streaming_bls.events.prediction import Candidate, Request, Shown
+from streaming_bls.errors import SettingsError, StreamingBlsError
 from streaming_bls.loop.ingestor import takeover
 from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.journal import Owner, read_journal
 from streaming_bls.loop.log.records import Batch, Claim, encode_record
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
-from streaming_bls.loop.prediction_server.first_release import require_learnable
 from streaming_bls.loop.startup import prepare_loop
 from tests.support.serving import wait_for
 
@@ -83,23 +81,13 @@ def test_a_superseded_ingestor_leaves_the_journal_to_its_successor(start):
         wait_for(lambda: claims(plane)[3:] == ["superseded"], 60)
 
 
-def test_the_first_release_cannot_claim_a_journal_back(start):
+def test_records_of_format_1_do_not_count_after_one_with_an_owner(start):
     plane = start()
     claim = plane.log.append("journal", [encode_record(Claim("origin", owner=None))])
     plane.log.append("journal", [encode_record(Batch(parent=claim.offset))])
     plane.teach(2)
     plane.expect(learned=2)
     assert claims(plane) == [""]
-
-
-def test_beside_the_first_release_newer_fields_are_refused():
-    request = Request(tokens=["a"], base=Shown(labels=["X"]))
-    require_learnable(request, "standby")
-    require_learnable(Request(tokens=["a"], subject="s"), "standby_to_first_release")
-    with pytest.raises(EventError, match="`base` needs this release"):
-        require_learnable(request, "standby_to_first_release")
-    with pytest.raises(EventError, match="without `features`"):
-        require_learnable(Request(candidates=[Candidate("a")]), "standby_to_first_release")
 
 
 def test_a_standby_needs_a_loop_on_kafka(start):

@@ -106,18 +106,11 @@ class EventLog(ABC):
         return self.identities()["journal"]
 
     @abstractmethod
-    def append(
-        self,
-        topic: Topic,
-        values: Sequence[bytes],
-        timeout_s: float = TIMEOUT_S,
-        *,
-        whole: bool = False,
-    ) -> Record:
+    def append(self, topic: Topic, values: Sequence[bytes], timeout_s: float = TIMEOUT_S) -> Record:
         """Store one or more records durably in partition 0, and return the last.
 
         A call costs far more than a byte does, so batch. A retry inside it may repeat a record.
-        A large record may be stored in pieces, unless it has to stay `whole`.
+        A large record may be stored in pieces.
         """
 
     @abstractmethod

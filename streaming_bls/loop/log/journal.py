@@ -2,7 +2,7 @@
 
 A claim always counts. A batch counts only if its parent is the last claim or batch that did, which
 drops both the copies that a retry makes and whatever a replaced ingestor goes on writing. The one
-exception is the first release, whose claims and batches stop counting once a later one has claimed.
+exception is a record of format 1, which names no owner, and does not count after one that does.
 """
 
 import logging
@@ -43,7 +43,7 @@ class Cursor(Struct, frozen=True):
     offset: int = 0
     parent: int | None = -1  # None where reading begins in the middle.
     commands: tuple[str, ...] = ()
-    owner: str | None = None  # Of the last claim or batch; None if the first release wrote that.
+    owner: str | None = None  # Of the last claim or batch; None in format 1.
 
 
 class Owner(NamedTuple):

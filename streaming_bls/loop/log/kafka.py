@@ -108,15 +108,8 @@ class KafkaLog(EventLog):
             described = describe(admin, self._names)
         return {topic: str(it.get("topic_id") or NO_IDENTITY) for topic, it in described.items()}
 
-    def append(
-        self,
-        topic: Topic,
-        values: Sequence[bytes],
-        timeout_s: float = TIMEOUT_S,
-        *,
-        whole: bool = False,
-    ) -> Record:
-        size = PORTABLE_RECORD_BYTES if topic in _PRIVATE_TOPICS and not whole else MAX_RECORD_BYTES
+    def append(self, topic: Topic, values: Sequence[bytes], timeout_s: float = TIMEOUT_S) -> Record:
+        size = PORTABLE_RECORD_BYTES if topic in _PRIVATE_TOPICS else MAX_RECORD_BYTES
         with self._producer.use() as producer:
             pass  # Threads may share a producer.
         name, sent, earlier = self._names[topic], [], []

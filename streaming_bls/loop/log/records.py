@@ -92,7 +92,7 @@ class Claim(Struct, array_like=True, tag="claim"):
     """A new ingestor takes over: no batch of an earlier one counts from here on."""
 
     origin: str  # The fingerprint of the model that the loop began with.
-    owner: str | None = None  # The deployment that wrote it. The first release names none.
+    owner: str | None = None  # The deployment that wrote it. Format 1 names none.
 
 
 class Batch(Struct, array_like=True, tag="batch"):

@@ -133,14 +133,7 @@ class SqliteLog(EventLog):
                 (identities[topic],) = db.execute("SELECT identity FROM topic").fetchone()
         return identities
 
-    def append(
-        self,
-        topic: Topic,
-        values: Sequence[bytes],
-        timeout_s: float = TIMEOUT_S,
-        *,
-        whole: bool = False,
-    ) -> Record:
+    def append(self, topic: Topic, values: Sequence[bytes], timeout_s: float = TIMEOUT_S) -> Record:
         with self._files[topic].use(timeout_s) as db:
             db.execute("BEGIN IMMEDIATE")
             first, latest_ms = db.execute("SELECT next, time_ms FROM topic").fetchone()

@@ -266,12 +266,7 @@ class ParameterServer:
 
     def _publish(self, feedback_times_ms: list[int]) -> None:
         learner, loop_state = self.applier.learner, self.applier.loop_state
-        if self._owner.holds(loop_state.cursor):
-            self._duty = "active"
-        else:
-            self._duty = (
-                "standby_to_first_release" if loop_state.cursor.owner is None else "standby"
-            )
+        self._duty = "active" if self._owner.holds(loop_state.cursor) else "standby"
         if self._diverged_at == loop_state.restored_version:
             return
         self._diverged_at, self._restore_asked = None, False

@@ -10,7 +10,6 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.replies import Accepted, Refusal
 from streaming_bls.loop.log.envelopes import unwrap
 from streaming_bls.loop.log.event_log import EventLog
-from streaming_bls.loop.prediction_server.first_release import require_learnable
 from streaming_bls.loop.prediction_server.group_commit import GroupCommit
 from streaming_bls.loop.prediction_server.http import (
     Call,
@@ -68,7 +67,6 @@ class FeedbackRoute:
 
     def _accept(self, event: bytes) -> Accepted:
         feedback = decode_feedback(event)
-        require_learnable(feedback, self._predictor.replica.held.duty)
         return Accepted(feedback.id, accepted=True)
 
     async def _write(self, events: list[bytes]) -> None:

@@ -61,8 +61,7 @@ class PredictRoute:
         self._predictor, self._intake, self._metrics = predictor, intake, metrics
 
         def append(decisions: list[Decision]) -> None:
-            whole = predictor.replica.held.duty == "standby_to_first_release"
-            log.append("decisions", encode_decisions(decisions), log_timeout_s, whole=whole)
+            log.append("decisions", encode_decisions(decisions), log_timeout_s)
 
         self.log = GroupCommit(append, log_timeout_s, probes=True)
         metrics.log_up.set_function(lambda: self.log.up)

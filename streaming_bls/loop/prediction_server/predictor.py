@@ -12,7 +12,6 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.prediction import Request
 from streaming_bls.learners.base import Learner
-from streaming_bls.loop.prediction_server.first_release import require_learnable
 from streaming_bls.loop.prediction_server.lanes import in_lane
 from streaming_bls.loop.prediction_server.replica import Replica
 from streaming_bls.weights.random import Random, new_random
@@ -74,7 +73,6 @@ class Predictor:
         share = 0.0 if trusted is None else self._control_share
         for request, new_id in zip(requests, new_ids(len(requests)), strict=True):
             try:
-                require_learnable(request, self.replica.held.duty)
                 decision = learner.read(request, request.id or new_id, version)
             except EventError as error:
                 results.append(error.with_traceback(None))
