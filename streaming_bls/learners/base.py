@@ -1,9 +1,8 @@
 """`Learner`, the interface that the model, the loop and the simulator use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple
 
 from streaming_bls.encoders.encoder import load_encoder
@@ -55,8 +54,6 @@ class Learner(ABC):
     takes_shown: ClassVar[bool] = False  # Whether it can learn from another system's output.
     takes_pairs: ClassVar[bool] = False  # Whether it can use a verdict on a pair of outputs.
     searches: ClassVar[bool] = False  # Only a search learner has a base, tenants and rules.
-    # How the first release's models behave, in settings that it did not have.
-    released_settings: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     family: ClassVar[str]  # Learners of one family can take over each other's weights.
 
     def __init__(self, spec: Spec, state: State) -> None:

@@ -1,8 +1,24 @@
-"""Reading what earlier releases stored in ways that today's code no longer does."""
+"""Reading what earlier releases stored in ways that today's code no longer does.
 
+Only a change of meaning needs a migration. A tensor that a file lacks starts as in a blank model,
+and a field or a table that a record or a log lacks is read as its default.
+"""
+
+from msgspec.structs import replace
+
+from streaming_bls.spec import Spec
 from streaming_bls.storage.container import view_tensors
 
 _SUSPICION, _NAME, _DISTRUSTED_FROM = 5, 6, 7.0
+_UPDATES_OF_FORMAT_1 = {"bls": {"normalised": False}, "pg": {"baseline": False}}
+
+
+def migrated_spec(spec: Spec, version: int) -> Spec:
+    """Format 1 lacked two settings, and its weights were learned as if they were off."""
+    if version > 1:
+        return spec
+    changes = _UPDATES_OF_FORMAT_1.get(spec.settings.learner or "", {})
+    return replace(spec, settings=replace(spec.settings, **changes))
 
 
 def distrusted_in_weights(data: bytes) -> list[str]:

@@ -13,7 +13,6 @@ from typing import IO, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
 from streaming_bls.encoders.encoder import GRAPH, Encoder, load_encoder, loaded_encoder
 from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError, SettingsError
@@ -22,6 +21,7 @@ from streaming_bls.learners import build_learner, complete_spec, learner_class
 from streaming_bls.learners.base import Learner
 from streaming_bls.spec import EncoderSpec, Spec
 from streaming_bls.storage.container import encode_index, read_metadata, view_tensors
+from streaming_bls.storage.migrations import migrated_spec
 from streaming_bls.weights.state import (
     Rows,
     State,
@@ -190,9 +190,7 @@ def _read_spec(header: _Header, name: str | Path) -> Spec:
             name,
             f"this release does not know the model's settings ({error}); upgrade streaming-bls",
         ) from error
-    if header.version > 1:
-        return spec
-    return replace(spec, settings=replace(spec.settings, **learner_class(spec).released_settings))
+    return migrated_spec(spec, header.version)
 
 
 def _read_header(data: bytes, name: str | Path) -> _Header:

@@ -151,7 +151,6 @@ def run_loop(state, killed):
     else:
         plane.ingestor.drain()
         plane.parameter_server.drain()
-        create_backup(LOG, state, GOLDENS / "backup.zip")
     counts = msgspec.to_builtins(plane.ingestor._state.join.batch.counts)
     facts = {"counts": counts, "unread": 3 * killed, "pinned": [early], "open": still_open}
     facts |= {"judged": judged, "restores": 1 + killed, "distrusted": distrusted}
@@ -164,6 +163,14 @@ def run_loop(state, killed):
         facts |= {"requests": requests, "answers": answers}
         plane.close()
     (GOLDENS / f"{state.name}.json").write_bytes(msgspec.json.encode(facts) + b"\n")
+
+
+def write_backup(state):
+    """Of the stopped loop, less a snapshot that it does not need, to keep the file small."""
+    with tarfile.open(GOLDENS / "stopped.tar.xz") as archive:
+        archive.extractall(state)
+    sorted(state.glob("snapshots/*.model"))[-2].unlink()
+    create_backup(LOG, state, GOLDENS / "backup.zip")
 
 
 if __name__ == "__main__":
@@ -182,3 +189,4 @@ if __name__ == "__main__":
         write_model("rerank-el", *reranker("el"))
         write_state("stopped", Path(folder), killed=False)
         write_state("killed", Path(folder), killed=True)
+        write_backup(Path(folder, "backed-up"))

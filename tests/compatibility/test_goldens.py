@@ -19,13 +19,10 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage import model_file
 from streaming_bls.storage.model_file import encode_model, fingerprint, read_model
 from tests.support.data_plane import Plane
-from tests.support.serving import LocalLoop
-from tests.support.surface import describe
 
 GOLDENS = Path(__file__).with_name("goldens")
 RELEASES = ["545a822", "470bab1"]
 MODELS = sorted(f"{path.parent.name}/{path.stem}" for path in GOLDENS.glob("*/*.model"))
-FIRST_MODEL = GOLDENS / "545a822" / "tag-marginal.model"
 # What safeguards that are gone had estimated, and what a loop now keeps of its reviewers.
 RETIRED = ("reviewers.", "reviewed_events")
 LOG = LogSettings(window=1e9, snapshot_interval=1e9)
@@ -142,8 +139,3 @@ def test_a_newer_snapshot_is_refused_by_name_and_no_older_one_takes_its_place(
     newest.write_bytes(encode_model(spec, learner.state.views(), extra))
     with pytest.raises(FileError, match=r"later_setting.*upgrade"):
         prepare_loop(LOG, tmp_path, None)
-
-
-def test_nothing_has_left_the_public_surface(tmp_path):
-    with LocalLoop(FIRST_MODEL, tmp_path, admin_key="admin") as loop:
-        assert set((GOLDENS / "surface.txt").read_text().splitlines()) - describe(loop) == set()

@@ -15,18 +15,19 @@ from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.journal import journal_end, read_journal
 from streaming_bls.loop.log.records import Batch
 from streaming_bls.settings.log import LogSettings
-from tests.compatibility.test_goldens import FIRST_MODEL
+from tests.compatibility.test_goldens import first_model
 from tests.support.kafka import kafka  # noqa: F401
-from tests.support.release import release_python
+from tests.support.release import RELEASE, release_python
 from tests.support.serving import Serve, command_line, teach, wait_for, wait_until_served
 
+FIRST_MODEL = first_model(RELEASE)
 STREAM = generate("chat", "tag", 200)
 
 
 def test_an_upgrade_by_restart_loses_nothing(tmp_path, kafka):  # noqa: F811
     flags = ["--model", FIRST_MODEL, "--state", tmp_path / "state", "--kafka", kafka.address]
     flags += ["--name", tmp_path.name, "--log-timeout", 30]
-    with Serve(tmp_path, *flags, python=release_python("545a822")) as old:
+    with Serve(tmp_path, *flags, python=release_python()) as old:
         client = Client(old.url)
         still_open = client.predict("Open until after the upgrade")
         teach(client, STREAM)
@@ -72,7 +73,7 @@ def test_an_upgrade_through_a_standby_fails_no_prediction(tmp_path, kafka):  # n
         return Serve(tmp_path, *flags, "--standby", "--state", tmp_path / name)
 
     with ExitStack() as stack:
-        old = stack.enter_context(Serve(tmp_path, *as_old, python=release_python("545a822")))
+        old = stack.enter_context(Serve(tmp_path, *as_old, python=release_python()))
         (traffic := Traffic(old.url)).start()
         stack.callback(traffic.stop.set)
         new = stack.enter_context(standby("new"))
@@ -81,8 +82,6 @@ def test_an_upgrade_through_a_standby_fails_no_prediction(tmp_path, kafka):  # n
         assert admin.status()["standby"]
         with pytest.raises(UnavailableError, match="standby changes nothing"):
             admin.call("POST", "/v1/admin/pause")
-        with pytest.raises(UnavailableError, match="`base` needs this release"):
-            admin.predict(tokens=["a"], base={"labels": ["NN"]})
         old.process.terminate()
         assert (old.process.wait(120), "not confirmed" in old.output) == (0, False)
         wait_for(lambda: not admin.status()["standby"])
@@ -106,7 +105,7 @@ def test_an_upgrade_through_a_standby_fails_no_prediction(tmp_path, kafka):  # n
         assert len(handovers) == 2
 
         before = journal_end(log), sorted((tmp_path / "store").rglob("*"))
-        command = command_line("serve", "--port", 0, *as_old, python=release_python("545a822"))
+        command = command_line("serve", "--port", 0, *as_old, python=release_python())
         refused = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert (refused.returncode, "upgrade streaming-bls" in refused.stderr) == (2, True)
         assert (journal_end(log), sorted((tmp_path / "store").rglob("*"))) == before

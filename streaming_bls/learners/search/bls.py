@@ -5,7 +5,6 @@ process, is `explorers/deviation.py`, and Algorithm 2 is `cost_estimate.py`.
 """
 
 from collections.abc import Sequence
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,6 @@ class Bls(CostSensitiveLearner):
     explorers = ("boltzmann", "epsilon", "greedy", "thompson", "oracle")
     feedback_kinds = ("marks", "corrections")
     family = "bls"
-    released_settings = MappingProxyType({"normalised": False})
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:

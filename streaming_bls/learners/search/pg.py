@@ -1,7 +1,6 @@
 """`pg`: the policy gradient baseline of section 3.5, on the same one-step deviations as `bls`."""
 
 from collections.abc import Sequence
-from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -40,7 +39,6 @@ class PolicyGradient(DeviatingLearner):
     feedback_kinds = ("marks", "corrections")
     family = "pg"
     damping = 1.0
-    released_settings = MappingProxyType({"baseline": False})
 
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:

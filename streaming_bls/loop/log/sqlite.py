@@ -196,7 +196,7 @@ def _first_between(db: sqlite3.Connection, start_ms: int, end_ms: float) -> int:
 
     db.execute("BEGIN")
     (end,) = db.execute("SELECT next FROM topic").fetchone()
-    # A log that only the first release has written has no such table.
+    # A log that only 545a822 has written has no such table.
     has_steps = db.execute("PRAGMA table_info(clock_steps)").fetchall()
     steps = db.execute("SELECT offset FROM clock_steps ORDER BY 1").fetchall() if has_steps else []
     for first, stop in pairwise([0, *(offset for (offset,) in steps), end]):
