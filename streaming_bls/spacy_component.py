@@ -5,8 +5,9 @@ spaCy imports this through an entry point whenever it makes a pipeline, so it lo
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakKeyDictionary
 
@@ -26,7 +27,10 @@ _DEFAULTS: dict[str, Any] = {"model": None, "url": None, "base": False, "rename"
 
 
 class EntityLearner:
-    """`doc._.prediction_id` names the prediction, and `feedback` judges it."""
+    """`doc._.prediction_id` names the prediction, and `feedback` judges it.
+
+    It has no attribute `model`, which spaCy would take for a network of its own.
+    """
 
     def __init__(
         self, model: str | None, url: str | None, base: bool, rename: Mapping[str, str], learn: bool
@@ -40,20 +44,13 @@ class EntityLearner:
         Doc.set_extension("prediction_id", default=None, force=True)
 
     @cached_property
-    def model(self) -> "Model":
-        """Read on first use, so that a saved pipeline needs only its own copy. It may be set."""
+    def _local(self) -> "Model":
+        """Read on first use, so that a saved pipeline needs only its own copy."""
         from streaming_bls.model import Model
 
         if self._path is None:
             raise SettingsError("give the component `model` (a file) or `url` (a running loop)")
         return Model.load(self._path)
-
-    @cached_property
-    def client(self) -> "Client":
-        """The key comes from the environment, since spaCy saves a component's settings."""
-        from streaming_bls.client import Client
-
-        return Client(str(self._url), os.environ.get("STREAMING_BLS_API_KEY"))
 
     def __call__(self, doc: Doc) -> Doc:
         return next(self.pipe([doc]))
@@ -70,22 +67,48 @@ class EntityLearner:
         if doc._.prediction_id is None or not (self._url or doc in self._predictions):
             raise EventError("unknown", "the doc has no prediction made here to learn from")
         if self._url:
-            self.client.feedback(id=doc._.prediction_id, **fields)
+            _client(self._url).feedback(id=doc._.prediction_id, **fields)
         else:
-            self.model.learn(self._predictions[doc], fields)
+            self._local.learn(self._predictions[doc], fields)
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
         if not self._url:
-            self.model.save(Path(path, _MODEL_FILE))
+            self._local.save(Path(path, _MODEL_FILE))
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> Self:
         self._path = None if self._url else str(Path(path, _MODEL_FILE))
-        vars(self).pop("model", None)
+        vars(self).pop("_local", None)
         return self
+
+    def to_bytes(self, *, exclude: Iterable[str] = ()) -> bytes:
+        if self._url:
+            return b""
+        with TemporaryDirectory() as folder:
+            self.to_disk(folder)
+            return Path(folder, _MODEL_FILE).read_bytes()
+
+    def from_bytes(self, data: bytes, *, exclude: Iterable[str] = ()) -> Self:
+        if not self._url:
+            from streaming_bls.model import Model
+
+            with TemporaryDirectory() as folder:
+                Path(folder, _MODEL_FILE).write_bytes(data)
+                self._local = Model.load(Path(folder, _MODEL_FILE))
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy has what the model has learned, and none of its open predictions."""
+        settings = self._path, self._url, self._base, dict(self._rename), self._learn
+        return type(self), settings, self.to_bytes()
+
+    def __setstate__(self, data: bytes) -> None:
+        self.from_bytes(data)
 
     def _predict(self, docs: list[Doc]) -> Iterable[Prediction | EventError]:
         requests = [self._request(doc) for doc in docs]
-        return self.client.predict(requests) if self._url else self.model.predict_many(requests)
+        if self._url:
+            return _client(self._url).predict(requests)
+        return self._local.predict_many(requests)
 
     def _request(self, doc: Doc) -> dict[str, Any]:
         request: dict[str, Any] = {"text": doc.text, "learn": self._learn}
@@ -113,6 +136,19 @@ class EntityLearner:
         doc._.prediction_id = prediction.id if prediction.logged else None
         if not self._url:
             self._predictions[doc] = prediction
+
+
+def _client(url: str) -> "Client":
+    """The key comes from the environment, since spaCy saves a component's settings."""
+    return _client_of_process(url, os.environ.get("STREAMING_BLS_API_KEY"), os.getpid())
+
+
+@cache
+def _client_of_process(url: str, key: str | None, pid: int) -> "Client":
+    """Forked workers that shared their parent's connection would read one another's answers."""
+    from streaming_bls.client import Client
+
+    return Client(url, key)
 
 
 @Language.factory(

@@ -1,5 +1,8 @@
 """The pipeline component, found by real spaCy through its entry point."""
 
+import multiprocessing
+import pickle
+
 import pytest
 import spacy
 
@@ -37,6 +40,37 @@ def test_it_starts_from_the_pipelines_entities_learns_and_is_saved(model_file, t
     model_file.unlink()
     loaded = spacy.load(tmp_path / "pipeline")
     assert entities(loaded(TEXT)) == [("New York", "CITY"), ("zagreb", "CITY")]
+
+
+def test_bytes_and_pickles_hold_what_was_learned(model_file):
+    nlp, learner = pipeline(model=str(model_file))
+    learner.feedback(nlp(TEXT), add=[EDIT])
+    model_file.unlink()
+    # spaCy's own ruler loses its phrases in `from_bytes`.
+    restored = pipeline()[0].from_bytes(nlp.to_bytes(), exclude=["entity_ruler"])
+    for copy in (pickle.loads(pickle.dumps(nlp)), restored):
+        assert entities(copy(TEXT)) == [("New York", "CITY"), ("zagreb", "CITY")]
+
+
+@pytest.mark.parametrize("config", [{}, {"url": "127.0.0.1:1"}, {"model": "absent.model"}])
+def test_spacy_may_probe_any_attribute(config):
+    """Which ones it probes depends on the order of a set."""
+    _, learner = pipeline(**config)
+    assert all(hasattr(learner, name) for name in dir(learner) if not name.startswith("_"))
+    assert not hasattr(learner, "model")
+
+
+@pytest.mark.parametrize(("source", "method"), [("url", "fork"), ("model", "forkserver")])
+def test_several_processes_give_each_text_its_own_answer(
+    source, method, model_file, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(spacy.language, "mp", multiprocessing.get_context(method))
+    texts = [f"{'so ' * number}New York" for number in range(60)]
+    with LocalLoop(model_file, tmp_path / "state") as loop:
+        nlp, _ = pipeline(**{source: loop.url if source == "url" else str(model_file)})
+        nlp(TEXT)  # So that there is a connection to inherit.
+        docs = list(nlp.pipe(texts, n_process=2, batch_size=1))
+    assert [entities(doc) for doc in docs] == [[("New York", "CITY")]] * len(texts)
 
 
 def test_it_asks_a_loop_and_teaches_it(model_file, tmp_path):

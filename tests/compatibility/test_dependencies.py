@@ -1,14 +1,24 @@
-"""Private parts of dependencies: each is used in one place, is still there, and is capped."""
+"""Private parts of dependencies: each is used in one place, is capped, and has its effect.
 
-import inspect
+Most effects are tested with what they serve: signals and restarts in `cluster/`, topics and bad
+batches in `loop/log/`, and connections in `loop/prediction_server/`. The others are here.
+"""
+
+import os
 import re
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
-from pkgutil import resolve_name
+from typing import NamedTuple
 
+import numba
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+
+from streaming_bls.cluster.session import private_environment
+from streaming_bls.compiled import compiled_methods, inner
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -21,7 +31,16 @@ PRIVATE_IMPORTS = {
     "ray": (r"ray\.(_private|experimental)", "cluster/ray_internals.py"),
     "uvicorn": (r"uvicorn\.\w", "loop/prediction_server/http_protocol.py"),
 }
-PROTOCOL = "uvicorn.protocols.http.httptools_impl:HttpToolsProtocol"
+IMPORTED_EARLY = """
+from unittest import mock
+import ray
+from streaming_bls.cluster.ray_internals import stay_on_loopback
+with mock.patch("ray._private.services.node_ip_address_from_perspective", return_value="public"):
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = True  # As without the variable.
+    print(ray.util.get_node_ip_address())
+    stay_on_loopback()
+    print(ray.util.get_node_ip_address())
+"""
 
 
 @pytest.mark.parametrize("package", PRIVATE_IMPORTS)
@@ -36,29 +55,34 @@ def test_private_parts_are_imported_in_one_file_and_the_package_is_capped(packag
     assert "<" in {each.operator for each in REQUIRED[package].specifier}
 
 
-@pytest.mark.parametrize(
-    ("user", "words"),
-    [
-        ("ray._private.services:start_ray_process", "ConsolePopen("),
-        ("ray._private.services", "ray_constants.ENABLE_RAY_CLUSTER"),
-        ("ray._private.worker:init", "ray._private.utils.set_sigterm_handler("),
-        ("kafka.cluster:ClusterMetadata.metadata_request", "config['allow_auto_create_topics']"),
-        ("kafka.consumer.fetcher:Fetcher._parse_fetched_data", "self.PartitionRecords("),
-        ("ray.experimental.internal_kv", "def _internal_kv_put("),
-        ("numba.core.typing.collections:NamedTupleAttribute", "def generic_resolve("),
-        ("numba.core.codegen:CPUCodeLibrary.finalize", "self._optimize_final_module()"),
-        ("numba.core.codegen:CPUCodeLibrary.finalize", "self._finalize_final_module()"),
-        ("kafka:KafkaConsumer.__init__", "self.config['kafka_client']("),
-        ("kafka:KafkaProducer.__init__", "self.config['kafka_client']("),
-        ("kafka:KafkaAdminClient.__init__", "self.config['kafka_client']("),
-        (PROTOCOL, "def on_headers_complete("),
-        (PROTOCOL, "def on_message_complete("),
-        (PROTOCOL, "def send_400_response("),
-    ],
-)
-def test_the_dependency_still_uses_what_is_overridden(user, words):
-    """Setting a name that has moved raises no error: it would only stop having an effect."""
-    assert words in inspect.getsource(resolve_name(user))
+def test_a_ray_that_was_imported_early_is_brought_back_to_loopback(tmp_path):
+    environment = os.environ | private_environment(tmp_path)
+    printed = subprocess.check_output([sys.executable, "-c", IMPORTED_EARLY], env=environment)
+    assert printed.split() == [b"public", b"127.0.0.1"]
+
+
+def test_a_compiled_method_hides_no_field_of_another_tuple(monkeypatch):
+    monkeypatch.setattr("streaming_bls.compiled._PROTOCOLS", [])  # Kernels are cached by these.
+
+    @compiled_methods
+    class Round:
+        def girth(self):
+            return 1
+
+    class Tree(NamedTuple):
+        girth: int
+
+    assert numba.njit(lambda tree: tree.girth)(Tree(7)) == 7
+
+
+def test_an_inner_function_gets_machine_code_only_as_part_of_its_caller():
+    def own_code(compile_):
+        callee = compile_(lambda value: 2 * value)
+        assert numba.njit(lambda value: callee(value))(4) == 8
+        (compiled,) = callee.overloads.values()
+        return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+    assert own_code(numba.njit) and not own_code(inner)
 
 
 def test_the_constraints_pin_every_dependency_within_its_bounds():

@@ -110,7 +110,7 @@ def test_all_that_a_loop_acknowledged_is_learned_once(release, name, keeps_cache
     with closing(Plane(LOG, state, first_model(release))) as plane:
         plane.send(facts["open"], facts["judged"])
         learned = facts["counts"]["learned"] + facts["unread"] + len(facts["open"])
-        plane.expect(learned=learned, duplicate=2, invalid=1)
+        plane.expect(learned=learned, duplicate=2, invalid=facts["counts"]["invalid"])
         status = plane.parameter_server.status()
         assert len({each.id for each in plane.joined()}) == status.statistics.losses == learned
         assert (status.pinned, status.statistics.restores) == (facts["pinned"], facts["restores"])

@@ -1,7 +1,6 @@
 """Two deployments of one loop, as threads."""
 
 import threading
-import time
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -18,9 +17,37 @@ from tests.support.serving import wait_for
 STANDBY = Owner("standby", dead_before=-1)
 
 
-@pytest.fixture(autouse=True)
-def short_silence(monkeypatch):
-    monkeypatch.setattr(takeover, "SILENCE_S", 2.0)
+class Silence:
+    """The clock by which ingestors tell that the journal is silent. Only the test moves it."""
+
+    def __init__(self):
+        self.now_s, self.looks = 0.0, 0
+
+    def monotonic(self):
+        return self.now_s
+
+    def last(self, share):
+        """Once a standby has read the journal's end, let that share of its patience pass."""
+        self.wait_for_a_look()
+        self.now_s += share * takeover.SILENCE_S
+
+    def wait_for_a_look(self):
+        wanted = self.looks + 2  # The first may have begun already.
+        wait_for(lambda: self.looks >= wanted)
+
+
+@pytest.fixture
+def silence(monkeypatch):
+    silence, is_due = Silence(), takeover.Takeover.is_due
+
+    def counted(self, end):
+        due = is_due(self, end)
+        silence.looks += 1
+        return due
+
+    monkeypatch.setattr(takeover, "time", silence)
+    monkeypatch.setattr(takeover.Takeover, "is_due", counted)
+    return silence
 
 
 @contextmanager
@@ -39,14 +66,14 @@ def claims(plane):
     return [it.body.owner for it in read_journal(plane.log) if isinstance(it.body, Claim)]
 
 
-def step_for(plane, seconds):
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        plane.step()
-        time.sleep(0.1)
+def keep_writing(plane, silence):
+    for _ in range(3):
+        silence.last(0.6)
+        plane.ingestor.step(heartbeat=True)
+    silence.wait_for_a_look()
 
 
-def test_a_standby_follows_writes_nothing_and_takes_over_from_a_silent_loop(start, tmp_path):
+def test_a_standby_follows_writes_nothing_and_takes_over_from_a_silent_loop(start, silence):
     plane = start(snapshot_interval=0.1)
     judged, still_open = plane.predict(), plane.predict()
     plane.send(judged)
@@ -57,27 +84,28 @@ def test_a_standby_follows_writes_nothing_and_takes_over_from_a_silent_loop(star
         )
         plane.parameter_server.close()
         plane.send(plane.predict())
-        deadline = time.monotonic() + 2.5
-        while time.monotonic() < deadline:
-            plane.ingestor.step(0.2, heartbeat=True)
-        assert (standby.status().standby, standby.status().counts.learned) == (True, 2)
+        keep_writing(plane, silence)
+        wait_for(lambda: standby.status().counts.learned == 2)
+        assert standby.status().standby
         assert (claims(plane), len(plane.control.snapshots())) == ([""], 1)
         with pytest.raises(StreamingBlsError, match="standby"):
             standby.snapshot()
 
         plane.send(judged, still_open)
+        silence.last(1)
         wait_for(lambda: standby.status().counts.received == 4, 60)
         assert (standby.status().standby, standby.status().counts.learned) == (False, 3)
         wait_for(lambda: len(plane.control.snapshots()) > 1, 60)
 
 
-def test_a_superseded_ingestor_leaves_the_journal_to_its_successor(start):
+def test_a_superseded_ingestor_leaves_the_journal_to_its_successor(start, silence):
     plane = start()
     plane.ingestor.close()
     with running(Ingestor(plane.settings, plane.state, Owner("superseded"))):
         plane.restart_ingestor()
-        step_for(plane, 3)
+        keep_writing(plane, silence)
         assert claims(plane) == ["", "superseded", ""]
+        silence.last(1)
         wait_for(lambda: claims(plane)[3:] == ["superseded"], 60)
 
 

@@ -1,10 +1,12 @@
 """The built-in page, in Chromium, against a live tagger."""
 
 import time
+from types import SimpleNamespace
 
 from playwright.sync_api import expect
 
 from streaming_bls.corpora.generated import generate
+from streaming_bls.loop.log import sqlite
 from streaming_bls.settings.log import LogSettings
 from tests.support.page import KEY, ask, check_accessible, insist, send, serving
 from tests.support.serving import small_reference, teach, wait_until_served
@@ -99,13 +101,14 @@ def test_the_headline_follows_the_feedback_that_comes_now(visit, tmp_path):
         expect(page.locator("#readout dd").first).to_have_text("–")
 
 
-def test_feedback_that_is_not_learned_is_not_called_learned(visit, tmp_path):
-    log = LogSettings(grace=0.2, window=4, batch_interval=0.01)
+def test_feedback_that_is_not_learned_is_not_called_learned(visit, tmp_path, monkeypatch):
+    log = LogSettings(grace=0.2, batch_interval=0.01)
     with serving(small_reference(), tmp_path, log=log, admin_key=KEY) as loop:
         page = visit(loop)
         message = page.locator("#message")
         ask(page, "They book flights.")
-        time.sleep(4.2)
+        later = vars(time) | {"time": lambda: time.time() + log.window + 1}
+        monkeypatch.setattr(sqlite, "time", SimpleNamespace(**later))
         send(page)
         expect(message).to_contain_text("Not learned: the feedback came after")
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -126,6 +127,22 @@ class LocalLoop:
 
     def request(self, method, path, **options):
         return urllib3.request(method, self.url + path, retries=False, timeout=60, **options)
+
+    def hold_bodies(self, stack, count, size):
+        """Connections whose bodies lack one byte, once the server holds all the others."""
+        head = b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+        budget, callers = self.uvicorn.config.app._buffers, []
+        wait_for(lambda: not budget.held)
+        for _ in range(count):
+            caller = stack.enter_context(socket.create_connection(("127.0.0.1", self.port), 60))
+            caller.sendall(head % size + b" " * (size - 1))
+            callers.append(caller)
+            wait_for(lambda: budget.held == len(callers) * (size - 1))
+        return callers
+
+    @property
+    def uvicorn(self):
+        return self._parts["prediction_server"]._uvicorn
 
     def stop(self, role):
         thread, stop = self._threads.pop(role)

@@ -40,6 +40,7 @@ _SOCKET_OPTIONS = [
         if hasattr(socket, name)
     ),
 ]
+_MOST_CAUSES = 3
 _closing_lock = threading.Lock()
 
 
@@ -50,19 +51,19 @@ class Connector:
     def connect(self, kind: Any, **config: Any) -> Any:
         if tokens := self._config.get("sasl_oauth_token_provider"):
             tokens.token()  # The client would hide why it has none.
-        refusal, source = _LastRefusal(), logging.getLogger("kafka.net.manager")
-        source.addHandler(refusal)
+        refusals, source = _Refusals(), logging.getLogger("kafka.net.manager")
+        source.addHandler(refusals)
         shared = {key: value for key, value in self._config.items() if key in kind.DEFAULT_CONFIG}
         try:
             return start_client(kind, **shared | config)
         except (KafkaError, OSError, ValueError) as error:
-            cause = str(refusal.cause or error)
+            cause = "; ".join(refusals.causes) or str(error)
             if "security_protocol" in self._config:
                 advice = certificate_advice(cause)
                 cause += f"; {advice or 'check the address, and the TLS and SASL settings'}"
             raise LogUnavailableError(f"cannot reach Kafka at {self._address}: {cause}") from error
         finally:
-            source.removeHandler(refusal)
+            source.removeHandler(refusals)
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
@@ -100,15 +101,22 @@ def close_client(client: Any) -> None:
             client_log.setLevel(level)
 
 
-class _LastRefusal(logging.Handler):
-    """A client raises a bare timeout whatever went wrong, and gives the cause only to its log."""
+class _Refusals(logging.Handler):
+    """A client raises a bare timeout whatever went wrong, and gives the causes only to its log.
 
-    cause: Exception | None = None
+    One attempt may say nothing: the deadline cuts the last short, and an answer that comes together
+    with the end of the connection is lost.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.causes: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args or ():
-            if isinstance(argument, Exception) and record.levelno == logging.WARNING:
-                self.cause = argument
+            is_cause = isinstance(argument, Exception) and record.levelno == logging.WARNING
+            if is_cause and str(argument) not in self.causes and len(self.causes) < _MOST_CAUSES:
+                self.causes.append(str(argument))
 
 
 def _client_config(settings: LogSettings) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """TLS and SASL, on a real broker of its own."""
 
 import logging
+import re
 import shutil
 import subprocess
 from contextlib import closing
@@ -85,10 +86,21 @@ def test_a_loop_learns_and_keeps_its_password_to_itself(start, secured, way, cap
     assert PASSWORD.encode() not in snapshot.read_bytes()
 
 
+def refusal(settings, cause, folder, monkeypatch):
+    """A client tries until its deadline, which grows until the broker has had time to answer."""
+    for seconds in (1, 4, 16, 64):
+        monkeypatch.setattr(kafka_clients, "TIMEOUT_MS", 1000 * seconds)
+        with open_log(settings, folder) as log, pytest.raises(StreamingBlsError) as error:
+            log.create()
+        if re.search(cause, str(error.value)):
+            return str(error.value)
+    pytest.fail(f"no {cause} in: {error.value}")
+
+
 @pytest.mark.parametrize(
     ("way", "change", "cause"),
     [
-        ("PLAIN over TLS", {"kafka_password": "mistyped"}, "SASL"),
+        ("PLAIN over TLS", {"kafka_password": "mistyped"}, "SaslAuthenticationFailed"),
         ("PLAIN over TLS", {"kafka_ca_file": None, "kafka_tls": True}, "(?i)certificate"),
         ("mutual TLS", {"kafka_cert_file": None, "kafka_key_file": None}, "(?i)TLS|certificate"),
     ],
@@ -96,14 +108,8 @@ def test_a_loop_learns_and_keeps_its_password_to_itself(start, secured, way, cap
 def test_the_wrong_credentials_get_a_clear_error(
     secured, tmp_path, monkeypatch, way, change, cause
 ):
-    monkeypatch.setattr(kafka_clients, "TIMEOUT_MS", 2_000)
     settings = LogSettings(**secured[way] | change)
-    with (
-        open_log(settings, tmp_path) as log,
-        pytest.raises(StreamingBlsError, match=cause) as error,
-    ):
-        log.create()
-    assert "mistyped" not in str(error.value)
+    assert "mistyped" not in refusal(settings, cause, tmp_path, monkeypatch)
 
 
 def test_incomplete_settings_are_refused_before_anything_connects(tmp_path):
@@ -113,17 +119,12 @@ def test_incomplete_settings_are_refused_before_anything_connects(tmp_path):
         open_log(LogSettings(kafka="127.0.0.1:1", kafka_ca_file=f"{tmp_path}/absent.pem"), tmp_path)
 
 
-def test_aws_iam_is_offered_to_the_broker_over_tls(secured, tmp_path, monkeypatch, caplog):
+def test_aws_iam_is_offered_to_the_broker_over_tls(secured, tmp_path, monkeypatch):
     """Only Amazon's brokers know the mechanism, so this is as far as a test can go."""
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "dummy")
-    monkeypatch.setattr(kafka_clients, "TIMEOUT_MS", 5_000)
     iam = {"kafka_sasl": "AWS_MSK_IAM", "kafka_username": None, "kafka_password": None}
-    with (
-        open_log(LogSettings(**secured["PLAIN over TLS"] | iam), tmp_path) as log,
-        pytest.raises(StreamingBlsError, match=r"SASL|Sasl"),
-    ):
-        log.create()
-    # The error itself is that of the last attempt, which the timeout may have cut short.
-    assert "UnsupportedSaslMechanism" in caplog.text
+    settings = LogSettings(**secured["PLAIN over TLS"] | iam)
+    message = refusal(settings, "UnsupportedSaslMechanism", tmp_path, monkeypatch)
+    assert "check the address, and the TLS and SASL settings" in message

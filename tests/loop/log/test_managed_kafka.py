@@ -6,12 +6,13 @@ import subprocess
 import threading
 import time
 import uuid
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 from urllib.parse import parse_qs
 
 import pytest
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.admin import (
     ACL,
     ACLOperation,
@@ -20,6 +21,7 @@ from kafka.admin import (
     ResourcePattern,
     ResourceType,
 )
+from kafka.errors import KafkaError
 from msgspec.structs import replace
 
 from deploy.kafka.broker import Broker, fetch_jars, free_port, start_cluster
@@ -27,8 +29,9 @@ from streaming_bls.errors import SettingsError, StreamingBlsError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
 from streaming_bls.loop.ingestor import ingestor
-from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log import kafka_oauth, open_log
 from streaming_bls.loop.log.event_log import TOPICS, LogUnavailableError
+from streaming_bls.loop.log.kafka_clients import Connector
 from streaming_bls.settings.log import LogSettings
 from tests.support.kafka import require_java
 from tests.support.serving import LocalLoop, metric, reference_file, wait_for
@@ -91,6 +94,17 @@ def grant(managed, settings, *operations):
     topics = ResourcePattern(ResourceType.TOPIC, settings.name, ACLResourcePatternType.PREFIXED)
     acls = [ACL("User:tenant", "*", each, ACLPermissionType.ALLOW, topics) for each in operations]
     assert not managed[1].create_acls(acls)["failed"]
+    # Brokers hear of it one by one, so ask each about a partition that it leads.
+    admin, probe = managed[1], f"{settings.name}.probe"
+    brokers = [each["broker_id"] for each in admin.describe_cluster()["brokers"]]
+    leaders = {"assignments": {number: [broker] for number, broker in enumerate(brokers)}}
+    admin.create_topics({probe: leaders}, wait_for_metadata=True)
+
+    def is_known_everywhere():
+        with closing(Connector(settings).connect(KafkaConsumer)) as user, suppress(KafkaError):
+            return user.end_offsets([TopicPartition(probe, it) for it in leaders["assignments"]])
+
+    wait_for(is_known_everywhere)
 
 
 def make_topics(managed, settings, **config):
@@ -147,7 +161,6 @@ def test_what_the_user_may_not_do_is_named(managed, tmp_path):
         with pytest.raises(LogUnavailableError, match="Grant it Describe"):
             log.create()
         grant(managed, settings, ACLOperation.READ)
-        time.sleep(1)  # For both brokers to hear of it.
         with pytest.raises(SettingsError, match=r"decisions does not exist.*grant Create"):
             log.create()
         make_topics(managed, settings)
@@ -181,7 +194,9 @@ def token_server():
         server.shutdown()
 
 
-def test_oauth_tokens_are_fetched_shared_and_renewed(managed, token_server, tmp_path):
+def test_oauth_tokens_are_fetched_shared_and_renewed(managed, token_server, tmp_path, monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(kafka_oauth, "time", clock)
     oauth = {"kafka_sasl": "OAUTHBEARER", "kafka_password": "a word&", "kafka_scope": "kafka"}
     url = f"http://127.0.0.1:{token_server.server_port}/token"
     settings = settings_of(
@@ -189,12 +204,11 @@ def test_oauth_tokens_are_fetched_shared_and_renewed(managed, token_server, tmp_
     )
     with open_log(settings, tmp_path) as log:
         log.create()
-        before = len(token_server.granted)
-        time.sleep(1)
+        assert len(token_server.granted) == 1
+        clock.monotonic = lambda: 1.0  # Half of the token's life.
         log.append("feedback", [b"{}"])
         assert sum(log.ends("feedback")[0].values()) == 1
-    assert token_server.granted[0] == {"grant_type": ["client_credentials"], "scope": ["kafka"]}
-    assert before < len(token_server.granted)
+    assert token_server.granted == [{"grant_type": ["client_credentials"], "scope": ["kafka"]}] * 2
     with (
         open_log(replace(settings, kafka_password="mistyped"), tmp_path) as log,
         pytest.raises(StreamingBlsError, match=r"no token.*401.*no_client"),

@@ -1,6 +1,7 @@
 """Other languages' HTTP clients, proxies, and clients that are slow to send or to read."""
 
 import json
+import math
 import socket
 import subprocess
 import threading
@@ -10,9 +11,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from streaming_bls.loop.prediction_server import http, http_protocol
+from streaming_bls.loop.prediction_server import budgets, http, http_protocol
 from streaming_bls.loop.prediction_server.predictor import Predictor
-from tests.support.serving import LocalLoop, wait_for
+from tests.support.serving import PATIENCE_S, LocalLoop, wait_for
 
 BODY_BYTES = 200_000
 HEAD = b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
@@ -89,14 +90,13 @@ def test_a_cloud_event_may_be_posted(loop):
     assert loop.request("POST", "/v1/feedback", json=[envelope]).json() == [accepted]
 
 
-def test_slow_uploads_give_way_to_other_callers(loop):
+def test_slow_uploads_give_way_to_other_callers(loop, monkeypatch):
+    monkeypatch.setattr(http, "STALLED_S", PATIENCE_S)
+    monkeypatch.setattr(budgets, "_SLOW_UPLOAD_S", math.inf)
     with ExitStack() as stack:
-        slow = [stack.enter_context(connect(loop)) for _ in range(4)]
-        for caller in slow:
-            caller.sendall(HEAD % BODY_BYTES + b" " * (BODY_BYTES - 1))
-        time.sleep(0.1)
+        slow = loop.hold_bodies(stack, 4, BODY_BYTES)
         assert loop.client.predict("A small body always finds room").labels
-        time.sleep(1.1)
+        monkeypatch.setattr(budgets, "_SLOW_UPLOAD_S", 0)
         large = b'{"text": "a"}'.ljust(BODY_BYTES)
         assert loop.request("POST", "/v1/predict", body=large).status == 200
         assert b"408" in slow[0].recv(4096)
@@ -111,9 +111,10 @@ def test_a_request_that_stalls_gets_408(loop, monkeypatch, sent):
 
 
 def test_clients_that_never_read_are_cut_off(loop, monkeypatch):
-    monkeypatch.setattr(http_protocol, "MAX_UNREAD_BYTES", 1)
+    monkeypatch.setattr(http, "STALLED_S", PATIENCE_S)
+    monkeypatch.setattr(http_protocol, "MAX_UNREAD_BYTES", math.inf)
     body = json.dumps([{"text": "a " * 9_000, "learn": False}] * 10).encode()
-    connections = loop._parts["prediction_server"]._uvicorn.server_state.connections
+    connections = loop.uvicorn.server_state.connections
 
     def backed_up():
         return [each for each in list(connections) if each.flow.write_paused]
@@ -122,10 +123,11 @@ def test_clients_that_never_read_are_cut_off(loop, monkeypatch):
         for _ in range(3):
             caller = stack.enter_context(connect(loop))
             caller.sendall((HEAD % len(body) + body) * 3)
-        wait_for(lambda: len(backed_up()) > 1, 60)
-        wait_for(lambda: len(backed_up()) == 1, 20)
+        wait_for(lambda: len(backed_up()) == 3)
+        monkeypatch.setattr(http_protocol, "MAX_UNREAD_BYTES", 1)
+        wait_for(lambda: len(backed_up()) == 1, 60)
         monkeypatch.setattr(http, "STALLED_S", 0.2)
-        wait_for(lambda: not backed_up(), 20)
+        wait_for(lambda: not backed_up(), 60)
 
 
 @pytest.mark.parametrize("in_array", [False, True])

@@ -1,7 +1,6 @@
 """What became of feedback, why a token got its label, and both clients' calls for those."""
 
 import asyncio
-import time
 
 import pytest
 from msgspec.structs import replace
@@ -17,10 +16,10 @@ def concluded(client, name):
 
 
 def test_each_event_has_its_outcome_and_the_rejected_are_listed(tagger, tmp_path, log_settings):  # noqa: F811
-    log = replace(log_settings, grace=0.2, window=5, batch_interval=0.01)
+    log = replace(log_settings, grace=0.2, batch_interval=0.01)
     with LocalLoop(tagger, tmp_path, log) as loop:
         client, odd = loop.client, "a/b ü?%2F#"
-        late, began = client.predict("Too late"), time.monotonic()
+        late = client.predict("Too late")
         assert client.rejected().events == []
         client.predict("He runs", id=odd)
         assert client.outcome(odd).outcome == "none"
@@ -33,7 +32,15 @@ def test_each_event_has_its_outcome_and_the_rejected_are_listed(tagger, tmp_path
         wait_for(lambda: client.outcome(odd).outcome == "duplicate")
         client.feedback(id="never shown", loss=1)
         assert concluded(client, "never shown").outcome == "unknown"
-        time.sleep(max(0, began + 5.2 - time.monotonic()))
+        assert metric(client, "requests_total", route="/v1/feedback/{id}") >= 5
+        loop.stop("ingestor")
+        with pytest.raises(UnavailableError, match="ingestor"):
+            client.outcome(odd)
+
+    with LocalLoop(tagger, tmp_path, replace(log, window=0.001)) as loop:
+        client = loop.client
+        again = client.outcome(odd)
+        assert (again.outcome, again.earlier_learned) == ("duplicate", True)
         client.feedback(late, loss=1)
         assert concluded(client, late).outcome == "late"
 
@@ -46,13 +53,6 @@ def test_each_event_has_its_outcome_and_the_rejected_are_listed(tagger, tmp_path
         assert client.rejected(second.next).events == client.rejected(10**9).events == []
         with pytest.raises(EventError, match="at most 1000"):
             client.rejected(limit=1001)
-        assert metric(client, "requests_total", route="/v1/feedback/{id}") > 5
-        loop.stop("ingestor")
-        with pytest.raises(UnavailableError, match="ingestor"):
-            client.outcome(odd)
-    with LocalLoop(tagger, tmp_path, log) as loop:
-        again = loop.client.outcome(odd)
-        assert (again.outcome, again.earlier_learned) == ("duplicate", True)
 
 
 def test_the_loop_explains_as_the_model_does(loop, tagger):

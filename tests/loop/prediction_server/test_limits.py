@@ -1,15 +1,15 @@
 import json
+import math
 import socket
-import time
 import urllib.error
 import urllib.request
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import pytest
 
 from streaming_bls.errors import EventError
 from streaming_bls.limits import MAX_TOKEN_BYTES, MAX_TOKENS
-from streaming_bls.loop.prediction_server import predict_route
+from streaming_bls.loop.prediction_server import budgets, predict_route
 from streaming_bls.loop.prediction_server.http_protocol import MAX_HEAD_BYTES
 from tests.support.serving import LocalLoop, wait_for, wait_until_served
 
@@ -63,23 +63,15 @@ def test_the_longest_sentence_is_learned(loop):
     wait_for(lambda: loop.client.status()["feedback"]["learned"] > received["learned"])
 
 
-def test_unfinished_bodies_are_bounded_and_let_go(loop):
-    head = b"POST /v1/predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+def test_unfinished_bodies_are_bounded_and_let_go(loop, monkeypatch):
+    monkeypatch.setattr(budgets, "_SLOW_UPLOAD_S", math.inf)
 
     def status():
         return loop.request("POST", "/v1/predict", body=b'{"text": "a"}'.ljust(20_000)).status
 
     with ExitStack() as callers:
-        # Four fill the room, but one that arrives beside our request may be the one refused.
-        for _ in range(20):
-            caller = callers.enter_context(socket.create_connection(("127.0.0.1", loop.port)))
-            with suppress(ConnectionError):
-                caller.sendall(head % BODY_BYTES + b" " * (BODY_BYTES - 1))
-            time.sleep(0.05)
-            if status() == 429:
-                break
-        else:
-            pytest.fail("unfinished bodies are held without bound")
+        loop.hold_bodies(callers, 4, BODY_BYTES)
+        assert status() == 429
     wait_for(lambda: status() == 200)
 
 
