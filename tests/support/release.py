@@ -36,7 +36,8 @@ def release_python(commit=RELEASE):
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
     borrowed = [entry for entry in sys.path if entry.endswith("site-packages")]
     (packages / "release.pth").write_text("\n".join([str(source), *borrowed]))
-    return [str(environment / "bin" / "python"), "-I"]  # Isolated from the checkout.
+    # Isolated from the checkout. Ray's workers do not inherit `-I`.
+    return ["env", "-u", "PYTHONPATH", str(environment / "bin" / "python"), "-I"]
 
 
 if __name__ == "__main__":
