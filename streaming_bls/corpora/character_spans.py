@@ -2,55 +2,88 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import pairwise
 from unicodedata import normalize
 
+import regex
+
 from streaming_bls.corpora.document import Source, quoted
-from streaming_bls.corpora.offset_units import MarkedText, in_code_points
+from streaming_bls.corpora.offset_units import MarkedText, cuts_word, in_code_points
 from streaming_bls.corpora.schemes import typed_prefix
 from streaming_bls.corpora.span_shapes import Span
+from streaming_bls.events.decision import Input
+from streaming_bls.events.example import Example
 from streaming_bls.scores.spans import TypedSpan, labels_of
+
+_MARK = regex.compile(r"[\p{M}\u1160-\u11ff]")  # It belongs to the character before it.
 
 
 def label_tokens(source: Source, spans: list[Span], length: int, line: int) -> list[str]:
     return _labels([span[:3] for span in _ordered(source, spans, length, line)], length)
 
 
-def label_texts(source: Source, texts: Sequence[MarkedText]) -> list[list[str]]:
-    """A span that ends inside a token takes all of it, since a model labels whole tokens."""
-    labels, cut = [], list[int]()
-    count = one_short = shifted = 0
-    for marked, spans in zip(texts, in_code_points(source, texts), strict=True):
-        line, text, offsets = marked[:3]
-        starts, ends = [start for start, _ in offsets], [end for _, end in offsets]
+def label_texts(source: Source, texts: Sequence[MarkedText], examples: Sequence[Example]) -> None:
+    """Label each text's example. A span that ends inside a token cuts it, or else takes it all."""
+    placed = [
+        _ordered(source, spans, len(marked.text), marked.line)
+        for marked, spans in zip(texts, in_code_points(source, texts), strict=True)
+    ]
+    _require_fit(source, texts, placed)
+    widened = []
+    for marked, spans, example in zip(texts, placed, examples, strict=True):
+        given = example.input
+        if source.may_cut_tokens and not (marked.has_tokens or given.columns or given.base):
+            _cut_tokens(given, marked.text, sorted({at for span in spans for at in span[1:3]}))
+        starts, ends = ([pair[side] for pair in given.offsets or ()] for side in (0, 1))
         typed: list[TypedSpan] = []
-        for kind, start, end, quote, _ in _ordered(source, spans, len(text), line):
-            if quote is not None and _squeezed(quote) != _squeezed(text[start:end]):
-                cause = f"the span {start}-{end} is {quoted(text[start:end])}, not {quoted(quote)}"
-                raise source.error(cause, line)
+        for kind, start, end, *_ in spans:
             first, last = bisect_right(ends, start), bisect_left(starts, end)
             if first >= last:
-                raise source.error(f"the span {start}-{end} holds no token", line)
-            count += 1
-            if starts[first] < start or ends[last - 1] > end:
-                cut.append(line)
-                one_short += ends[last - 1] == end + 1 and starts[first] >= start
-                shifted += quote is None and starts[first] < start and text[start - 1].isalnum()
+                raise source.error(f"the span {start}-{end} holds no token", marked.line)
+            widened += [marked.line] * (starts[first] < start or ends[last - 1] > end)
             first = max(first, typed[-1][2] if typed else 0)
             if first < last:
                 typed.append((kind, first, last))
-        labels.append(_labels(typed, len(offsets)))
-    if one_short > 0.8 * count:
-        cause = "spans stop one character before their words do; `end` must be exclusive"
-        raise source.error(cause, cut[0])
-    if shifted > max(1, 0.3 * count) and source.options.offset_unit is None:
-        cause = (
-            f"{shifted} of {count} spans start inside a word, so the offsets seem to belong to "
-            "another text; `--offset-unit codepoint` takes them as they are"
-        )
-        raise source.error(cause, cut[0])
-    if cut:
-        source.notes[f"span(s) cut a token and were widened, first on line {cut[0]}"] = len(cut)
-    return labels
+        example.labels = _labels(typed, len(starts))
+    if widened:
+        note = f"span(s) cut a token and were widened, first on line {widened[0]}"
+        source.notes[note] = len(widened)
+
+
+def _require_fit(source: Source, texts: Sequence[MarkedText], placed: list[list[Span]]) -> None:
+    """Refuse offsets that their quotes belie or, without quotes, that mostly miss the words."""
+    one_short, shifted = [], []
+    for (line, text, offsets, *_), spans in zip(texts, placed, strict=True):
+        starts, ends = ({pair[side] for pair in offsets} for side in (0, 1))
+        for _, start, end, quote, _ in spans:
+            if quote is None:
+                if start not in starts and cuts_word(text, start):
+                    shifted.append(line)
+                elif end not in ends and end + 1 in ends and cuts_word(text, end):
+                    one_short.append(line)
+            elif _squeezed(quote) != _squeezed(text[start:end]):
+                cause = f"the span {start}-{end} is {quoted(text[start:end])}, not {quoted(quote)}"
+                raise source.error(cause, line)
+    count, remedy = sum(map(len, placed)), "`--offset-unit codepoint` takes them as they are"
+    if source.options.offset_unit is not None:
+        return
+    if len(one_short) > 0.8 * count:
+        cause = "spans stop one character before their words do, and `end` must be exclusive"
+        raise source.error(f"{cause}; {remedy}", one_short[0])
+    if len(shifted) > max(1, 0.3 * count):
+        cause = f"{len(shifted)} of {count} spans start inside a word, so the offsets seem to "
+        raise source.error(f"{cause}belong to another text; {remedy}", shifted[0])
+
+
+def _cut_tokens(given: Input, text: str, edges: list[int]) -> None:
+    offsets: list[tuple[int, int]] = []
+    firsts = []
+    for start, end in given.offsets or ():
+        firsts.append(len(offsets))
+        inside = edges[bisect_right(edges, start) : bisect_left(edges, end)]
+        offsets += pairwise([start, *(at for at in inside if not _MARK.match(text, at)), end])
+    given.offsets, given.tokens = offsets, [text[start:end] for start, end in offsets]
+    given.sentences = given.sentences and [firsts[first] for first in given.sentences]
 
 
 def _squeezed(text: str) -> str:

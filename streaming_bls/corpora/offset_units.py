@@ -14,6 +14,9 @@ Offsets = list[tuple[int, int]]
 _CHARACTER = regex.compile(".", regex.DOTALL)
 _CHARACTER_OR_CRLF = regex.compile(r"\r\n|.", regex.DOTALL)
 _COMPOSABLE = regex.compile(r".[\p{M}\u1160-\u11ff]*", regex.DOTALL)
+# Scripts that write particles, or all words, with no space. A span rightly ends anywhere in them.
+_UNSPACED = r"\p{Hangul}\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_INSIDE_A_WORD = regex.compile(rf"(?<=[^\W{_UNSPACED}])[^\W{_UNSPACED}]")
 
 
 class MarkedText(NamedTuple):
@@ -58,6 +61,10 @@ _UNITS = {
 _LIKELY = ("codepoint", "utf16", "crlf", "utf16-crlf")
 _HANDICAP = 2.5  # More than one edge of one span, which can fit by chance.
 _MISFIT = -3  # The score of a span that a reading puts outside its text.
+
+
+def cuts_word(text: str, at: int) -> bool:
+    return _INSIDE_A_WORD.match(text, at) is not None
 
 
 def in_code_points(source: Source, texts: Sequence[MarkedText]) -> list[list[Span]]:

@@ -157,8 +157,8 @@ def _read(
         path, *beside = locate_all(file)
         data = read_bytes(path)
     names = read_labels(options.labels, options.encoding) if options.labels else ()
-    tokeniser = tokeniser or Tokeniser(spec.tokeniser_version)
-    source = Source(path, data, spec, labelled, options, beside, tokeniser, names)
+    is_new, tokeniser = tokeniser is None, tokeniser or Tokeniser(spec.tokeniser_version)
+    source = Source(path, data, spec, labelled, options, beside, tokeniser, names, is_new)
     if source.annotation in ("candidates", "translations"):
         return _read_translations(source)
     if source.annotation == "classes":

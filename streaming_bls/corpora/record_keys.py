@@ -13,6 +13,7 @@ from streaming_bls.corpora.document import Record, Source, quoted
 from streaming_bls.corpora.roles import PLACEHOLDERS
 from streaming_bls.corpora.schemes import are_span_labels
 from streaming_bls.corpora.span_shapes import is_span
+from streaming_bls.corpora.text_key import text_keys
 from streaming_bls.tasks import task_named
 
 _TOKENS = ("token", "word", "form", "tokenizedtext", "text", "sentence")
@@ -54,6 +55,8 @@ def find_keys(source: Source, records: Sequence[Record]) -> Keys:
     if options.token_column is not None:
         key = finder.asked(options.token_column)
         tokens, text = ([], [key]) if _is_text(values[key][0]) else ([key], text)
+    elif not tokens and source.annotation in ("spans", "tags", "trees"):
+        text = text_keys(source, records, text)
     heads = finder.named(header.HEAD, _is_list) if source.annotation == "trees" else []
     if options.answer_column is None:
         labels, spans = finder.answers(tokens + text)
@@ -97,6 +100,7 @@ class _Finder:
         # A string is more often a whole text's class, so it is the answer only if nothing else is.
         if not labels and not self.named(_SPANS, _is_spans):
             labels = self.named(header.label_names(spec), _is_labels)
+            labels = [key for key in labels if key not in taken]
         if task_named(spec.task).annotation != "spans":
             return labels, []
         others = [

@@ -194,8 +194,7 @@ def _label_by_spans(
             raise source.error(f"{cause}`--offset-unit token`", fields.line)
         else:
             over_tokens.append((fields, example, spans))
-    for example, labels in zip(over_text, label_texts(source, texts), strict=True):
-        example.labels = labels
+    label_texts(source, texts, over_text)
     # GLiNER's spans end on their last token, and so do those of any file with a span from n to n.
     inclusive = "tokenized_text" in keys.tokens or any(
         span.start == span.end for _, _, spans in over_tokens for span in spans

@@ -52,6 +52,12 @@ class Column:
         return are_span_labels(self.counts)
 
     @property
+    def could_hold_words(self) -> bool:
+        marks_spans = self.holds_spans and len(self.counts) > 1
+        numbers = self.only_places or all(map(is_number, self.counts))
+        return not (marks_spans or numbers or self.is_empty)
+
+    @property
     def holds_phrases(self) -> bool:
         """Whether its spans are syntactic chunks, which are an input where entities follow."""
         return bool({span_type(label).upper() for label in self.counts} & _PHRASES)
@@ -148,14 +154,16 @@ def _token(source: Source, columns: list[Column], line: int) -> int:
     while len(columns) > 1 + answers and (columns[0].only_places or columns[0].is_empty):
         columns = columns[1:]
     first, last = columns[0], columns[-1]
-    if len(columns) > 1 and first.holds_spans and not last.holds_spans and len(first.counts) > 1:
-        return columns[1].at
-    if answers and not last.holds_spans and last.is_wordier_than(first):
+    words = [each for each in columns if each.could_hold_words]
+    if words and not first.could_hold_words and (first.holds_spans or len(columns) > 1 + answers):
+        first = words[0]
+    if answers and (rival := next((it for it in words if it.is_wordier_than(first)), None)):
+        spans = [each for each in columns if each.holds_spans]
         readings = {
             f"--token-column {token.at + 1} --answer-column {answer.at + 1}": (
                 f"the tokens {token.sample()}"
             )
-            for token, answer in ((last, first), (first, last))
+            for token, answer in ((rival, (spans or [first])[-1]), (first, (spans or [last])[-1]))
         }
         raise source.ambiguity("the first column looks like labels", readings, line)
     return first.at

@@ -7,6 +7,7 @@ from streaming_bls.corpora.document import Document, Source, quoted
 
 _PREFIXED = re.compile(r"([BIESLUMW])(?:[-_](.+))?", re.IGNORECASE)
 _SUFFIXED = re.compile(r"(.+)[-_]([BIESLU])", re.IGNORECASE)
+_OTHER_MARKUP = re.compile(r"[][()*|]")  # Of brackets or stacked spans, and not of a bare type.
 _OPENS, _CLOSES = "BSUW", "ELSUW"
 _UNTYPED = "CHUNK"
 _OUTSIDE = ("O", "")
@@ -46,7 +47,9 @@ def _meanings(source: Source, document: Document) -> dict[str, tuple[str, str]]:
     found = dict.fromkeys(label for example in document.examples for label in example.labels or ())
     parts = {label: _parts(label) for label in found}
     bare = [label for label, part in parts.items() if part is None]
-    if bare and set(parts.values()) == {None, _OUTSIDE}:  # Types alone, as Stanford NER has them.
+    if marked := [label for label in bare if _OTHER_MARKUP.search(label)]:
+        bare = marked
+    if bare and not marked and set(parts.values()) == {None, _OUTSIDE}:  # As in Stanford NER.
         parts.update((label, ("I", label)) for label in bare)
     elif bare:
         cause = (

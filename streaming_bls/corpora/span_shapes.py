@@ -71,6 +71,8 @@ def _from_object(item: dict[str, Any], prefer_tokens: bool) -> tuple[Any, Any, A
         return next((fields[name] for name in names if name in fields), None)
 
     kind, start, end = first(_TYPES), first(_STARTS), first(_ENDS)
+    if kind is None and isinstance(paths := fields.get("taxonomy"), list):  # Of Label Studio.
+        kind = ["/".join(map(str, path)) for path in paths if isinstance(path, list)]
     tokens = first(("tokenstart", "starttoken")), first(("tokenend", "endtoken"))
     if None not in tokens and (prefer_tokens or start is None):
         return kind, *tokens, None, True

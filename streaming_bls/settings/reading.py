@@ -13,6 +13,7 @@ FormatName = Literal[
     "brat",
     "uima",
     "webanno",
+    "pubtator",
     "label-studio",
     "prodigy",
     "spacy-json",

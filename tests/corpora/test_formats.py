@@ -11,6 +11,7 @@ from streaming_bls.corpora.generated import generate
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Output
 from streaming_bls.spec import Spec
+from streaming_bls.text.tokeniser import Tokeniser
 
 TAG, CHUNK, PARSE = Spec(task="tag"), Spec(task="chunk"), Spec(task="parse")
 TOKENS = [["#", "Ann", "Lee", "Bo", ",", "Rome"], ["#go", '"', "Oslo"]]
@@ -178,9 +179,10 @@ def test_spans_counted_before_the_text_was_decomposed(saved):
     assert read_examples(saved(line), CHUNK)[0].labels == ["B-PER", "O", "B-LOC"]
 
 
-def test_a_span_that_cuts_a_token_is_widened_aloud(saved, caplog):
-    line = json.dumps({"text": "a Londoner", "spans": [[2, 8, "LOC"]]})
-    assert read_examples(saved(line), CHUNK)[0].labels == ["O", "B-LOC"]
+def test_a_span_cuts_our_tokens_and_is_widened_aloud_to_a_model_s(saved, caplog):
+    path = saved(json.dumps({"text": "a Londoner", "spans": [[2, 8, "LOC"]]}))
+    assert read_examples(path, CHUNK)[0].input.tokens == ["a", "London", "er"]
+    assert read_examples(path, CHUNK, tokeniser=Tokeniser(2))[0].labels == ["O", "B-LOC"]
     assert "corpus.txt: 1 span(s) cut a token and were widened, first on line 1" in caplog.text
 
 

@@ -36,6 +36,11 @@ SEEDS = {
     '[{"orth": "a", "tag": "N", "ner": "U-X", "head": 0, "dep": "ROOT"}]}]}]}]',
     "b.jsonl": '{"text": "a b", "tokens": [{"text": "a"}, {"text": "b"}], "answer": "accept", '
     '"spans": [{"start": 0, "end": 1, "token_start": 0, "token_end": 0, "label": "L"}]}',
+    "d.txt": "1|t|a b\n1|a|c\n1\t0\t1\ta\tL\tD1\n1\tCID\tD1\tD2\n",
+    "b.conllu": "# global.Entity = eid-etype\n1\ta\t_\tX\t_\t_\t0\troot\t_\tEntity=(e1-x\n"
+    "2\tb\t_\tY\t_\t_\t1\tdep\t_\tEntity=e1)\n",
+    "e.json": '{"classes": ["L"], "annotations": [["a b", {"entities": [[0, 1, "L"]]}], null]}',
+    "c.jsonl": '{"body": "a b", "source": "web", "label": [[2, 3, "L"]]}',
     "a.nbest": "0 ||| a b ||| lm: 1 tm= 2 3 ||| 1\n1 ||| c ||| f=1 ||| 2\n",
     "a.pairs": "a b ||| c d ||| 0-0\ne ||| f\ng\th\n",
 }

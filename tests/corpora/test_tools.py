@@ -34,7 +34,7 @@ def lines(*objects):
 
 
 def test_the_option_lists_every_format():
-    assert tuple(FORMATS) == get_args(FormatName)
+    assert {*FORMATS, "fasttext"} == set(get_args(FormatName))  # That holds only classes.
 
 
 @pytest.mark.parametrize(

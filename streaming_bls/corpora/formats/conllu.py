@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from streaming_bls.corpora import grid
+from streaming_bls.corpora import brackets, grid
 from streaming_bls.corpora.document import Document, Source, joined, quoted
 from streaming_bls.corpora.grid import Layout, Row
 from streaming_bls.corpora.roles import asked_columns, require_distinct
@@ -41,9 +41,7 @@ def read(source: Source) -> Document:
     key = _span_key(source, sentences) if source.annotation == "spans" else None
     layout = _layout(source, key)
     if key is not None:  # The label gets a field of its own, after the others.
-        for _, fields in (row for rows in sentences for row in rows):
-            fields += ["_"] * (_WIDTH - len(fields))
-            fields.append(_miscellany(fields).get(key, "O"))
+        _add_labels(source, sentences, key)
     examples = [grid.example_of(source, rows, layout) for rows in sentences]
     if source.labelled and layout.token == _FORM:
         has_paragraphs = any(line.startswith("# newpar") for line in source.lines)
@@ -72,6 +70,17 @@ def read(source: Source) -> Document:
     return Document(examples, grid.lines_of(sentences), render, taken)
 
 
+def _add_labels(source: Source, sentences: list[list[Row]], key: str) -> None:
+    cells = [[(line, _miscellany(it).get(key, "")) for line, it in rows] for rows in sentences]
+    bracketed = source.labelled and any("(" in cell for words in cells for _, cell in words)
+    names = brackets.declared_fields(source) if bracketed and key == brackets.KEY else None
+    for rows, words in zip(sentences, cells, strict=True):
+        plain = [cell or "O" for _, cell in words]
+        labels = brackets.bracket_labels(source, names, words) if names else plain
+        for (_, fields), label in zip(rows, labels, strict=True):
+            fields += ["_"] * (_WIDTH - len(fields)) + [label]
+
+
 def _layout(source: Source, key: str | None) -> Layout:
     if key is not None:
         source = source.with_options(answer_column=None)
@@ -96,6 +105,8 @@ def _span_key(source: Source, sentences: list[list[Row]]) -> str | None:
         for key, value in _miscellany(row.fields).items():
             values.setdefault(key, Counter())[value] += 1
     keys = [key for key, counts in values.items() if are_span_labels(counts) and len(counts) > 1]
+    if not keys and brackets.KEY in values and source.labelled:
+        keys = [brackets.KEY]
     if wanted in values or (wanted is None and len(keys) == 1):
         return wanted or keys[0]
     if keys:

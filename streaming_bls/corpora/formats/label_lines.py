@@ -1,9 +1,12 @@
-"""A sentence a line, with its labels after a tab or on the same line of a second file."""
+"""A sentence a line, with its labels after a tab or on the same line of a second file.
+
+Files side by side may also have a token a line, as a column file that was cut into its columns.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from streaming_bls.corpora.document import Document, Source, joined
 from streaming_bls.corpora.roles import asked_columns
@@ -30,12 +33,15 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Document:
     if source.annotation == "trees":
         raise source.error("lines of labels hold no trees; use CoNLL-U, columns or JSON Lines")
-    rows = _side_by_side(source) if source.beside else list(map(_fields, source.lines))
-    numbered = [(number, row) for number, row in enumerate(rows, 1) if any(row)]
+    if source.beside:
+        numbered = _side_by_side(source)
+    else:
+        numbered = [([at], _fields(line)) for at, line in enumerate(source.lines, 1)]
+    numbered = [(lines, row) for lines, row in numbered if any(row)]
     if not numbered:
         raise source.error("the file holds no sentences")
     width = len(numbered[0][1])
-    for number, row in numbered:
+    for (number, *_), row in numbered:
         if len(row) != width:
             raise source.error(f"this line has {len(row)} field(s), and the first {width}", number)
     token, answer, inputs = _roles(source, [row for _, row in numbered])
@@ -53,21 +59,43 @@ def read(source: Source) -> Document:
         "inputs": ", ".join(f"{part} {at + 1}" for at in inputs),
         "answers": f"{part} {answer + 1}",
     }
-    return Document(examples, [[number] for number, _ in numbered], render, taken)
+    return Document(examples, [lines for lines, _ in numbered], render, taken)
 
 
 def _fields(line: str) -> _Fields:
     return [_ITEM.findall(field) for field in _SEPARATOR.split(line.strip(" \t"))]
 
 
-def _side_by_side(source: Source) -> list[_Fields]:
+def _side_by_side(source: Source) -> list[tuple[list[int], _Fields]]:
+    """The lines and the fields of each sentence."""
     sides = [list(source.lines), *map(source.lines_in, source.beside)]
     for path, lines in zip((source.path, *source.beside), sides, strict=True):
         while lines and not lines[-1].strip():
             lines.pop()
         if len(lines) != len(sides[0]):
             raise FileError(path, f"it has {len(lines)} lines, and {source.path} {len(sides[0])}")
-    return [list(map(_ITEM.findall, lines)) for lines in zip(*sides, strict=True)]
+    rows = [list(map(_ITEM.findall, lines)) for lines in zip(*sides, strict=True)]
+    sizes = [[len(row[at]) for row in rows if row[at]] for at in range(len(sides))]
+    # A token may hold a space, but a label cannot.
+    if all(2 * it.count(1) > len(it) for it in sizes) and any(max(it) == 1 for it in sizes):
+        return _a_token_a_line(source, rows)
+    return [([number], row) for number, row in enumerate(rows, 1)]
+
+
+def _a_token_a_line(source: Source, rows: list[_Fields]) -> list[tuple[list[int], _Fields]]:
+    def is_token(number: int) -> bool:
+        row = rows[number - 1]
+        if ["-DOCSTART-"] in row or not any(row):
+            return False
+        if not all(row):
+            raise source.error("this line is blank in one file, and not in the other", number)
+        return True
+
+    runs = [list(run) for filled, run in groupby(range(1, len(rows) + 1), is_token) if filled]
+    return [
+        (run, [[" ".join(rows[at - 1][side]) for at in run] for side in range(len(rows[0]))])
+        for run in runs
+    ]
 
 
 def _roles(source: Source, rows: list[_Fields]) -> tuple[int, int, tuple[int, ...]]:

@@ -12,6 +12,7 @@ from streaming_bls.corpora.records import checked, read_records
 
 
 class _Result(Struct):
+    id: str | int | None = None  # Of its region.
     type: str = "labels"
     from_name: str = "label"
     to_name: str = "text"
@@ -19,7 +20,7 @@ class _Result(Struct):
 
 
 class _Annotation(Struct):
-    result: list[_Result] = []
+    result: list[_Result] | None = []  # None if nothing was ever submitted.
     was_cancelled: bool = False
     skipped: bool = False
     ground_truth: bool = False
@@ -33,19 +34,26 @@ class _Annotation(Struct):
 
     @property
     def spans(self) -> list[_Result]:
-        """Relations, choices and comments are results too."""
-        return [each for each in self.result if each.type == "labels" and "start" in each.value]
+        """Relations and choices are results too, and so is what is said about a span."""
+        placed = [each for each in self.result or () if "start" in each.value]
+        labelled = {each.id for each in placed if each.type == "labels"} - {None}
+        return [
+            each
+            for each in placed
+            if each.type.endswith("labels") or (each.type == "taxonomy" and each.id not in labelled)
+        ]
 
 
 class _Task(Struct):
     data: dict[str, Any]
-    annotations: list[_Annotation] = []
-    completions: list[_Annotation] = []  # Their name before release 1.0.
+    annotations: list[_Annotation] | None = None
+    completions: list[_Annotation] | None = None  # Their name before release 1.0.
 
     @property
     def finished(self) -> list[_Annotation]:
         """The oldest first. A review's `ground_truth` overrules the others."""
-        every = self.annotations + self.completions
+        every = [*(self.annotations or ()), *(self.completions or ())]
+        every = [each for each in every if each.result is not None]
         done = [each for each in every if not each.was_cancelled and not each.skipped]
         done = [each for each in done if each.ground_truth] or done
         return sorted(done, key=lambda each: each.updated_at or "")
@@ -66,6 +74,10 @@ def read(source: Source) -> Document:
     tasks = [(at, checked(source, at, value, _Task, "a task")) for at, value in source.json_values]
     results = [span for _, task in tasks for each in task.finished for span in each.spans]
     control = _control(source, results) if source.labelled else None
+    for each in results:
+        if each.from_name == control and each.type not in ("labels", "taxonomy"):
+            cause = f"the control `{control}` gives {quoted(each.type)}, whose offsets are not"
+            raise source.error(f"{cause} those of a plain text")
     targets = [each.to_name for each in results if each.from_name == control]
     records = []
     for line, task in tasks:
@@ -112,7 +124,8 @@ def _control(source: Source, results: list[_Result]) -> str:
     if wanted in controls or (wanted is None and len(controls) < 2):
         return wanted or next(iter(controls), "label")
     readings = {
-        f"--answer-column {name}": quoted(it.get("labels")) for name, it in controls.items()
+        f"--answer-column {name}": quoted(it.get("labels") or it.get("taxonomy"))
+        for name, it in controls.items()
     }
     raise source.ambiguity("choose the control whose spans are the answers", readings)
 

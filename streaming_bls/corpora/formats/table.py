@@ -4,7 +4,7 @@ import ast
 import re
 import warnings
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, pairwise
 from unicodedata import normalize
 
 from streaming_bls.corpora import grid, header
@@ -27,6 +27,7 @@ from streaming_bls.corpora.roles import (
     layout_by_content,
     require_distinct,
 )
+from streaming_bls.corpora.schemes import typed_prefix
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
@@ -63,8 +64,10 @@ def read(source: Source) -> Document:
     if key is None and len(filled) == len(rows) and len(rows) > 200:
         cause = "nothing parts the sentences; add a column called `sentence`, or empty rows"
         raise source.error(cause, dialect.header_line)
-    keys = [] if key is None else [key, *(at for at, n in enumerate(names) if n in header.DOCUMENT)]
-    return _token_rows(source, dialect, titles, rows, _sentences(rows, keys), layout)
+    if key is None:
+        return _token_rows(source, dialect, titles, rows, _sentences(rows), layout)
+    keys = [key, *(at for at, name in enumerate(names) if name in header.DOCUMENT)]
+    return _token_rows(source, dialect, titles, rows, _named_sentences(source, rows, keys), layout)
 
 
 def _layout_by_name(
@@ -112,23 +115,36 @@ def _holds_sentences(rows: list[Row], layout: Layout) -> bool:
     return 2 * several > len(rows)
 
 
-def _sentences(rows: list[Row], keys: Sequence[int] = ()) -> list[list[Row]]:
-    """A sentence's name may stand on its first row only, as merged cells are saved."""
-    if not keys:
-        return [list(run) for filled, run in groupby(rows, lambda row: bool(row.fields)) if filled]
-    sentences: list[list[Row]] = []
+def _sentences(rows: list[Row]) -> list[list[Row]]:
+    return [list(run) for filled, run in groupby(rows, lambda row: bool(row.fields)) if filled]
+
+
+def _named_sentences(source: Source, rows: list[Row], keys: Sequence[int]) -> list[list[Row]]:
+    """A sentence's name stands on every row, or on its first only, as merged cells are saved."""
+    filled = [row for row in rows if row.fields]
+    names = [
+        {at: normalize("NFKC", row.fields[at]) for at in keys if row.fields[at] not in _NO_NAME}
+        for row in filled
+    ]
+    on_every_row = any(keys[0] in first and first == second for first, second in pairwise(names))
+    sentences: list[list[Row]] = [[]]
     current: dict[int, str] = {}
-    for row in rows:
-        if not row.fields:
-            continue
-        named = {
-            at: normalize("NFKC", row.fields[at]) for at in keys if row.fields[at] not in _NO_NAME
-        }
-        if not sentences or not named.items() <= current.items():
-            sentences.append([])
+    unnamed: Row | None = None
+    for row, named in zip(filled, names, strict=True):
+        if not named.items() <= current.items():
+            if on_every_row and unnamed and keys[0] in current:
+                cause = "this row lacks its sentence's name, and could end one or begin the next"
+                raise source.error(cause, unnamed.line)
+            if keys[0] in current or not (on_every_row or _continues_a_span(row)):
+                sentences.append([])
             current |= named
+        unnamed = None if keys[0] in named else row
         sentences[-1].append(row)
-    return sentences
+    return [sentence for sentence in sentences if sentence]
+
+
+def _continues_a_span(row: Row) -> bool:
+    return any(parts[0] in "IEL" for parts in map(typed_prefix, row.fields) if parts)
 
 
 def _token_rows(

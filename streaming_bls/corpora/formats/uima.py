@@ -37,15 +37,22 @@ def recognises(source: Source) -> bool:
 def read(source: Source) -> Document:
     if source.annotation == "trees":
         raise source.error("trees are not read from a CAS; export CoNLL-U or WebAnno TSV")
-    text, annotations = _contents(source)
+    text, annotations, ids = _contents(source)
     layers: dict[str, list[tuple[int, int, str]]] = {}
     for layer, begin, end, features in annotations:
-        # A relation has the offsets of its dependent, and is no span.
-        if layer not in _NOT_LAYERS and not {"Governor", "@Governor"} & features.keys():
+        # A relation has the offsets of its dependent, and a tag set's description covers nothing.
+        is_relation = {"Governor", "@Governor"} & features.keys()
+        if begin < end and layer not in _NOT_LAYERS and not is_relation:
             for name, value in features.items():
-                if isinstance(value, str) and not _NOT_LABELS.fullmatch(name):
+                if isinstance(value, str) and value and not _NOT_LABELS.fullmatch(name):
                     layers.setdefault(f"{layer}.{name}", []).append((begin, end, value))
     values = {name: [span[2] for span in spans] for name, spans in layers.items()}
+    # XMI writes a link to other annotations as their ids, and only its type system tells them.
+    values = {
+        name: labels
+        for name, labels in values.items()
+        if name == source.options.answer_column or not set(" ".join(labels).split()) <= ids
+    }
     chosen = choose_layer(source, values, usual_layers(source)) if source.labelled else ""
     spans = sorted(layers.get(chosen, []))
     tokens = sorted({each[1:3] for each in annotations if each.layer == "Token"})
@@ -78,7 +85,8 @@ def read(source: Source) -> Document:
     return read_records(source, [(1, record) for record in records], f"the layer `{chosen}`")
 
 
-def _contents(source: Source) -> tuple[str, list[_Annotation]]:
+def _contents(source: Source) -> tuple[str, list[_Annotation], set[str]]:
+    """The text, the annotations, and the ids that a link may name."""
     if source.json_keys:
         found = source.json_values[0][1].get(_STRUCTURES)
         objects = checked(source, 1, found, list[dict[str, Any]], f"`{_STRUCTURES}`")
@@ -99,4 +107,6 @@ def _contents(source: Source) -> tuple[str, list[_Annotation]]:
             annotations.append(
                 _Annotation("POS" if "PosValue" in features else layer, begin, end, features)
             )
-    return text, annotations
+    linked = (features for layer, features in typed if layer not in ("Sofa", "NULL"))
+    ids = {value for each in linked for name, value in each.items() if name.endswith("}id")}
+    return text, annotations, ids
