@@ -1,224 +1,255 @@
-"""The guard, at its default share and thresholds, against faults and against calm.
+"""The guard at its defaults: under faults, in calm, under drift, and its measure of the gain.
 
-`python -m simulators guard` takes about six minutes. `--scenario pos` plays calm runs on a real
-corpus instead, and shows what the control group costs its score.
+    python -m simulators guard [--only faults calm drift gain] [--scenarios pos ...] [--runs 100]
+
+No Ray and no log take part: `GuardedLearner` drives the loop's own `Guard` and `Gain`.
 """
 
 import argparse
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import random
+from collections.abc import Iterator, Sequence
 from functools import cache
-from pathlib import Path
-from statistics import median
-from tempfile import TemporaryDirectory
+from statistics import mean
 from typing import Any, NamedTuple
 
-from simulators.studies import real_users
+from simulators.support import broken_clients as clients
 from simulators.support.benchmarking import print_table, save
+from simulators.support.guarded_learner import GuardedLearner, copy_of
 from simulators.support.scenarios import load_scenario
-from simulators.support.stepped_loop import (
-    SteppedLoop,
-    User,
-    generated_reference,
-    honest_user,
-    inverted_user,
-)
-from streaming_bls.corpora.generated import generate
+from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.example import Example
-from streaming_bls.learners import with_settings
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.judging import Judge
 from streaming_bls.learners.base import Learner
-from streaming_bls.learners.search.learner import SearchLearner
-from streaming_bls.limits import MAX_TOKENS
 from streaming_bls.scores import Tally
-from streaming_bls.settings.learning import LearnerName, LearningSettings, TaskName
-from streaming_bls.settings.log import LogSettings
+from streaming_bls.settings.guard import GuardSettings
+from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import UserKind, UserSettings
-from streaming_bls.simulation.crowd import Crowd, joined
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.simulation.user import SimulatedUser
-from streaming_bls.tasks import metric_for
+from streaming_bls.tasks.base import Task
+from streaming_bls.weights.random import new_random
 
-BATCH = 100
-SNAPSHOT_EVENTS = 2_000
-CALM_EVENTS = 14_000
-EVENTS_BEFORE_FAULT = 3_000
-MOST_EVENTS_AFTER = 6_000
-SEEDS = range(4)
+SCENARIOS = ("pos", "ner-shift", "np", "parse")
+BATCH, CHECKED_EVERY, HELD_OUT = 20, 100, 1_000
+BEFORE, GRACE, FAULTY, MENDED = 3_000, 300, 1_500, 1_000
+CALM_EVENTS = 2_000
+BUGS = (
+    *(clients.shifted_corrections, clients.shifted_answers, clients.inverted_marks),
+    *(clients.random_corrections, clients.random_answers, clients.wrong_unit),
+)
+CALM_USERS: tuple[tuple[UserKind, UserSettings], ...] = (
+    ("corrections", UserSettings()),
+    ("marks", UserSettings()),
+    ("marks", UserSettings(noise=0.05)),
+    ("corrections", UserSettings(miss=0.5)),
+    ("marks", UserSettings(judged=0.3)),
+    ("loss", UserSettings()),
+    ("loss", UserSettings(loss_levels=2, noise=0.1)),
+)
+ON, OFF = GuardSettings(), GuardSettings(guard_hold=False, control_share=0)
 Row = dict[str, Any]
 
 
-class Calm(NamedTuple):
-    task: TaskName
-    learner: LearnerName
-    kind: UserKind
-    habits: UserSettings
-    user: str
-    shyness: float = 0.0  # About what `O` is given at the start, beyond its due.
+class Data(NamedTuple):
+    model: Learner
+    stream: list[Example]
+    held_out: list[Example]
 
 
-class Fault(NamedTuple):
-    name: str
-    learner: LearnerName
-    begin: Callable[[SteppedLoop], User]
+class Run:
+    """An application, and the loop that it asks."""
 
+    def __init__(self, loop: GuardedLearner, seed: int = 0) -> None:
+        self.loop, self.judge, self.tally = loop, Judge(), Tally(loop.task.metric)
+        self._chance, self._random = random.Random(seed), new_random(seed)
 
-CALM = (
-    Calm("tag", "marginal", "marks", UserSettings(), "marks"),
-    Calm("parse", "marginal", "marks", UserSettings(noise=0.1), "marks, 10% flipped"),
-    Calm("chunk", "marginal", "marks", UserSettings(judged=0.3), "marks on 30% of tokens"),
-    Calm("tag", "bls", "marks", UserSettings(), "marks"),
-    Calm("chunk", "el", "loss", UserSettings(loss_levels=2, noise=0.2), "thumbs, 20% at random"),
-    Calm("chunk", "marginal", "removals", UserSettings(), "only removals"),
-    Calm(
-        "chunk", "marginal", "spans", UserSettings(), "span edits, from a model that finds few", 3
-    ),
-)
-
-
-def _raise_learning_rate(loop: SteppedLoop) -> User:
-    loop.control.retune(LearningSettings(plain=True, learning_rate=100))
-    return honest_user("tag")
-
-
-FAULTS = (
-    Fault("learning rate set to 100", "el", _raise_learning_rate),
-    Fault("every mark inverted", "marginal", lambda loop: inverted_user),
-)
-
-
-@contextmanager
-def guarded(model: Learner, seed: int, share: float | None = None) -> Iterator[SteppedLoop]:
-    settings = LogSettings(control_share=share, guard_rollback=True, guard_pause=True)
-    with (
-        TemporaryDirectory(prefix="guard-") as state,
-        SteppedLoop(model, settings, Path(state), seed) as loop,
-    ):
-        yield loop
-
-
-def play(loop: SteppedLoop, stream: Sequence[Example], user: User) -> tuple[float, float]:
-    """The progressive score, and the most evidence that either test had."""
-    tally, evidence = Tally(metric_for(loop.learner.spec.task)), 0.0
-    for start in range(0, len(stream), BATCH):
-        examples = stream[start : start + BATCH]
-        for decision, example in zip(loop.play(examples, user), examples, strict=True):
-            tally.add(example, decision.output)
-        evidence = max(evidence, *loop.guard.evidence.values())
-        if start % SNAPSHOT_EVENTS == 0:
-            loop.parameter_server.snapshot()
-    return tally.score, evidence
+    def play(self, examples: Sequence[Example], client: clients.Client) -> None:
+        for start in range(0, len(examples), BATCH):
+            some, task, events = examples[start : start + BATCH], self.loop.live.task, []
+            decisions = [Decision("", 0, each.input, Output()) for each in some]
+            self.loop.decide(decisions, self._random)
+            for decision, example in zip(decisions, some, strict=True):
+                self.tally.add(example, decision.output)
+                feedback = client(task, decision, task.answers(example), self._chance)
+                try:
+                    self.loop.live.check_feedback(decision, feedback)
+                except EventError:
+                    continue
+                events.append((decision, feedback))
+            self.loop.learn(self.judge.believed(task, events))
 
 
 @cache
-def chat(task: TaskName, sentences: int, seed: int) -> list[Example]:
-    return generate("chat", task, sentences, seed)
+def data(name: str) -> Data:
+    scenario, _ = load_scenario(name)
+    assert scenario.learner is not None
+    stream = shuffled(scenario.stream, 0)
+    return Data(scenario.learner, stream[HELD_OUT:], stream[:HELD_OUT])
 
 
-def calm_runs(case: Calm) -> Row:
-    model = generated_reference(case.task, LearningSettings(learner=case.learner, bits=14))
-    if case.shyness:
-        assert isinstance(model, SearchLearner)
-        policy = model.policy
-        policy.values[policy.flags > 0, model.task.outside] += case.shyness / 10
-    alarms, promoted, evidence = 0, 0, 0.0
-    for seed in SEEDS:
-        user = honest_user(case.task, case.kind, case.habits, seed)
-        with guarded(model, seed) as loop:
-            _, most = play(loop, chat(case.task, CALM_EVENTS, seed), user)
-            alarms += sum(loop.guard.raised.values())
-            promoted += loop.guard.trusted_version > 0
-            evidence = max(evidence, most)
+def shuffled(examples: Sequence[Example], seed: int) -> list[Example]:
+    return random.Random(seed).sample(examples, len(examples))
+
+
+def simulated(task: str, kind: UserKind, habits: UserSettings, seed: int) -> clients.Client:
+    user = SimulatedUser(task, [kind], habits, seed)
+
+    def client(task: Task, seen: Decision, gold: list[Any], _: random.Random) -> Feedback:
+        example = (
+            Example(seen.input, gold) if task.labels_words else Example(seen.input, heads=gold)
+        )
+        return user.judge(seen.id, example, seen.output) or Feedback(seen.id, relations={})
+
+    return client
+
+
+def fault_runs(name: str) -> Iterator[Row]:
+    model, stream, held_out = data(name)
+    warm = Run(GuardedLearner(copy_of(model), ON))
+    warm.play(stream[:BEFORE], clients.working)
+    level = score_policy(warm.loop.served, held_out).score
+    for bug in (*BUGS, None):
+        if bug is not clients.wrong_unit or model.task.annotation != "classes":
+            fault = bug.__name__.replace("_", " ") if bug else "rate times 1,000"
+            yield {"Scenario": name, "Fault": fault, "Level": level} | _fault_run(name, warm, bug)
+
+
+def _fault_run(name: str, warm: Run, bug: clients.Client | None) -> Row:
+    model, stream, held_out = data(name)
+    faulty, mended = stream[BEFORE:][:FAULTY], stream[BEFORE + FAULTY :][:MENDED]
+    run, bare, rate = Run(warm.loop.fork(ON)), Run(warm.loop.fork(OFF)), model.spec.settings
+    if bug is None:
+        for each in (run, bare):
+            each.loop.retune(LearningSettings(learning_rate=1000 * (rate.learning_rate or 1)))
+    bare.play(faulty, bug or clients.working)
+    scores: list[float] = []
+    trusted_score = cache(lambda policy: score_policy(policy, held_out).score)
+
+    def play(examples: list[Example], client: clients.Client, until_held: bool) -> int | None:
+        """Gives the events after which it first was held, or was not."""
+        found = None
+        for start in range(0, len(examples), BATCH):
+            run.play(examples[start : start + BATCH], client)
+            is_held = run.loop.guard.hold is not None
+            found = found or (start + BATCH if is_held == until_held else None)
+            if (start + BATCH) % CHECKED_EVERY == 0:
+                served = run.loop.served
+                scores.append(
+                    trusted_score(served) if is_held else score_policy(served, held_out).score
+                )
+        return found
+
+    held = play(faulty, bug or clients.working, until_held=True)
+    was_held = run.loop.guard.hold is not None
+    if bug is None:
+        run.loop.retune(LearningSettings(learning_rate=rate.learning_rate))
+    freed = play(mended, clients.working, until_held=False)
     return {
-        "Task, learner": f"{case.task}, {case.learner}",
-        "Feedback": case.user,
-        "Runs": len(SEEDS),
-        "Alarms": alarms,
-        "Most evidence": evidence,
-        "Runs that trusted a snapshot": promoted,
+        "Unguarded": score_policy(bare.loop.served, held_out).score,
+        "Held after": held or "never",
+        "Alarms": ", ".join(run.loop.guard.raised),
+        "Holds": run.loop.holds,
+        f"Worst from {GRACE} on": min(scores[GRACE // CHECKED_EVERY - 1 :]),
+        "Freed after": (freed or "never") if was_held else "",
+        "At the end": scores[-1],
     }
 
 
-def fault_runs(fault: Fault) -> Row:
-    model = generated_reference("tag", LearningSettings(learner=fault.learner, bits=14))
-    test = generate("chat", "tag", 500, seed=1000)
-    delays, alarms, scores = [], set(), []
-    for seed in SEEDS:
-        stream = chat("tag", EVENTS_BEFORE_FAULT + MOST_EVENTS_AFTER, seed)
-        with guarded(model, seed) as loop:
-            play(loop, stream[:EVENTS_BEFORE_FAULT], honest_user("tag"))
-            before = worst = score_policy(loop.learner, test).score
-            user = fault.begin(loop)
-            for start in range(EVENTS_BEFORE_FAULT, len(stream), BATCH):
-                worst = min(worst, score_policy(loop.learner, test).score)
-                loop.play(stream[start : start + BATCH], user)
-                if loop.guard.rollbacks:
-                    delays.append(start + BATCH - EVENTS_BEFORE_FAULT)
-                    break
-            alarms |= {kind for kind, count in loop.guard.raised.items() if count}
-            scores.append((before, worst, score_policy(loop.learner, test).score))
-    return {
-        "Fault": f"{fault.name} ({fault.learner})",
-        "Caught": f"{len(delays)} of {len(SEEDS)}",
-        "Alarm": ", ".join(sorted(alarms)),
-        "Events to rollback": f"{min(delays):,} to {max(delays):,}" if delays else "never",
-        **dict(
-            zip(("Before", "Worst", "After"), map(median, zip(*scores, strict=True)), strict=True)
-        ),
-    }
-
-
-def unguarded_run(scenario: str, events: int = 1_000) -> Row:
-    """With the learner's safeguards off: users who only remove or, for tags, a vandal's event."""
-    begun = real_users.start(scenario, None)
-    model = with_settings(begun.model, LearningSettings(safeguards=False))
-    spans = model.spec.task == "chunk"
-    user, alarm = honest_user(model.spec.task, "removals" if spans else "marks"), None
-    with TemporaryDirectory() as state, SteppedLoop(model, LogSettings(), Path(state)) as loop:
-        if not spans:
-            text, settings = [joined(begun.stream, MAX_TOKENS)], UserSettings(vandal=MAX_TOKENS)
-            vandal = Crowd(SimulatedUser("tag", ["marks"], settings, 0), text, settings, 0)
-            loop.play(text, lambda it, gold: vandal.judge(it.id, gold, it.output, None, None)[0])
-        for start in range(0, events, BATCH // 2):
-            loop.play(begun.stream[start : start + BATCH // 2], user)
-            if alarm is None and loop.guard.alarms:
-                alarm = f"`{loop.guard.alarms[0]}`, after {start + BATCH // 2} events"
-                change = begun.change(loop.learner)
-        return {
-            "Users": "only remove" if spans else "one event of 10,000 wrong corrections",
-            "Scenario": scenario,
-            "Alarm": alarm or "none",
-            "Change in score by then": change if alarm else begun.change(loop.learner),
-            "Trusted version": loop.guard.trusted_version,
+def calm_runs(names: Sequence[str], runs: int) -> Iterator[Row]:
+    for name in names:
+        model, stream, _ = data(name)
+        seeds, held, evidence = range(names.index(name), runs, len(names)), [], 0.0
+        for seed in seeds:
+            kind, habits = CALM_USERS[seed // len(names) % len(CALM_USERS)]
+            run = Run(GuardedLearner(copy_of(model), ON, seed), seed)
+            client, examples = (
+                simulated(model.spec.task, kind, habits, seed),
+                shuffled(stream, seed),
+            )
+            for start in range(0, CALM_EVENTS, BATCH):
+                run.play(examples[start : start + BATCH], client)
+                evidence = max(evidence, *run.loop.guard.status(ON).evidence.values())
+            held += [f"{seed}: {kind}, {', '.join(run.loop.guard.raised)}"] * bool(run.loop.holds)
+        yield {"Scenario": name, "Runs": len(seeds), "Held": "; ".join(held) or 0} | {
+            "Most evidence": evidence
         }
 
 
-def real_runs(name: str) -> list[Row]:
-    scenario, _ = load_scenario(name)
+def drift_runs() -> Iterator[Row]:
+    scenario, _ = load_scenario("drift")
     assert scenario.learner is not None
-    rows = []
-    for share, seed in [(0.0, 0), *((None, seed) for seed in SEEDS)]:
-        with guarded(scenario.learner, seed, share) as loop:
-            user = honest_user(scenario.learner.spec.task)
-            score, evidence = play(loop, scenario.stream, user)
-            alarms = sum(loop.guard.raised.values())
-            row = {"Control share": loop.settings.share, "Seed": seed, "Score": score}
-            rows.append(row | {"Alarms": alarms, "Most evidence": evidence})
-    return rows
+    for kind, habits in CALM_USERS:
+        on, off = (Run(GuardedLearner(copy_of(scenario.learner), it)) for it in (ON, OFF))
+        client, evidence = simulated("tag", kind, habits, 0), 0.0
+        for start in range(0, len(scenario.stream), BATCH):
+            on.play(scenario.stream[start : start + BATCH], client)
+            evidence = max(evidence, *on.loop.guard.status(ON).evidence.values())
+        off.play(scenario.stream, simulated("tag", kind, habits, 0))
+        odd = {it: getattr(habits, it) for it in ("noise", "miss", "judged", "loss_levels")}
+        said = [f"{it} {n}" for it, n in odd.items() if n != getattr(UserSettings(), it)]
+        yield {
+            "Users": ", ".join([kind, *said]),
+            "Guarded": on.tally.score,
+            "Unguarded": off.tally.score,
+            "Holds": on.loop.holds,
+            "Most evidence": evidence,
+        }
+
+
+def gain_runs(names: Sequence[str], runs: int) -> Iterator[Row]:
+    """The truth is the held-out gain: over the answers that the figure covers, and at the end."""
+    for name in names:
+        model, stream, held_out = data(name)
+        first = score_policy(model, held_out).score
+        found: dict[int, list[tuple[bool, bool, float]]] = {300: [], 1_200: []}
+        for seed in range(runs):
+            run, examples = (
+                Run(GuardedLearner(copy_of(model), ON, seed), seed),
+                shuffled(stream, seed),
+            )
+            truths = []  # In the middle of each hundred events.
+            for end in range(CHECKED_EVERY, max(found) + 1, CHECKED_EVERY):
+                run.play(examples[end - 100 : end - 60], clients.working)
+                truths.append(score_policy(run.loop.served, held_out).score - first)
+                run.play(examples[end - 60 : end], clients.working)
+                if end in found and (status := run.loop.gain.status):
+                    said = status.scores[model.task.metric.name]
+                    lately = mean(truths[-status.answers // CHECKED_EVERY :])
+                    now = score_policy(run.loop.served, held_out).score - first
+                    holds = [said.low <= truth <= said.high for truth in (lately, now)]
+                    found[end].append((*holds, said.high - said.low))
+        for events, results in found.items():
+            lately, now, widths = zip(*results, strict=True)
+            yield {"Scenario": name, "Events": events, "Runs": len(results)} | {
+                "Holds the gain over its answers": sum(lately),
+                "Holds the gain at the end": sum(now),
+                "Width": mean(widths),
+            }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenario")
-    scenario = parser.parse_args().scenario
-    logging.getLogger("streaming_bls.loop.parameter_server.guard_actions").disabled = True
-    if scenario:
-        print_table(f"Calm runs of {scenario}", real_runs(scenario))
-        return
-    print_table("Faults; accuracy is the median", faults := [fault_runs(each) for each in FAULTS])
-    print_table("With no safeguards", [*map(unguarded_run, ("ner-shift", "pos"))])
-    print_table("Calm runs", calm := [calm_runs(case) for case in CALM])
-    save("guard", {"faults": faults, "calm": calm})
+    parts = ["faults", "calm", "drift", "gain"]
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--scenarios", nargs="+", default=SCENARIOS)
+    parser.add_argument(
+        "--runs", type=int, default=100, help="calm ones, and half as many for gain"
+    )
+    options = parser.parse_args()
+    logging.getLogger("streaming_bls.loop").setLevel(logging.CRITICAL)
+    names = options.scenarios
+    tables = {
+        "faults": (row for name in names for row in fault_runs(name)),
+        "calm": calm_runs(names, options.runs),
+        "drift": drift_runs(),
+        "gain": gain_runs(names, options.runs // 2 // len(names)),
+    }
+    for part in options.only:
+        print_table(part.capitalize(), rows := [*tables[part]])
+        save(f"guard-{part}", rows)
 
 
 if __name__ == "__main__":

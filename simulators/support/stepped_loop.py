@@ -81,6 +81,8 @@ class SteppedLoop:
             self.parameter_server.step()
             while self.parameter_server.applier.loop_state.cursor.offset < end:
                 self.parameter_server.step()
+            self.parameter_server.snapshot_writer.wait()
+            self.parameter_server.step()
             if journal_end(self.log) == end:
                 break
         if update := self.parameter_server.update_for(self.predictor.replica.held, 0):

@@ -1,5 +1,7 @@
 """The command `status`, which shows a running loop's counts, actors and alarms."""
 
+from typing import Any
+
 from streaming_bls.cli.loop_connection import client_of
 from streaming_bls.cli.output import AsJson, print_json, print_rows
 from streaming_bls.settings.target import Target
@@ -27,10 +29,16 @@ def command(target: Target, *, json: AsJson = False) -> None:
     if guard := status["guard"]:
         alarms = f"ALARM: {', '.join(guard['alarms'])}" if guard["alarms"] else "no alarm"
         rows["guard"] = f"{alarms}; trusts version {guard['trusted_version']:,}"
+        if guard.get("holding"):
+            rows["HOLDING"] = (
+                "the trusted policy is served, and learning goes on out of sight. `resume` accepts "
+                "that learning, and `resume --discard` drops it"
+            )
         if scores := guard.get("holdout"):
             rows["holdout"] = (
                 f"{scores['snapshot']:.2f}, against the trusted {scores['trusted']:.2f}"
             )
+    rows |= _gain_rows(status.get("gain"))
     if reviewers := status.get("distrusted_reviewers"):
         rows["not believed"] = ", ".join(map(repr, reviewers))
     for actor in status["actors"]:
@@ -44,3 +52,15 @@ def command(target: Target, *, json: AsJson = False) -> None:
             f"{'STOPPED' if fault['permanent'] else 'RETRYING'}: {fault['message']}"
         )
     print_rows(rows | {f"warning ({kind})": it for kind, it in status.get("warnings", {}).items()})
+
+
+def _gain_rows(gain: dict[str, Any] | None) -> dict[str, str]:
+    if gain is None:
+        return {"gain": "not known before 300 answers have had marks, corrections or edits"}
+    rows = {"gain": f"over the first model, on the last {gain['answers']:,} judged answers"}
+    for name, it in gain["scores"].items():
+        rows[f"  {name}"] = (
+            f"{it['gain']:+.1f} (95%: {it['low']:+.1f} to {it['high']:+.1f}), "
+            f"from {it['first']:.1f} to {it['served']:.1f}"
+        )
+    return rows | ({"  note": gain["note"]} if gain["note"] else {})

@@ -57,8 +57,8 @@ def simulation_loop(
     serving = ServingSettings(
         port=port, replicas=engine.replicas, ray_address=engine.ray_address, api_key=engine.api_key
     )
-    # A control group would set the score apart from the local engine's.
-    log = replace(log, control_share=log.control_share or 0.0)
+    if not log.control_share:  # The guard would set the score apart from the local engine's.
+        log = replace(log, control_share=0.0, guard_hold=False)
     with (
         TemporaryDirectory(prefix="streaming-bls-", ignore_cleanup_errors=True) as scratch,
         running_loop(learner, engine.state or scratch, serving=serving, log=log) as loop,

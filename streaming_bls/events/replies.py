@@ -92,6 +92,25 @@ class GuardStatus(Struct):
     comparisons: int
     rollbacks: int
     holdout: dict[str, float] = {}  # The scores of the newest snapshot, and of the trusted one.
+    holding: bool = False  # The trusted policy is served, and the live one learns out of sight.
+
+
+class ScoreGain(Struct):
+    """In points. `low` and `high` bound the `gain` at 95%."""
+
+    served: float
+    first: float
+    gain: float
+    low: float
+    high: float
+
+
+class GainStatus(Struct):
+    """The served answers against the first model's, on the latest `answers` that were judged."""
+
+    answers: int
+    scores: dict[str, ScoreGain]
+    note: str | None = None  # What the feedback cannot show.
 
 
 class Fault(Struct):
@@ -116,6 +135,7 @@ class Status(Struct):
     actors: list[ActorStatus]
     down: list[str]
     guard: GuardStatus | None = None
+    gain: GainStatus | None = None
     backlog: int = 0
     failed: int = 0
     skipped: int = 0

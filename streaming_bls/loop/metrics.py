@@ -9,7 +9,7 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from streaming_bls.events.replies import ActorStatus, GuardStatus
+from streaming_bls.events.replies import ActorStatus, GainStatus, GuardStatus
 from streaming_bls.loop.log.event_log import WARNINGS
 from streaming_bls.loop.protocol import (
     EncoderWorkerStatus,
@@ -117,6 +117,7 @@ def _metrics(report: Report | None) -> Iterator[Metric]:
             yield from _learning_metrics(status.statistics)
             yield from _recent_metrics(status.curve.recent())
             yield from _guard_metrics(status.guard)
+            yield from _gain_metrics(status.gain)
 
 
 def _process_metrics(actor: ActorStatus) -> Iterator[Metric]:
@@ -195,13 +196,23 @@ def _recent_metrics(recent: Point) -> Iterator[Metric]:
 def _guard_metrics(guard: GuardStatus) -> Iterator[Metric]:
     standing = {kind: kind in guard.alarms for kind in guard.raised}
     yield _gauge("guard_alarm", "Whether the guard's alarm stands.", standing, "kind")
+    yield _gauge("guard_holding", "Whether the trusted policy is served to all.", guard.holding)
     yield _counter("guard_alarms", "Alarms raised.", guard.raised, "kind")
     yield _gauge("guard_evidence", "From 0 to 1, where an alarm is raised.", guard.evidence, "kind")
     scores = {policy: guard.holdout.get(policy) for policy in ("snapshot", "trusted")}
     yield _gauge("holdout_score", "Of the newest snapshot, and the trusted.", scores, "policy")
     yield _counter("guard_comparisons", "Rounds of live against control.", guard.comparisons)
     yield _counter("guard_rollbacks", "Rollbacks that the guard ordered.", guard.rollbacks)
-    yield _gauge("trusted_policy_version", "The control group's policy.", guard.trusted_version)
+    yield _gauge("trusted_policy_version", "The guard's fallback.", guard.trusted_version)
+
+
+def _gain_metrics(gain: GainStatus | None) -> Iterator[Metric]:
+    about = "Points over the first model, on the same judged answers, with a 95% interval."
+    family = GaugeMetricFamily(f"{PREFIX}_gain", about, labels=["score", "bound"])
+    for name, score in gain.scores.items() if gain else ():
+        for bound, value in (("estimate", score.gain), ("lower", score.low), ("upper", score.high)):
+            family.add_metric([name, bound], value)
+    yield family
 
 
 def _for_few_labels(

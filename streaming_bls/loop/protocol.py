@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 from msgspec import Struct
 from prometheus_client import Metric
 
-from streaming_bls.events.replies import ActorStatus, GuardStatus, Outcome
+from streaming_bls.events.replies import ActorStatus, GainStatus, GuardStatus, Outcome
 from streaming_bls.loop.log.records import Counts
 from streaming_bls.loop.state.curve import Curve
 from streaming_bls.loop.state.statistics import Statistics
@@ -29,6 +29,7 @@ class Held(NamedTuple):
     counts: Counts | None = None
     trusted_version: int = -1
     duty: Duty = "active"
+    holding: bool = False  # Whether `version` stands for the trusted policy.
 
 
 class Policy(NamedTuple):
@@ -50,6 +51,7 @@ class Update(NamedTuple):
     feedback_times_ms: list[int]  # Log times of a sample of the feedback in the deltas.
     trusted: Policy | None  # Only when it is new to that server.
     duty: Duty = "active"
+    holding: bool = False
 
 
 class ParameterServerStatus(Struct, kw_only=True):
@@ -60,6 +62,7 @@ class ParameterServerStatus(Struct, kw_only=True):
     statistics: Statistics
     curve: Curve
     guard: GuardStatus
+    gain: GainStatus | None = None
     paused: bool
     standby: bool = False
     distrusted_reviewers: list[str] = []

@@ -103,6 +103,8 @@ class JoinState:
         return self.cursor
 
     def obey(self, entry: Entry) -> None:
+        if self.join.gate.voids(entry):
+            return
         self.join.gate = self.join.gate.after(entry)
         if isinstance(entry.body, Restore):
             stored = _weightless(load_model(self._store, entry.body.model))

@@ -144,6 +144,8 @@ class Restore(Command, tag="restore"):
     model: str
     cause: Literal["rollback", "import", "divergence", "guard"]
     keeps_settings: bool = False  # Whether every `Retune` so far holds for the stored model too.
+    # The guard's order is void if an operator's has come since the one at this offset.
+    commanded: int | None = None
 
 
 class Retune(Command, tag="retune"):

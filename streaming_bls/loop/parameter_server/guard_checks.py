@@ -1,4 +1,4 @@
-"""The guard's checks that need a second model: output rates, and scores on a holdout.
+"""The guard's slower checks: output rates, and scores on a holdout.
 
 They are not part of a replay. What they find goes into the journal, and the guard follows that.
 """
@@ -10,17 +10,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from streaming_bls.errors import StreamingBlsError
 from streaming_bls.events.example import Example
-from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners import build_learner
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.records import Finding
 from streaming_bls.loop.parameter_server.output_rates import OutputRates
 from streaming_bls.loop.state.guard import Guard
 from streaming_bls.loop.state.loop_state import load_policy
+from streaming_bls.loop.state.signs import Answered
 from streaming_bls.scores import Tally
 from streaming_bls.settings.guard import GuardSettings
-from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.storage.snapshots import SnapshotStore
 from streaming_bls.tasks import metric_for
+from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.tag import TagTask
 
 _BATCH = 256
@@ -28,26 +28,18 @@ logger = logging.getLogger(__name__)
 
 
 class RateCheck:
-    def __init__(self, store: SnapshotStore) -> None:
-        self._store = store
+    def __init__(self) -> None:
         self._rates: OutputRates | None = None
         self._about: object = None
         self._said: bool | None = None
 
-    def check(
-        self, events: Sequence[Judgement], guard: Guard, live: Learner, first: Learner | None
-    ) -> Finding | None:
-        """`first` is the model that the loop began with, which spares loading a second copy."""
-        if not events or not isinstance(live.task, TagTask):
+    def check(self, events: Sequence[Answered], guard: Guard, task: Task) -> Finding | None:
+        if not events or not isinstance(task, TagTask):
             return None
-        about = guard.trusted, guard.since, live.spec.labels
-        if self._rates is None or about != self._about:
-            name = guard.trusted.name
-            trusted = first if first and name == FIRST_SNAPSHOT else _policy(self._store, name)
-            self._rates, self._about, self._said = OutputRates(live.task, trusted), about, None
-        self._rates.observe(
-            [each for each in events if each.decision.policy_version >= guard.since]
-        )
+        if self._rates is None or (guard.since, task.spec.labels) != self._about:
+            self._rates, self._said = OutputRates(task), None
+            self._about = guard.since, task.spec.labels
+        self._rates.observe(events)
         is_standing = "rates" in guard.alarms
         fallen = self._rates.fallen(is_standing=is_standing)
         # After a restart the sums are empty, and say nothing for a standing alarm's end.
@@ -106,7 +98,7 @@ class HoldoutCheck:
         return Finding(uuid.uuid4().hex, "holdout", worse, since, scores)
 
     def _score(self, snapshot: str) -> float:
-        policy = _policy(self._store, snapshot)
+        policy = build_learner(*load_policy(self._store, snapshot))
         tally = Tally(metric_for(policy.spec.task))
         for start in range(0, len(self._examples), _BATCH):
             examples = self._examples[start : start + _BATCH]
@@ -114,7 +106,3 @@ class HoldoutCheck:
             for example, output in zip(examples, outputs, strict=True):
                 tally.add(example, output)
         return float(tally.score)
-
-
-def _policy(store: SnapshotStore, name: str) -> Learner:
-    return build_learner(*load_policy(store, name))

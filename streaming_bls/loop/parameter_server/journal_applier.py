@@ -19,7 +19,9 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import edited, restored, retuned
 from streaming_bls.loop.log.journal import Entry
 from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Restore, Retune
+from streaming_bls.loop.parameter_server.trusted_policy import TrustedPolicy
 from streaming_bls.loop.state.loop_state import LoopState, load_model
+from streaming_bls.loop.state.signs import Answered, answered
 from streaming_bls.loop.state.statistics import count_events, count_progress
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import SnapshotStore
@@ -47,7 +49,7 @@ class HalfLearnedError(Exception):
 
 
 class JournalApplier:
-    """`reference` is the frozen model that the learning curve compares with."""
+    """`reference` is the first model, which the learning curve and the gain compare with."""
 
     def __init__(
         self,
@@ -59,11 +61,20 @@ class JournalApplier:
     ) -> None:
         self.learner, self.loop_state = learner, loop_state
         self._store, self.reference, self._guarding = store, reference, guarding
-        self.latest: list[Judgement] = []  # Those of the batch that was learned last.
+        self.trusted = TrustedPolicy(store)
+        self.trusted.refresh(loop_state, learner)
+        self.latest: list[Answered] = []  # A sample of the batch that was learned last.
+
+    @property
+    def served(self) -> Learner:
+        is_held = self.loop_state.guard.hold is not None and self._guarding.guard_hold
+        return (self.trusted.learner or self.learner) if is_held else self.learner
 
     def apply(self, entry: Entry, *, singly: bool = False) -> list[Unlearned]:
         """The caller moves `loop_state.cursor`, which also passes records that do not count."""
         loop_state, unlearned = self.loop_state, []
+        if loop_state.gate.voids(entry):
+            return []
         loop_state.gate = loop_state.gate.after(entry)
         match entry.body:
             case Batch() as batch:
@@ -94,9 +105,8 @@ class JournalApplier:
             case Pin(snapshot=snapshot, pinned=pinned):
                 others = [name for name in loop_state.pinned if name != snapshot]
                 loop_state.pinned = [*others, snapshot] if pinned else others
-        loop_state.guard.follow(
-            entry, loop_state.policy_version, loop_state.gate.paused_ms is not None
-        )
+        loop_state.guard.follow(entry.body, loop_state.policy_version, self._guarding)
+        self.trusted.refresh(loop_state, self.learner)
         return unlearned
 
     def _replace(self, learner: Learner) -> None:
@@ -131,10 +141,11 @@ class JournalApplier:
             unlearned.extend(Unlearned(some[at][0], "skipped", message) for at in progress.skipped)
 
         unlearned += _failures(judge, checked, singly)
-        self.latest = events = [judgement for _, judgement in believed]
+        events = [judgement for _, judgement in believed]
         with _left_out_of("the statistics"):
             count_events(sums, self.learner, events)
-            loop_state.guard.observe(events, loop_state.policy_version, self._guarding)
+        with _left_out_of("the guard's evidence"):
+            self._watch(events)
         unlearned += _failures(learn, believed, singly)
         if self.reference is not None:
             with _left_out_of("the learning curve"):
@@ -145,6 +156,14 @@ class JournalApplier:
         sums.skipped += sum(each.reason == "skipped" for each in unlearned)
         sums.failed += sum(each.reason == "failed" for each in unlearned)
         return unlearned
+
+    def _watch(self, events: list[Judgement]) -> None:
+        loop_state, task, trusted = self.loop_state, self.learner.task, self.trusted.learner
+        loop_state.guard.compare(events, self._guarding)
+        self.latest = answered(events, self.learner, trusted or self.learner, self.reference)
+        loop_state.guard.observe(task, self.latest, loop_state.policy_version, self._guarding)
+        if "shift" not in loop_state.guard.alarms:
+            loop_state.gain.observe(task, self.latest)
 
     def _checked(self, event: Judged) -> Judged:
         """The ingestor may have checked an older decision against the model that was replaced."""

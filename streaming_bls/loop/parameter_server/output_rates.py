@@ -9,12 +9,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
-from streaming_bls.learners.base import Learner
+from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED
+from streaming_bls.loop.state.signs import Answered
 from streaming_bls.tasks.tag import TagTask
 
 _LIVE, _TRUSTED, _UPHELD, _FAULTED = range(4)
-_SAMPLED_EVENTS = 64  # Of each batch.
 _MEMORY_EVENTS = 400
 _FULL_WEIGHT_TOKENS = 100  # A longer text counts as one of this length.
 _DOUBTING_PRIOR = 5.0
@@ -23,8 +22,8 @@ _MISSES_REPORTED_FROM = 0.1  # Faulted gaps, for each faulted token of a span.
 
 
 class OutputRates:
-    def __init__(self, task: TagTask, trusted: Learner) -> None:
-        self.task, self._trusted = task, trusted
+    def __init__(self, task: TagTask) -> None:
+        self.task = task
         self._sums = np.zeros((4, len(task.index)))
         self._events = 0
         self._faults = np.zeros(2)  # In spans, and in gaps.
@@ -36,17 +35,11 @@ class OutputRates:
     def is_informed(self) -> bool:
         return self._events >= _MEMORY_EVENTS
 
-    def observe(self, events: Sequence[Judgement]) -> None:
-        own = [
-            each
-            for each in events
-            for decision in [each.decision]
-            if not (decision.control or decision.output.explored or decision.own is not None)
-        ]
-        if not (sample := own[:: len(own) // _SAMPLED_EVENTS + 1]):
-            return
+    def observe(self, events: Sequence[Answered]) -> None:
+        sample = [each.judgement for each in events]
         verdicts, named, shown = self.task.marks(sample)
-        theirs = self.task.actions(self._trusted.exploit([each.decision.input for each in sample]))
+        ours = self.task.actions([each.live for each in events if each.live])
+        theirs = self.task.actions([each.trusted for each in events if each.trusted])
         lengths = np.array([len(each.decision.input.tokens) for each in sample])
         weights = np.repeat(np.minimum(_FULL_WEIGHT_TOKENS / lengths, 1), lengths)
         known = (verdicts == RIGHT) | (verdicts == CORRECTED)
@@ -58,7 +51,7 @@ class OutputRates:
             known &= ~in_gap | (verdicts == CORRECTED)
         wrong = (known & (named != theirs)) | (faulted & (shown == theirs))
         self._sums[[_LIVE, _TRUSTED]] *= kept
-        counted = (shown, True), (theirs, True), (theirs, known & ~wrong), (theirs, wrong)
+        counted = (ours, True), (theirs, True), (theirs, known & ~wrong), (theirs, wrong)
         for sums, (labels, counts) in zip(self._sums, counted, strict=True):
             sums += np.bincount(labels + 1, weights * counts, len(sums) + 1)[1:]
 

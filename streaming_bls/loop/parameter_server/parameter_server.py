@@ -74,6 +74,8 @@ class ParameterServer:
         self._changed = threading.Condition()  # Held while the learner changes.
         self._status: ParameterServerStatus | None = None
         self._history = History()
+        self._served: Learner | None = None
+        self._holding = False
         self._published_offset = self._reported_offset = 0
         self._applied_s = time.time()
         self._diverged_at: int | None = None  # The `restored_version` that is not finite.
@@ -110,7 +112,7 @@ class ParameterServer:
         self.applier = JournalApplier(
             snapshot.learner, snapshot.loop_state, self._store, reference, self._settings
         )
-        self._snapshot_writer = self._opened.enter_context(
+        self.snapshot_writer = self._opened.enter_context(
             closing(SnapshotWriter(self._settings, self._log, self._store, snapshot))
         )
         self._reader = self._opened.enter_context(
@@ -127,7 +129,7 @@ class ParameterServer:
         """Learn what the journal has gained, and publish it."""
         if not self._is_recovered:
             self.recover()
-        loop_state, writer = self.applier.loop_state, self._snapshot_writer
+        loop_state, writer = self.applier.loop_state, self.snapshot_writer
         if self._diverged_at is not None and not self._restore_asked and self._duty == "active":
             self._ask_restore()
         entries = self._reader.poll(wait_s)
@@ -147,9 +149,9 @@ class ParameterServer:
                 writer.is_outdated = True
             elif self._diverged_at is None and writer.is_due(loop_state):
                 self._save(passing=not writer.is_scheduled(loop_state))
+        self.guard_actions.report(loop_state)
         if not writer.is_outdated and self._diverged_at is None:
-            self.guard_actions.check(self.applier, writer.newest)
-        self.guard_actions.attend(loop_state, None if writer.is_outdated else writer.newest)
+            self.guard_actions.act(self.applier, writer.newest)
         if time.monotonic() - self._heard_s > _SILENCE_S:
             require_same_journal(loop_state.log, self._log.identity())
 
@@ -171,21 +173,21 @@ class ParameterServer:
         """None while recovering."""
         if self._status is None:
             return None
-        newest = self._snapshot_writer.newest
+        newest = self.snapshot_writer.newest
         return replace(
             self._status,
             lag_s=max(0.0, time.time() - self._applied_s),
             snapshot=newest.name,
             snapshot_time_s=newest.time_s,
             unsaved_events=max(0, self._status.counts.received - newest.received),
-            snapshot_error=self._snapshot_writer.error,
-            snapshot_failures=self._snapshot_writer.failures,
+            snapshot_error=self.snapshot_writer.error,
+            snapshot_failures=self.snapshot_writer.failures,
         )
 
     def health(self) -> Health:
-        if self._retry.fault is None and self._status and self._snapshot_writer.error:
+        if self._retry.fault is None and self._status and self.snapshot_writer.error:
             fault = (
-                f"snapshots cannot be written ({self._snapshot_writer.error}). Learning goes on, "
+                f"snapshots cannot be written ({self.snapshot_writer.error}). Learning goes on, "
                 "and the log grows until the store has room and may be written to"
             )
             return Health(fault, warnings=self._log.warnings, works=True)
@@ -196,9 +198,11 @@ class ParameterServer:
         with self._changed:
             if not self._changed.wait_for(lambda: self._is_ahead_of(held), wait_s):
                 return None
-            learner, loop_state = self.applier.learner, self.applier.loop_state
+            learner, loop_state = self.applier.served, self.applier.loop_state
             version = loop_state.policy_version
             deltas = [] if held.version == version else self._history.since(held.version)
+            if held.holding != self._holding:
+                deltas = None
             return Update(
                 version,
                 base=None if deltas is None else held.version,
@@ -210,6 +214,7 @@ class ParameterServer:
                 feedback_times_ms=[at for delta in deltas or () for at in delta.feedback_times_ms],
                 trusted=self._trusted_for(held),
                 duty=self._duty,
+                holding=self._holding,
             )
 
     def wait_applied(self, offset: int, wait_s: float) -> bool:
@@ -242,13 +247,13 @@ class ParameterServer:
                 encode_rejection(reason, message, joined.id, joined.source, joined.feedback)
                 for joined, reason, message in unlearned
             ]
-            self._snapshot_writer.need(self.applier.loop_state.guard.needed)
+            self.snapshot_writer.need(self.applier.loop_state.guard.needed)
             self._applied_s, self._heard_s = entry.time_ms / 1000, time.monotonic()
             if self._status is not None and isinstance(entry.body, Batch):
                 sample = entry.body.joined[:: len(entry.body.joined) // _SAMPLED_TIMES + 1]
                 times_ms += [joined.judged_ms for joined in sample if not joined.silent]
         self.applier.loop_state.cursor = self._reader.cursor
-        self._snapshot_writer.pinned = self.applier.loop_state.pinned
+        self.snapshot_writer.pinned = self.applier.loop_state.pinned
         return times_ms
 
     def _encoded_ahead(self, entries: Iterable[Entry]) -> Iterator[Entry]:
@@ -271,15 +276,16 @@ class ParameterServer:
             return
         self._diverged_at, self._restore_asked = None, False
         base = -1 if self._status is None else self._status.policy_version
+        served = self.applier.served
         if loop_state.policy_version != base:
             delta = learner.state.take_delta()
             if not all_finite(delta):
                 self._diverged_at = loop_state.restored_version
                 return
-            if base < loop_state.restored_version:
-                self._history = History()
-            else:
-                self._history.add(base, delta, feedback_times_ms)
+            self._history.add(base, delta if served is learner else {}, feedback_times_ms)
+        if served is not self._served or base < loop_state.restored_version:
+            self._history = History()
+        self._served, self._holding = served, served is not learner
         self._published_offset = loop_state.cursor.offset
         self._status = ParameterServerStatus(
             policy_version=loop_state.policy_version,
@@ -287,6 +293,7 @@ class ParameterServer:
             statistics=copy.deepcopy(loop_state.statistics),
             curve=loop_state.curve,
             guard=loop_state.guard.status(self._settings),
+            gain=loop_state.gain.status,
             paused=loop_state.gate.paused_ms is not None,
             standby=self._duty != "active",
             distrusted_reviewers=loop_state.judge.reviewers.distrusted(),
@@ -303,16 +310,26 @@ class ParameterServer:
         if held.version != version or held.counts is None:
             return held.version <= version
         counted = counts != held.counts and counts.received >= held.counts.received
-        return counted or held.duty != self._duty or self._trusted_for(held) is not None
+        has_changed = (held.duty, held.holding) != (self._duty, self._holding)
+        return counted or has_changed or self._lacks_trusted(held)
+
+    def _lacks_trusted(self, held: Held) -> bool:
+        """A prediction server needs it once the control group has begun."""
+        settings, kept = self._settings, self.applier.trusted.kept
+        learned = self.applier.loop_state.counts.learned
+        has_begun = settings.share > 0 and learned >= settings.control_after
+        return has_begun and kept is not None and kept.version != held.trusted_version
 
     def _trusted_for(self, held: Held) -> Policy | None:
-        trusted = self.guard_actions.trusted
-        return trusted if trusted is not None and trusted.version != held.trusted_version else None
+        kept, learner = self.applier.trusted.kept, self.applier.trusted.learner
+        if kept is None or learner is None or not self._lacks_trusted(held):
+            return None
+        return Policy(kept.version, learner.spec, learner.state.whole_policy())
 
     def _save(self, *, passing: bool = False) -> Future[str] | None:
         learner, loop_state = self.applier.learner, self.applier.loop_state
         if self._diverged_at is None and (
-            writing := self._snapshot_writer.save(learner, loop_state, passing=passing)
+            writing := self.snapshot_writer.save(learner, loop_state, passing=passing)
         ):
             return writing
         self._diverged_at = loop_state.restored_version
@@ -320,7 +337,7 @@ class ParameterServer:
 
     def _ask_restore(self) -> None:
         """Roll back through the journal, so that every replay does so at the same place."""
-        writer = self._snapshot_writer
+        writer = self.snapshot_writer
         try:
             name = (self._store.entries()[-1] if writer.is_outdated else writer.newest).name
             model = self._store.keep_for_restore(self._store.read(name))

@@ -4,6 +4,7 @@ import logging
 import tempfile
 import time
 from collections.abc import Iterable
+from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import IO, NamedTuple, NoReturn
@@ -59,10 +60,19 @@ class SnapshotWriter:
         if (self._writing and not self._writing.done()) or time.monotonic() < self._next_try_s:
             return False
         is_changed = loop_state.restored_version > self.newest.policy_version
-        return is_changed or self.is_scheduled(loop_state)
+        guard = loop_state.guard
+        lacks_candidate = (
+            self.newest.policy_version <= guard.trial.since < loop_state.policy_version
+        )
+        is_wanted = lacks_candidate and guard.wants_snapshot(self._settings)
+        return is_changed or is_wanted or self.is_scheduled(loop_state)
+
+    def wait(self) -> None:
+        """Until the snapshot that is being written is in the store, or has failed."""
+        futures.wait([self._writing] if self._writing else [])
 
     def is_scheduled(self, loop_state: LoopState) -> bool:
-        """Whether time or traffic calls for a snapshot, and not just an operator's change."""
+        """Whether time or traffic calls for a snapshot, and not just a change or the guard."""
         last, interval_s = self._lasting, self._settings.snapshot_interval
         events = loop_state.counts.received - last.received
         if self.is_outdated or events >= self._settings.snapshot_events:

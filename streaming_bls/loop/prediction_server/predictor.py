@@ -70,7 +70,7 @@ class Predictor:
         calm: list[Decision] = []
         control: list[Decision] = []
         witnesses: list[Decision] = []
-        share = 0.0 if trusted is None else self._control_share
+        share = 0.0 if trusted is None or self.replica.held.holding else self._control_share
         for request, new_id in zip(requests, new_ids(len(requests)), strict=True):
             try:
                 decision = learner.read(request, request.id or new_id, version)

@@ -36,4 +36,6 @@ class Replica:
         if self.trusted is not None and (update.base is None or update.trusted is not None):
             with suppress(SettingsError):  # It is of another kind, and has no room for the labels.
                 self.trusted = with_edits_of(self.learner, self.trusted)
-        self.held = Held(update.version, update.counts, trusted_version, update.duty)
+        self.held = Held(
+            update.version, update.counts, trusted_version, update.duty, update.holding
+        )

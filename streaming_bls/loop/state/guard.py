@@ -1,7 +1,12 @@
-"""The guard: which policy is trusted, and whether the live one or the feedback has gone wrong.
+"""The guard: which policy is trusted, and whether to serve that one in place of the live one.
 
-All of it follows from the journal, with no clock and no chance, and it changes no weight. What it
-wants done, `GuardActions` appends to the journal.
+It has no clock and no chance, and changes no weight. What it wants done, `GuardActions` appends to
+the journal. A hold goes like this:
+
+1. An alarm is raised. The trusted policy is served, and the live one learns out of sight.
+2. If the feedback was at fault and is normal again, or the live policy stays worse, the live one
+   is restarted from the trusted one.
+3. Once it has learned for a while with no alarm, it is served.
 """
 
 import math
@@ -10,16 +15,21 @@ from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct, field
 
-from streaming_bls.events.decision import Decision
 from streaming_bls.events.judgement import UNJUDGED, Judgement
 from streaming_bls.events.replies import Alarm, GuardStatus
-from streaming_bls.loop.log.journal import Entry
-from streaming_bls.loop.log.records import Batch, Finding, Nominate, Restore, Resume
-from streaming_bls.loop.state.sequential_tests import Mean, ShiftTest, WorseTest
+from streaming_bls.loop.log.records import Body, Finding, Nominate, Restore, Resume, Retune
+from streaming_bls.loop.state.sequential_tests import WorseTest
+from streaming_bls.loop.state.signs import Answered, read_signs
+from streaming_bls.loop.state.watches import Naming, Placement, Ratings, Regressions, Watch
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT
+from streaming_bls.tasks.base import Task
 
-_SUSPICIOUS_WEALTH = 2.0  # A trial does not end in the midst of mounting evidence.
+_SUSPICIOUS_WEALTH = 2.0
+_CALM_EVIDENCE = 0.05
+_PROBATION_EVENTS = 100
+_PATIENCE_EVENTS, _MOST_DOUBLINGS = 100, 4
+_CANDIDATE_GROWTH = 1 / 8  # The guard asks for a snapshot when the loop's life has grown so much.
 
 
 class Kept(NamedTuple):
@@ -32,17 +42,24 @@ class Kept(NamedTuple):
 class Order(NamedTuple):
     """What the guard wants in the journal. Every parameter server gives it the same id."""
 
-    action: Literal["pause", "rollback", "nominate"]
+    action: Literal["restart", "nominate"]
     id: str
 
 
 class Trial(Struct):
-    """The losses of both groups, on decisions from the policy version `since` onwards."""
+    """The time in which a fault that `candidate` has learned from would show."""
 
-    since: int = 0
+    since: int = 0  # The policy version that a candidate must be newer than.
     candidate: Kept | None = None
-    live: Mean = field(default_factory=Mean)
-    control: Mean = field(default_factory=Mean)
+    events: int = 0
+    is_waived: bool = False  # An operator has vouched for the live policy.
+
+
+class Hold(Struct):
+    events: int = 0  # Since the last alarm or restart.
+    restarts: int = 0
+    is_poisoned: bool = False  # The live policy has learned from feedback that raised an alarm.
+    is_discarded: bool = False  # An operator has ended it, and the restart is yet to come.
 
 
 class Guard(Struct):
@@ -51,12 +68,16 @@ class Guard(Struct):
     trusted: Kept = Kept(FIRST_SNAPSHOT, 0)
     since: int = 0  # Older decisions came from policies that the tests are no longer about.
     trial: Trial = field(default_factory=Trial)
+    hold: Hold | None = None
+    placement: Placement = field(default_factory=Placement)
+    naming: Naming = field(default_factory=Naming)
+    ratings: Ratings = field(default_factory=Ratings)
+    regressions: Regressions = field(default_factory=Regressions)
     worse: WorseTest = field(default_factory=WorseTest)
-    shift: ShiftTest = field(default_factory=ShiftTest)
     alarms: list[Alarm] = []  # Those that stand.
-    halted: bool = False  # Learning is paused, and the ingestor has written a batch since.
-    unproven: bool = False  # Whether anything was learned since the last rollback or import.
-    raised: dict[Alarm, int] = {}  # Counts over the loop's life, like the next two.
+    events: int = 0  # Counts over the loop's life, like all but the last below.
+    nominated_at: int = 0
+    raised: dict[Alarm, int] = {}
     comparisons: int = 0
     rollbacks: int = 0
     holdout: dict[str, float] = {}
@@ -66,130 +87,164 @@ class Guard(Struct):
         """The models that pruning must spare."""
         return [each.name for each in (self.trusted, self.trial.candidate) if each is not None]
 
+    def wants_snapshot(self, settings: GuardSettings) -> bool:
+        """Whether the next candidate should not wait for a snapshot to fall due."""
+        gap = max(settings.guard_trial, _CANDIDATE_GROWTH * self.events)
+        is_due = self.events >= self.nominated_at + gap or self.trial.is_waived
+        return is_due and self._seeks_candidate
+
     def observe(
-        self, judgements: Sequence[Judgement], version: int, settings: GuardSettings
+        self, task: Task, events: Sequence[Answered], version: int, settings: GuardSettings
     ) -> None:
-        """Take the losses of a batch that is about to be learned."""
-        if not settings.share:
-            return
-        for judgement in judgements:
+        """Take the events of a batch that is about to be learned."""
+        for event in events:
+            self._watch(task, event, settings)
+            self._review(version, settings)
+
+    def compare(self, judgements: Sequence[Judgement], settings: GuardSettings) -> None:
+        """Set the losses of the live policy against those of the control group."""
+        for judgement in judgements if settings.share and self.hold is None else ():
             decision = judgement.decision
             explored = decision.output.explored or decision.own is not None
             if explored or decision.policy_version < self.since:
                 continue
             if (loss := _loss(judgement)) is not None:
-                self._add(loss, decision, version, settings)
+                self.comparisons += self.worse.add(loss, decision.control, settings.guard_tolerance)
 
-    def follow(self, entry: Entry, version: int, paused: bool) -> None:
-        """Take an entry that has just been applied."""
-        match entry.body:
-            case Batch(joined=joined):
-                self.halted, self.unproven = paused, self.unproven or bool(joined)
-            case Nominate() as named if named.id == self._nomination().id and not self.alarms:
-                self.trial = Trial(named.version, Kept(named.snapshot, named.version))
-            case Finding(alarm=alarm) as found if found.since == self.since:
-                self.holdout = found.scores or self.holdout
-                if found.stands:
-                    self._raise(alarm, version)
-                elif alarm in self.alarms:
-                    self.alarms.remove(alarm)
-                    self.trial = Trial(version + 1)  # No snapshot from before this is a candidate.
+    def follow(self, body: Body, version: int, settings: GuardSettings) -> None:
+        """Take a record of the journal that has just been applied."""
+        match body:
+            case Nominate() if self._seeks_candidate and body.id == self._nomination().id:
+                self.nominated_at, kept = self.events, Kept(body.snapshot, body.version)
+                if self.trial.is_waived:
+                    self.trusted, self.trial = kept, Trial(version)
+                else:
+                    self.trial = Trial(body.version, kept)
+            case Finding(alarm=alarm) if body.since == self.since:
+                self.holdout = body.scores or self.holdout
+                self._set(alarm, body.stands, version, settings)
             case Restore(model=model, cause=cause):
-                self._restart(version)
+                self._begin_afresh(version)
                 self.rollbacks += cause == "guard"
-                self.unproven = cause == "divergence"
                 if cause in ("rollback", "import"):
                     self.trusted = Kept(model, version)
-                    # A standing alarm keeps the level that the feedback has yet to return to.
-                    self.shift = self.shift if "shift" in self.alarms else ShiftTest()
-            case Resume(discard=discard):
-                self.halted = False
-                if "shift" in self.alarms:
-                    self.alarms.remove("shift")
-                    # Whoever discards the feedback says that the old level was the true one.
-                    self.shift = ShiftTest(self.shift.limits(0)) if discard else ShiftTest()
-                    self.trial = Trial(version + 1)
+                if cause == "import":  # What is usual was measured with another model.
+                    self.placement, self.naming, self.ratings = Placement(), Naming(), Ratings()
+                    self.alarms = []
+                self._note_restart(cause)
+            case Retune() if self.hold is not None:
+                self.hold.restarts = 0
+            case Resume(discard=discard) if self.hold is not None or self.alarms:
+                for watch in self._feedback_watches:
+                    watch.dismiss() if discard else watch.accept()
+                self._begin_afresh(version)
+                self.alarms, self.trial.is_waived = [], not discard
+                self.trial.since -= not discard  # The live policy as it is may be the candidate.
+                self.hold = Hold(is_discarded=True) if discard and self.hold else None
 
-    def order(self, settings: GuardSettings, paused: bool) -> Order | None:
-        shifted = settings.guard_pause and "shift" in self.alarms
-        if shifted and not paused:
-            return Order("pause", f"guard-pause-{self.raised['shift']}")
-        # What broken feedback taught is undone only when no more of it can follow.
-        poisoned = shifted and self.halted and self.unproven
-        if settings.guard_rollback and (poisoned or {*self.alarms} - {"shift"}):
-            return Order("rollback", f"guard-rollback-{self.rollbacks}")
-        if self.alarms or self.trial.candidate is not None:
-            return None
-        return self._nomination()
+    def order(self) -> Order | None:
+        if (hold := self.hold) is None:
+            return self._nomination() if self._seeks_candidate else None
+        patience = _PATIENCE_EVENTS * 2 ** min(hold.restarts, _MOST_DOUBLINGS)
+        is_hopeless = hold.is_poisoned or (self.alarms and hold.events >= patience)
+        if hold.is_discarded or (is_hopeless and "shift" not in self.alarms):
+            return Order("restart", f"guard-rollback-{self.rollbacks}")
+        return None
 
     def status(self, settings: GuardSettings) -> GuardStatus:
-        wealth: dict[Alarm, float] = {"worse": self.worse.wealth, "shift": self.shift.wealth}
-        evidence = {
-            kind: 1.0 if kind in self.alarms else math.log(max(each, 1), 1 / settings.guard_alpha)
-            for kind, each in wealth.items()
-        }
         candidate = self.trial.candidate
         return GuardStatus(
             alarms=sorted(self.alarms),
-            evidence=evidence,
+            evidence=self._evidence(settings),
             raised={kind: self.raised.get(kind, 0) for kind in get_args(Alarm)},
             trusted_version=self.trusted.version,
             candidate_version=None if candidate is None else candidate.version,
             comparisons=self.comparisons,
             rollbacks=self.rollbacks,
             holdout=self.holdout,
+            holding=self.hold is not None,
         )
 
-    def _add(self, loss: float, decision: Decision, version: int, settings: GuardSettings) -> None:
-        trial, enough = self.trial, 1 / settings.guard_alpha
-        if decision.policy_version >= trial.since:
-            (trial.control if decision.control else trial.live).add(loss)
-        if self.worse.add(loss, decision.control, settings.guard_tolerance):
-            self.comparisons += 1
-            if self.worse.wealth >= enough:
-                self._raise("worse", version)
-        if not decision.control:
+    @property
+    def _feedback_watches(self) -> tuple[Watch, ...]:
+        return self.placement, self.naming, self.ratings
+
+    @property
+    def _seeks_candidate(self) -> bool:
+        return not (self.alarms or self.hold or self.trial.candidate)
+
+    def _watch(self, task: Task, event: Answered, settings: GuardSettings) -> None:
+        judgement = event.judgement
+        if judgement.is_rating and judgement.loss is not None:
+            self.ratings.add(judgement.loss, settings.guard_shift)
+        else:
+            self.ratings.weigh(0)
+        if (signs := read_signs(task, event)) is not None:
+            self.placement.add(signs)
+            self.naming.add(signs)
+            self.regressions.add(signs)
+        self.events, self.trial.events = self.events + 1, self.trial.events + 1
+
+    def _evidence(self, settings: GuardSettings) -> dict[Alarm, float]:
+        by_control = min(math.log(max(self.worse.wealth, 1), 1 / settings.guard_alpha), 1.0)
+        return {
+            "worse": max(self.regressions.evidence, by_control),
+            "shift": max(watch.evidence for watch in self._feedback_watches),
+        }
+
+    def _review(self, version: int, settings: GuardSettings) -> None:
+        evidence = self._evidence(settings)
+        for alarm, amount in evidence.items():
+            if amount >= 1 or amount <= _CALM_EVIDENCE:
+                self._set(alarm, amount >= 1, version, settings)
+        if (hold := self.hold) is not None:
+            hold.events += 1
+            is_sound = not (self.alarms or hold.is_poisoned or hold.is_discarded)
+            is_proven = hold.events >= _PROBATION_EVENTS and max(evidence.values()) < 0.5
+            if (is_sound and is_proven) or not settings.guard_hold:
+                self.hold, self.since = None, version + 1
+        elif self.trial.candidate and self.trial.events >= settings.guard_trial:
+            watches = (*self._feedback_watches, self.regressions)
+            is_calm = max(watch.evidence for watch in watches) <= _CALM_EVIDENCE
+            if is_calm and self.worse.wealth < _SUSPICIOUS_WEALTH:
+                self.trusted, self.trial = self.trial.candidate, Trial(self.trial.since)
+
+    def _set(self, alarm: Alarm, stands: bool, version: int, settings: GuardSettings) -> None:
+        if stands == (alarm in self.alarms):
             return
-        if "shift" not in self.alarms:
-            self.shift.add(loss, settings.guard_shift)
-            if self.shift.wealth >= enough:
-                self._raise("shift", version)
-        if self.trial.control.count >= settings.guard_trial and self.trial.live.count:
-            self._end_trial(version, settings)
-
-    def _raise(self, alarm: Alarm, version: int) -> None:
-        if alarm not in self.alarms:
-            self.alarms.append(alarm)
-            self.raised[alarm] = self.raised.get(alarm, 0) + 1
-            self.trial = Trial(version + 1)
-
-    def _end_trial(self, version: int, settings: GuardSettings) -> None:
-        """Trust the candidate if the live policy did no worse, or lift the alarms that are over."""
-        candidate, live, control = self.trial.candidate, self.trial.live, self.trial.control
-        if candidate and max(self.worse.wealth, self.shift.wealth) >= _SUSPICIOUS_WEALTH:
+        self.trial = Trial(version + 1)  # No snapshot from before this is a candidate.
+        if not stands:
+            self.alarms.remove(alarm)
+            for watch in self._feedback_watches if alarm == "shift" else ():
+                watch.dismiss()
             return
-        self.trial = Trial(version + 1)
-        if live.value <= control.value and candidate:
-            self._restart(version + 1)
-            # It has learned more than the policy that it replaces, and less than the live one.
-            self.trusted, self.shift = candidate, ShiftTest((live.value, control.value))
-        elif live.value <= control.value and "worse" in self.alarms:
-            # Losses say nothing of what the other alarms are about.
-            unrelated: list[Alarm] = [alarm for alarm in self.alarms if alarm != "worse"]
-            self._restart(version + 1)
-            self.alarms = unrelated
-        low, high = self.shift.limits(settings.guard_shift)
-        if "shift" in self.alarms and low <= control.value <= high:
-            self.alarms.remove("shift")
-            self.shift = ShiftTest(self.shift.limits(0))
+        self.alarms.append(alarm)
+        self.raised[alarm] = self.raised.get(alarm, 0) + 1
+        if settings.guard_hold:
+            self.hold = self.hold or Hold()
+            self.hold.events = 0
+            self.hold.is_poisoned |= alarm == "shift"
 
-    def _restart(self, version: int) -> None:
-        """Begin the comparison afresh, with the decisions from `version` on."""
-        self.since, self.trial, self.worse = version, Trial(version), WorseTest()
+    def _note_restart(self, cause: str) -> None:
+        """A hold outlasts an operator's model only while the feedback is still at fault."""
+        is_shifted = "shift" in self.alarms
+        if self.hold is not None:
+            is_over = self.hold.is_discarded or cause in ("rollback", "import")
+            again = Hold(0, self.hold.restarts + 1, is_shifted or self._stays_poisoned(cause))
+            self.hold = None if is_over and not is_shifted else again
+
+    def _stays_poisoned(self, cause: str) -> bool:
+        """A rollback from weights that were not finite goes only to the newest snapshot."""
+        return cause == "divergence" and self.hold is not None and self.hold.is_poisoned
+
+    def _begin_afresh(self, version: int) -> None:
+        """Compare the policies anew, with the decisions from `version` on."""
+        self.since, self.trial = version, Trial(version)
+        self.worse, self.regressions = WorseTest(), Regressions()
         self.alarms = [alarm for alarm in self.alarms if alarm == "shift"]
 
     def _nomination(self) -> Order:
-        return Order("nominate", f"guard-nominate-{self.trial.since}")
+        return Order("nominate", f"guard-nominate-{self.trial.since}-{self.nominated_at}")
 
 
 def _loss(judgement: Judgement) -> float | None:

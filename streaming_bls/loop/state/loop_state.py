@@ -15,6 +15,7 @@ from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets, is_replaced
 from streaming_bls.loop.log.journal import Cursor, Entry
 from streaming_bls.loop.log.records import Counts, Event, Pause, Restore, Resume
 from streaming_bls.loop.state.curve import Curve
+from streaming_bls.loop.state.gain import Gain
 from streaming_bls.loop.state.guard import Guard
 from streaming_bls.loop.state.statistics import Statistics
 from streaming_bls.settings.learning import LearningSettings
@@ -38,19 +39,31 @@ class Gate(Struct, frozen=True):
     feedback_topic: str = NO_IDENTITY  # The one that those are in.
     # During this pause. The batch that the ingestor had in hand may still be on its way.
     is_rolled_back: bool = False
+    commanded: int = -1  # The offset of the operator's last rollback, import or resumption.
+
+    def voids(self, entry: Entry) -> bool:
+        return isinstance(entry.body, Restore) and entry.body.commanded not in (
+            None,
+            self.commanded,
+        )
 
     def after(self, entry: Entry) -> "Gate":
+        is_paused = self.paused_ms is not None
         match entry.body:
-            case Pause() if self.paused_ms is None:
+            case Pause() if not is_paused:
                 return replace(self, paused_ms=entry.time_ms)
-            case Restore(cause="rollback", keeps_settings=True) if self.paused_ms is not None:
-                return replace(self, is_rolled_back=True)
-            case Resume(discard=True, ends=dict(ends), feedback_topic=topic):
-                return Gate(None, self.discarded, ends, topic)
-            case Resume(discard=discard) if self.paused_ms is not None:
-                added = [(self.paused_ms, entry.time_ms)] * discard
-                spans = (*self.discarded, *added)
-                return Gate(None, spans, self.discarded_ends, self.feedback_topic)
+            case Restore(cause="rollback" | "import", keeps_settings=is_rollback):
+                is_rolled_back = self.is_rolled_back or (is_paused and is_rollback)
+                return replace(self, is_rolled_back=is_rolled_back, commanded=entry.offset)
+            case Resume(discard=discard, ends=ends, feedback_topic=topic):
+                gate = replace(self, paused_ms=None, is_rolled_back=False, commanded=entry.offset)
+                if discard and ends is not None:
+                    return replace(gate, discarded_ends=ends, feedback_topic=topic)
+                if discard and self.paused_ms is not None:
+                    return replace(
+                        gate, discarded=(*self.discarded, (self.paused_ms, entry.time_ms))
+                    )
+                return gate
         return self
 
     def discards(self, event: Event, feedback_topic: str) -> bool:
@@ -77,6 +90,7 @@ class LoopState(Struct, kw_only=True):
     statistics: Statistics = field(default_factory=Statistics)
     curve: Curve = field(default_factory=Curve)
     guard: Guard = field(default_factory=Guard)
+    gain: Gain = field(default_factory=Gain)
     judge: Judge = field(default_factory=Judge)
 
     def horizon_ms(self, settings: LogSettings) -> int:

@@ -1,29 +1,24 @@
-"""The guard's two sequential tests, over losses from 0 to 1.
+"""The guard's sequential test of the live policy against the control group, on losses from 0 to 1.
 
-Both bet against their hypothesis. While it holds, wealth is a non-negative supermartingale that
+It bets against its hypothesis. While that holds, wealth is a non-negative supermartingale that
 starts at 1, so it ever reaches 1/alpha with probability at most alpha (Ville's inequality),
 however often it is looked at.
 """
-
-import math
 
 from msgspec import Struct, field
 
 _STAKES = (0.2, 0.5, 0.95)  # Shares of wealth put on each round. Bold suits a large change.
 _HALF_RESERVE_ROUNDS = 200
-_MOST_WEALTH = 1e100  # JSON has no infinity.
-_FIRST_LOSSES = 20
-_HELD_BACK_LOSSES = 30
-_REMEMBERED_LOSSES = 500
+_MOST_WEALTH = 1e13  # Past any alarm, and near enough to come back from.
 
 
 class Mean(Struct):
     count: int = 0
     value: float = 0.0
 
-    def add(self, loss: float, memory: float = math.inf) -> None:
+    def add(self, loss: float) -> None:
         self.count += 1
-        self.value += (loss - self.value) / min(self.count, memory)
+        self.value += (loss - self.value) / self.count
 
 
 class Bet(Struct):
@@ -73,38 +68,6 @@ class WorseTest(Struct):
         self.bet.play(1 + self.live.value - self.control.value, 1 + tolerance)
         self.live, self.control = Mean(), Mean()
         return True
-
-
-class ShiftTest(Struct):
-    """Against: the control group's loss is within a margin of its own history.
-
-    `expected` is the range that stands in for that history until there is enough of it.
-    """
-
-    expected: tuple[float, float] = (0.0, 1.0)
-    history: Mean = field(default_factory=Mean)
-    held_back: list[float] = []  # The latest losses, so that a shift cannot move its own baseline.
-    rise: Bet = field(default_factory=Bet)
-    fall: Bet = field(default_factory=Bet)
-
-    @property
-    def wealth(self) -> float:
-        return (self.rise.wealth + self.fall.wealth) / 2
-
-    def limits(self, margin: float) -> tuple[float, float]:
-        known = self.history.count >= _FIRST_LOSSES
-        low, high = (self.history.value,) * 2 if known else self.expected
-        return low - margin, high + margin
-
-    def add(self, loss: float, margin: float) -> None:
-        low, high = self.limits(margin)
-        if 0 < high < 1:
-            self.rise.play(loss, high)
-        if 0 < low < 1:
-            self.fall.play(1 - loss, 1 - low)
-        self.held_back.append(loss)
-        if self.history.count < _FIRST_LOSSES or len(self.held_back) > _HELD_BACK_LOSSES:
-            self.history.add(self.held_back.pop(0), _REMEMBERED_LOSSES)
 
 
 def _reserve(rounds: int) -> float:

@@ -1,0 +1,104 @@
+"""The guard's watches on every judged answer. Each is a cumulative sum (Page, 1954).
+
+Evidence runs from 0 to 1 and back: an alarm is raised at 1 and lifted at 0. No event adds more
+than a twentieth, so that it takes many to raise one.
+"""
+
+import math
+
+from msgspec import Struct
+
+from streaming_bls.loop.state.signs import Signs
+
+_LARGEST_STEP = 1 / 20
+_LEAK = 1 / 2000  # Events that say nothing slowly lift an alarm too.
+_MEMORY = 1000  # Of the values that make what is usual.
+_KNOWN_FROM = 40
+
+
+class Watch(Struct):
+    """Values become part of what is `usual` only once the evidence is back at 0."""
+
+    evidence: float = 0.0
+    usual: float = 0.0
+    count: int = 0
+    suspect_sum: float = 0.0
+    suspect_count: int = 0
+
+    @property
+    def knows_usual(self) -> bool:
+        return self.count >= _KNOWN_FROM
+
+    def weigh(self, step: float, total: float = 0.0, count: int = 0) -> None:
+        """Add an event's evidence. It had `count` values, which came to `total`."""
+        step = min(max(step, -2 * _LARGEST_STEP), _LARGEST_STEP) - _LEAK
+        self.evidence = min(max(self.evidence + step, 0.0), 1.0)
+        self.suspect_sum, self.suspect_count = self.suspect_sum + total, self.suspect_count + count
+        if self.evidence == 1 or self.suspect_count > _MEMORY:
+            # `accept` wants the level of the latest values alone.
+            kept = min(self.suspect_count, 2 * _KNOWN_FROM)
+            self.suspect_sum *= kept / max(self.suspect_count, 1)
+            self.suspect_count = kept
+        if not self.evidence and self.suspect_count:
+            known = min(self.count, _MEMORY)
+            self.count = known + self.suspect_count
+            self.usual = (self.usual * known + self.suspect_sum) / self.count
+            self.dismiss()
+
+    def dismiss(self) -> None:
+        """What was suspect came from a fault."""
+        self.evidence, self.suspect_sum, self.suspect_count = 0.0, 0.0, 0
+
+    def accept(self) -> None:
+        """What was suspect is the new normal."""
+        if self.suspect_count:
+            self.usual, self.count = self.suspect_sum / self.suspect_count, self.suspect_count
+        self.dismiss()
+
+
+class Placement(Watch):
+    """Are the faults on tokens that the trusted policy was sure of?"""
+
+    at_random: float = 0.0  # The mean sureness of recent tokens.
+    events: int = 0
+
+    def add(self, signs: Signs) -> None:
+        self.events += 1
+        self.at_random += (signs.mean_sureness - self.at_random) / min(self.events, 100)
+        total, count = sum(signs.faults), len(signs.faults)
+        if self.knows_usual:
+            limit = self.usual + min(max(0.3 * (self.at_random - self.usual), 0.5), 0.9)
+        elif 2 * count > signs.judged:  # Only the grossest faults show with nothing to go by.
+            limit = max(0.7 * self.at_random, 1.7)
+        else:
+            limit = total / max(count, 1)
+        self.weigh((total - count * limit) / 40, total, count)
+
+
+class Naming(Watch):
+    """Have corrections stopped naming what the other policies answer?"""
+
+    def add(self, signs: Signs) -> None:
+        hits, count = sum(signs.seconded), len(signs.seconded)
+        usual, log_ratio = min(self.usual, 0.4), 0.0
+        if self.knows_usual and usual >= 0.2:  # Against: a quarter as often as usual.
+            log_ratio = (count - hits) * math.log((1 - usual / 4) / (1 - usual))
+            log_ratio -= hits * math.log(4)
+        self.weigh(log_ratio / 16, hits, count)
+
+
+class Ratings(Watch):
+    """Have the ratings of whole answers fallen by more than a margin?"""
+
+    def add(self, loss: float, margin: float) -> None:
+        self.weigh((loss - self.usual - margin) / 10 if self.knows_usual else 0.0, loss, 1)
+
+
+class Regressions(Watch):
+    """Are many of the live policy's errors on tokens that the trusted one was rightly sure of?
+
+    A share of its errors does not depend on which answers users choose to judge.
+    """
+
+    def add(self, signs: Signs) -> None:
+        self.weigh((signs.regressions - 0.15 * signs.live_errors) / 30)
