@@ -49,6 +49,21 @@ CALM_USERS: tuple[tuple[UserKind, UserSettings], ...] = (
     ("loss", UserSettings()),
     ("loss", UserSettings(loss_levels=2, noise=0.1)),
 )
+# A scenario, its changes, and how many of the users above it is played with.
+DRIFTS: dict[str, tuple[str, dict[str, Any], int]] = {
+    "tags": ("drift", {}, len(CALM_USERS)),
+    "spans": (
+        "ner-shift",
+        {"reference": ("btc/h",), "stream": ("btc/g", "wikigold", "btc/a")},
+        2,
+    ),
+    "trees": (
+        "parse",
+        {"reference": ("ewt/test",), "stream": ("ewt/dev", "tweebank/train")}
+        | {"stream_sentences": 1_500},
+        2,
+    ),
+}
 ON, OFF = GuardSettings(), GuardSettings(guard_hold=False, control_share=0)
 Row = dict[str, Any]
 
@@ -80,6 +95,14 @@ class Run:
                     continue
                 events.append((decision, feedback))
             self.loop.learn(self.judge.believed(task, events))
+
+    def watch(self, examples: Sequence[Example], client: clients.Client) -> float:
+        """Play, and give the most evidence that the guard ever had."""
+        evidence = 0.0
+        for start in range(0, len(examples), BATCH):
+            self.play(examples[start : start + BATCH], client)
+            evidence = max(evidence, *self.loop.guard.status(ON).evidence.values())
+        return evidence
 
 
 @cache
@@ -161,42 +184,39 @@ def _fault_run(name: str, warm: Run, bug: clients.Client | None) -> Row:
 def calm_runs(names: Sequence[str], runs: int) -> Iterator[Row]:
     for name in names:
         model, stream, _ = data(name)
-        seeds, held, evidence = range(names.index(name), runs, len(names)), [], 0.0
+        seeds, held, alarms, evidence = range(names.index(name), runs, len(names)), 0, [], 0.0
         for seed in seeds:
             kind, habits = CALM_USERS[seed // len(names) % len(CALM_USERS)]
             run = Run(GuardedLearner(copy_of(model), ON, seed), seed)
-            client, examples = (
-                simulated(model.spec.task, kind, habits, seed),
-                shuffled(stream, seed),
-            )
-            for start in range(0, CALM_EVENTS, BATCH):
-                run.play(examples[start : start + BATCH], client)
-                evidence = max(evidence, *run.loop.guard.status(ON).evidence.values())
-            held += [f"{seed}: {kind}, {', '.join(run.loop.guard.raised)}"] * bool(run.loop.holds)
-        yield {"Scenario": name, "Runs": len(seeds), "Held": "; ".join(held) or 0} | {
-            "Most evidence": evidence
+            client = simulated(model.spec.task, kind, habits, seed)
+            evidence = max(evidence, run.watch(shuffled(stream, seed)[:CALM_EVENTS], client))
+            alarms += [f"{', '.join(it)} in run {seed}" for it in [run.loop.guard.raised] if it]
+            held += bool(run.loop.holds)
+        yield {"Scenario": name, "Runs": len(seeds), "Held": held} | {
+            "Alarms": "; ".join(alarms) or "none",
+            "Most evidence": evidence,
         }
 
 
 def drift_runs() -> Iterator[Row]:
-    scenario, _ = load_scenario("drift")
-    assert scenario.learner is not None
-    for kind, habits in CALM_USERS:
-        on, off = (Run(GuardedLearner(copy_of(scenario.learner), it)) for it in (ON, OFF))
-        client, evidence = simulated("tag", kind, habits, 0), 0.0
-        for start in range(0, len(scenario.stream), BATCH):
-            on.play(scenario.stream[start : start + BATCH], client)
-            evidence = max(evidence, *on.loop.guard.status(ON).evidence.values())
-        off.play(scenario.stream, simulated("tag", kind, habits, 0))
-        odd = {it: getattr(habits, it) for it in ("noise", "miss", "judged", "loss_levels")}
-        said = [f"{it} {n}" for it, n in odd.items() if n != getattr(UserSettings(), it)]
-        yield {
-            "Users": ", ".join([kind, *said]),
-            "Guarded": on.tally.score,
-            "Unguarded": off.tally.score,
-            "Holds": on.loop.holds,
-            "Most evidence": evidence,
-        }
+    for title, (name, changes, users) in DRIFTS.items():
+        scenario, _ = load_scenario(name, **changes)
+        assert scenario.learner is not None
+        for kind, habits in CALM_USERS[:users]:
+            on, off = (Run(GuardedLearner(copy_of(scenario.learner), it)) for it in (ON, OFF))
+            evidence = on.watch(scenario.stream, simulated(scenario.spec.task, kind, habits, 0))
+            off.play(scenario.stream, simulated(scenario.spec.task, kind, habits, 0))
+            odd = {it: getattr(habits, it) for it in ("noise", "miss", "judged", "loss_levels")}
+            said = [f"{it} {n}" for it, n in odd.items() if n != getattr(UserSettings(), it)]
+            yield {
+                "Drift": title,
+                "Users": ", ".join([kind, *said]),
+                "Guarded": on.tally.score,
+                "Unguarded": off.tally.score,
+                "Holds": on.loop.holds,
+                "Alarms": ", ".join(on.loop.guard.raised),
+                "Most evidence": evidence,
+            }
 
 
 def gain_runs(names: Sequence[str], runs: int) -> Iterator[Row]:

@@ -2,7 +2,7 @@
 
 They are stored as arrays, so a new field goes last and has a default. The version byte is what
 makes an earlier release refuse a journal that has moved on. Version 2 added the owner, and version
-3 the last fields of `Resume` and `Restore`.
+3 the last fields of `Resume`, `Restore` and `Finding`.
 """
 
 from typing import Literal
@@ -180,6 +180,7 @@ class Finding(Command, tag="finding"):
     stands: bool
     since: int
     scores: dict[str, float] = {}
+    holds: bool = True  # Whether it is grave enough for a hold.
 
 
 Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune | Nominate | Edit | Finding

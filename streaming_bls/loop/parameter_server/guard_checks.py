@@ -12,7 +12,7 @@ from streaming_bls.errors import StreamingBlsError
 from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
 from streaming_bls.loop.log.records import Finding
-from streaming_bls.loop.parameter_server.output_rates import OutputRates
+from streaming_bls.loop.parameter_server.output_rates import ALL_SPANS, OutputRates
 from streaming_bls.loop.state.guard import Guard
 from streaming_bls.loop.state.loop_state import load_policy
 from streaming_bls.loop.state.signs import Answered
@@ -49,7 +49,9 @@ class RateCheck:
         self._said = bool(fallen)
         if fallen:
             logger.error("the live policy has all but stopped giving %r", fallen)
-        return Finding(uuid.uuid4().hex, "rates", bool(fallen), guard.since)
+        # One label may rightly become rare when the traffic changes.
+        holds = ALL_SPANS in fallen
+        return Finding(uuid.uuid4().hex, "rates", bool(fallen), guard.since, holds=holds)
 
 
 class HoldoutCheck:

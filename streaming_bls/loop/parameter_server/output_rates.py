@@ -13,6 +13,7 @@ from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED
 from streaming_bls.loop.state.signs import Answered
 from streaming_bls.tasks.tag import TagTask
 
+ALL_SPANS = "all spans"
 _LIVE, _TRUSTED, _UPHELD, _FAULTED = range(4)
 _MEMORY_EVENTS = 400
 _FULL_WEIGHT_TOKENS = 100  # A longer text counts as one of this length.
@@ -51,6 +52,7 @@ class OutputRates:
             known &= ~in_gap | (verdicts == CORRECTED)
         wrong = (known & (named != theirs)) | (faulted & (shown == theirs))
         self._sums[[_LIVE, _TRUSTED]] *= kept
+        self._sums[[_UPHELD, _FAULTED]] *= kept**0.5  # Users cannot uphold what is no longer shown.
         counted = (ours, True), (theirs, True), (theirs, known & ~wrong), (theirs, wrong)
         for sums, (labels, counts) in zip(self._sums, counted, strict=True):
             sums += np.bincount(labels + 1, weights * counts, len(sums) + 1)[1:]
@@ -63,4 +65,4 @@ class OutputRates:
         live, expected = np.append(live, live.sum()), np.append(expected, expected.sum())
         share = _CLEAR_FROM if is_standing else _ALARM_BELOW
         short = live < share * expected - _DEVIATIONS * np.sqrt(expected)
-        return [name for name, fell in zip([*names, "all spans"], short, strict=True) if fell]
+        return [name for name, fell in zip([*names, ALL_SPANS], short, strict=True) if fell]

@@ -122,7 +122,7 @@ class Guard(Struct):
                     self.trial = Trial(body.version, kept)
             case Finding(alarm=alarm) if body.since == self.since:
                 self.holdout = body.scores or self.holdout
-                self._set(alarm, body.stands, version, settings)
+                self._set(alarm, body.stands, version, settings.guard_hold and body.holds)
             case Restore(model=model, cause=cause):
                 self._begin_afresh(version)
                 self.rollbacks += cause == "guard"
@@ -196,7 +196,7 @@ class Guard(Struct):
         evidence = self._evidence(settings)
         for alarm, amount in evidence.items():
             if amount >= 1 or amount <= _CALM_EVIDENCE:
-                self._set(alarm, amount >= 1, version, settings)
+                self._set(alarm, amount >= 1, version, settings.guard_hold)
         if (hold := self.hold) is not None:
             hold.events += 1
             is_sound = not (self.alarms or hold.is_poisoned or hold.is_discarded)
@@ -209,7 +209,7 @@ class Guard(Struct):
             if is_calm and self.worse.wealth < _SUSPICIOUS_WEALTH:
                 self.trusted, self.trial = self.trial.candidate, Trial(self.trial.since)
 
-    def _set(self, alarm: Alarm, stands: bool, version: int, settings: GuardSettings) -> None:
+    def _set(self, alarm: Alarm, stands: bool, version: int, holds: bool) -> None:
         if stands == (alarm in self.alarms):
             return
         self.trial = Trial(version + 1)  # No snapshot from before this is a candidate.
@@ -220,7 +220,7 @@ class Guard(Struct):
             return
         self.alarms.append(alarm)
         self.raised[alarm] = self.raised.get(alarm, 0) + 1
-        if settings.guard_hold:
+        if holds:
             self.hold = self.hold or Hold()
             self.hold.events = 0
             self.hold.is_poisoned |= alarm == "shift"

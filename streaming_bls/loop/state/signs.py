@@ -15,7 +15,6 @@ from streaming_bls.tasks.base import Task
 
 SAMPLED_EVENTS = 100  # Of each batch, so that the cost does not grow with traffic.
 _LEAST_DOUBT = 0.001
-_SURE_FROM = 0.9
 
 
 class Answered(NamedTuple):
@@ -39,7 +38,8 @@ class Signs(NamedTuple):
     # For each correction of a token on which another policy differs, whether it names that answer.
     seconded: list[bool]
     live_errors: float
-    # The sure tokens that the trusted policy has right and the live one wrong, less the reverse.
+    # The tokens that the trusted policy has right and the live one wrong, less the reverse. Each
+    # counts by how far the trusted policy's confidence was above even odds.
     regressions: float
 
 
@@ -73,13 +73,12 @@ def read_signs(task: Task, event: Answered) -> Signs | None:
     shown, old, new = map(task.answers, (judgement.decision.output, trusted, live))
     confidence = trusted.confidence or [0.5] * len(shown)
     sureness = [-math.log(max(1 - each, _LEAST_DOUBT)) for each in confidence]
-    changed = [token for token, answer in enumerate(old) if answer != new[token]]
-    sure = [token for token in changed if confidence[token] >= _SURE_FROM]
+    changed = {at: max(2 * confidence[at] - 1, 0) for at, it in enumerate(old) if it != new[at]}
     mean = sum(sureness) / len(sureness)
     if judgement.is_rating:
         # It does not say where the errors are, so they may all be where the policies differ.
         errors = (judgement.loss or 0) * len(shown)
-        regressions = max(0.0, len(sure) - 2 * errors) if shown == old else 0.0
+        regressions = max(0.0, sum(changed.values()) - 2 * errors) if shown == old else 0.0
         return Signs(0, mean, [], [], errors + len(changed), regressions)
     was, now = rightness(task, judgement, trusted), rightness(task, judgement, live)
     witnesses = [old] if first is None else [old, task.answers(first)]
@@ -89,7 +88,9 @@ def read_signs(task: Task, event: Answered) -> Signs | None:
         faults=[sureness[token] for token, is_right in enumerate(was) if is_right is False],
         seconded=_seconded(judgement, shown, witnesses),
         live_errors=now.count(False),
-        regressions=sum((now[at] is False) - (was[at] is False) for at in sure),
+        regressions=sum(
+            it * ((now[at] is False) - (was[at] is False)) for at, it in changed.items()
+        ),
     )
 
 

@@ -67,12 +67,12 @@ class Placement(Watch):
         self.at_random += (signs.mean_sureness - self.at_random) / min(self.events, 100)
         total, count = sum(signs.faults), len(signs.faults)
         if self.knows_usual:
-            limit = self.usual + min(max(0.3 * (self.at_random - self.usual), 0.5), 0.9)
+            limit = self.usual + min(max(0.22 * (self.at_random - self.usual), 0.45), 0.7)
         elif 2 * count > signs.judged:  # Only the grossest faults show with nothing to go by.
             limit = max(0.7 * self.at_random, 1.7)
         else:
             limit = total / max(count, 1)
-        self.weigh((total - count * limit) / 40, total, count)
+        self.weigh((total - count * limit) / 35, total, count)
 
 
 class Naming(Watch):
