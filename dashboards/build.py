@@ -63,10 +63,22 @@ LEARNING = [
         ),
         _stat("Events learned", "Over the loop's life.", "short", _LEARNED),
         _stat("Policy version", "The newest.", "none", "max(bls_policy_version)"),
-        _stat(
-            "Trusted policy", "It serves the control group.", "none", "bls_trusted_policy_version"
-        ),
+        _stat("Trusted policy", "A hold serves it.", "none", "bls_trusted_policy_version"),
         _stat("Guard alarm", "Whether one stands.", "bool_yes_no", "max(bls_guard_alarm)"),
+    ],
+    [
+        Panel(
+            "Gain over the first model",
+            "Points of the task's score, on the same judged answers, with a 95% interval.",
+            "none",
+            {"{{score}}, {{bound}}": "bls_gain"},
+        ),
+        Panel(
+            "The guard holds",
+            "At 1 the trusted policy is served, and the live one learns out of sight.",
+            "none",
+            {"holding": "bls_guard_holding"},
+        ),
     ],
     [
         Panel(

@@ -261,7 +261,20 @@ tests:
         eval_time: 9m
         exp_alerts:
           - exp_labels: {loop: ill, severity: page}
-            exp_annotations: {summary: "Feedback on the frozen control group has jumped."}
+            exp_annotations: {summary: "The feedback has turned against the trusted policy."}
+
+  - interval: 1m
+    input_series:
+      - series: streaming_bls_guard_holding{loop="ill"}
+        values: 0x4 1x4
+      - series: streaming_bls_guard_holding{loop="well"}
+        values: 1x4 0x4
+    alert_rule_test:
+      - alertname: GuardHolding
+        eval_time: 9m
+        exp_alerts:
+          - exp_labels: {loop: ill, severity: page}
+            exp_annotations: {summary: "The guard is serving the trusted policy in place of the live one."}
 
   - interval: 1m
     input_series:

@@ -120,8 +120,13 @@ spec:
           labels: {severity: ticket}
           annotations: {summary: The live policy gets more words wrong than the frozen reference.}
 
+        - alert: GuardHolding
+          expr: max by (loop) (streaming_bls_guard_holding) == 1
+          labels: {severity: page}
+          annotations: {summary: The guard is serving the trusted policy in place of the live one.}
+
         - alert: WorseThanTrusted
-          # An automatic rollback clears the alarm at once, perhaps between two scrapes.
+          # A restart of the live policy clears the alarm, perhaps between two scrapes.
           expr: >-
             max by (loop) (streaming_bls_guard_alarm{kind="worse"} == 1
             or increase(streaming_bls_guard_alarms_total{kind="worse"}[30m]) > 0)
@@ -145,7 +150,7 @@ spec:
         - alert: FeedbackShifted
           expr: max by (loop) (streaming_bls_guard_alarm{kind="shift"}) == 1
           labels: {severity: page}
-          annotations: {summary: Feedback on the frozen control group has jumped.}
+          annotations: {summary: The feedback has turned against the trusted policy.}
 
         - alert: LearnerDiverged
           expr: max by (loop) (increase(streaming_bls_divergences_total[1h])) > 0

@@ -107,12 +107,15 @@ def inflict(
             break
         time.sleep(random.uniform(0, 1))
         name, before = fault.inflict.__name__, traffic.unanswered
+        known = {each["pid"] for each in tested.actors()}
         freed_s = fault.inflict(tested, random)
         wait_for_learning(tested)
         seconds[name].append(time.monotonic() - freed_s)
         missed = traffic.unanswered - before
         unanswered += 0 if fault.stops_answers else missed
         note = f"learning after {seconds[name][-1]:.1f} s, {missed} calls unanswered"
+        if new := [each["cpu_seconds"] for each in tested.actors() if each["pid"] not in known]:
+            note += f"; new actors took {sum(new):.1f} s of CPU, at load {os.getloadavg()[0]:.1f}"
         print(f"{number:3} {name}: {note}", file=sys.stderr, flush=True)
     return seconds, unanswered
 
@@ -155,6 +158,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
         environment_without(options.without, folder),
     )
     write_model(tested.model, scenario.learner)
+    tested.examples = scenario.stream
     tested.start_serve()
     tested.actors()
 
@@ -174,7 +178,12 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
     exit_status = tested.stop_serve()
 
     survivor, counts, findings = audit(
-        tested.settings, tested.state, traffic.sent, traffic.promised, tested.deleted_events
+        tested.settings,
+        tested.state,
+        traffic.sent | tested.sent,
+        traffic.promised | tested.promised,
+        tested.discarded,
+        tested.deleted_events,
     )
     calm = simulate(scenario.learner, traffic.shown, replace(simulation, passes=1))
     scores = {
@@ -197,7 +206,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
         for fault, s in sorted(seconds.items())
     ]
     print_table("Until every actor was up and learning went on", rows)
-    print_table("Feedback", [{"promised": len(traffic.promised), **counts}])
+    print_table("Feedback", [{"promised": len(traffic.promised | tested.promised), **counts}])
     print_table("Scores", [scores])
     print_table("Checks", [{"finding": what, "count": count} for what, count in findings.items()])
     save(name, {"seconds": seconds, "counts": counts, "scores": scores, "findings": findings})

@@ -9,16 +9,20 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
+from simulators.chaos.sabotage import POISON
 from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.judging import Judge
 from streaming_bls.learners.base import Learner
+from streaming_bls.loop.control import edited, restored
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import EventLog, Topic
-from streaming_bls.loop.log.journal import read_journal
-from streaming_bls.loop.log.records import Batch
-from streaming_bls.loop.state.loop_state import load_model, require_newest
+from streaming_bls.loop.log.journal import Entry, read_journal
+from streaming_bls.loop.log.records import Batch, Edit, Restore
+from streaming_bls.loop.state.loop_state import Gate, load_model, require_newest
+from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.model_file import encode_model
+from streaming_bls.storage.model_file import decode_model, encode_model
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 
 
@@ -33,30 +37,31 @@ def audit(
     state: Path,
     sent: Mapping[str, Feedback],
     promised: Collection[str],
+    discarded: Collection[str],
     deleted: int,
 ) -> Audit:
     """`deleted` events were in feedback topics that have been replaced."""
     store = SnapshotStore(settings, state)
     snapshot = require_newest(store)
     with open_log(settings, state) as log:
-        bodies = [entry.body for entry in read_journal(log)]
+        entries = [*read_journal(log)]
         logged = deleted + count_feedback(log)
         records = [*_values(log, "rejected")]
     rejected = {(it["partition"], it["offset"], it["item"], it["id"]) for it in records}
     distrusted = {it["id"] for it in records if it["reason"] == "distrusted"}
-    events = [each.decode() for body in bodies if isinstance(body, Batch) for each in body.joined]
+    batches = [entry.body for entry in entries if isinstance(entry.body, Batch)]
+    events = [each.decode() for batch in batches for each in batch.joined]
     learned = Counter(feedback.id for _, feedback in events)
 
-    # The calm replay shares nothing with the parameter server but the learner.
-    calm = load_model(store, FIRST_SNAPSHOT)
-    judgements = Judge().judge(calm.task, events)
+    calm, judgements = _calm_replay(store, entries)
     believed = [each for each in judgements if not each.distrust]
     doubted = {each.decision.id for each in judgements if each.distrust}
-    calm.learn(believed)
+    failed = sum(map(_is_poison, believed))
     counts = asdict(snapshot.loop_state.counts)
     findings = {
         "lost": sum(each not in learned for each in promised),
         "learned twice": sum(times > 1 for times in learned.values()),
+        "discarded but learned": sum(each in learned for each in discarded),
         "learned but never sent": sum(sent.get(each.id) != each for _, each in events),
         "weights differ from a calm replay": int(_bytes(calm) != _bytes(snapshot.learner)),
         "miscounted as received": abs(counts["received"] - logged),
@@ -64,9 +69,42 @@ def audit(
         "miscounted as distrusted": abs(counts["distrusted"] - len(doubted)),
         "wrongly reported as distrusted, or not reported": len(doubted ^ distrusted),
         "miscounted by reason": abs(2 * counts["received"] - sum(counts.values())),
-        "neither learned nor on the rejected topic": abs(logged - len(believed) - len(rejected)),
+        "neither learned nor on the rejected topic": abs(
+            logged - len(believed) + failed - len(rejected)
+        ),
     }
     return Audit(snapshot.learner, counts, findings)
+
+
+def _calm_replay(store: SnapshotStore, entries: list[Entry]) -> tuple[Learner, list[Judgement]]:
+    """It shares nothing with the parameter server but the learner and the judge, and loads no
+    snapshot but the first: a restore goes back to what this replay had at that place."""
+    calm, judge, judgements = load_model(store, FIRST_SNAPSHOT), Judge(), []
+    wanted = {it.body.model for it in entries if isinstance(it.body, Restore)}
+    places = {name: int(name.partition("-")[2]) for name in wanted if "/" not in name}
+    kept, gate = {name: store.read(name) for name in wanted - places.keys()}, Gate()
+    for entry in entries:
+        for name in [name for name, offset in places.items() if offset <= entry.offset]:
+            kept[name] = _bytes(calm)
+            del places[name]
+        if gate.voids(entry):
+            continue
+        gate = gate.after(entry)
+        match entry.body:
+            case Batch(joined=joined):
+                judged = judge.judge(calm.task, [each.decode() for each in joined])
+                judgements += judged
+                calm.learn([it for it in judged if not it.distrust and not _is_poison(it)])
+            case Restore(model=name) as restore:
+                stored = decode_model(kept[name], name, store.read).learner
+                calm = restored(calm, stored, restore, LearningSettings())
+            case Edit() as edit:
+                calm = edited(calm, edit)
+    return calm, judgements
+
+
+def _is_poison(judgement: Judgement) -> bool:
+    return judgement.decision.id.startswith(POISON)
 
 
 def count_feedback(log: EventLog) -> int:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
-from simulators.chaos import kafka_faults
+from simulators.chaos import feedback_faults, kafka_faults
 from simulators.chaos.loop_under_test import (
     LoopUnderTest,
     StalledError,
@@ -92,6 +92,8 @@ def fill_snapshot_disk(tested: LoopUnderTest, random: Random) -> float:
         return not _snapshot(tested)
 
     wait_for("a snapshot to fail", fill_and_fail)
+    wait_for("the status to say so", lambda: tested.status()["faults"], 60)
+    feedback_faults.admin(tested, "rollback", {"id": max(tested.disk.glob("*/*.model")).stem})
     wait_for_learning(tested)
     filler.unlink()
     wait_for("room on the disk", lambda: resize(size))
@@ -203,6 +205,12 @@ def faults_for(tested: LoopUnderTest) -> list[Fault]:
         Fault(stale_ingestor, 3),
         Fault(freeze_actor, 2, stops_answers=True),
         Fault(pause_log, 8),
+        Fault(feedback_faults.break_feedback, 3),
+        Fault(feedback_faults.flood_and_discard, 3),
+        Fault(feedback_faults.burst_of_edits, 2),
+        Fault(feedback_faults.poison_event, 4),
+        Fault(feedback_faults.retry_requests, 4),
+        Fault(feedback_faults.false_reviewer, 2),
     ]
     if tested.is_isolated:
         faults.append(Fault(fill_snapshot_disk, 6))

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +18,8 @@ from deploy.kafka.broker import Broker, free_port, start_cluster
 from simulators.chaos.sabotage import CLOCK
 from simulators.support.ray_nodes import ray_nodes
 from streaming_bls.client import Client, UnavailableError
+from streaming_bls.events.example import Example
+from streaming_bls.events.feedback import Feedback
 from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.settings.log import LogSettings
 
@@ -81,6 +83,11 @@ class LoopUnderTest:
         self.clock = folder / CLOCK
         self.sending = threading.Lock()  # The application holds this while it sends feedback.
         self.deleted_events = 0  # In feedback topics that were replaced.
+        # What faults send beside the application, from these examples.
+        self.examples: Sequence[Example] = ()
+        self.sent: dict[str, Feedback] = {}
+        self.promised: set[str] = set()
+        self.discarded: set[str] = set()
         config = _REPLICATED if brokers > 1 else {}
         self.brokers = [Broker(folder / f"kafka-{it}", config=config) for it in range(brokers)]
         self.cluster: Any = None

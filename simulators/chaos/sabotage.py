@@ -1,21 +1,26 @@
-"""Moving the actors' clock, and switching a safeguard off to show that the checker can fail.
+"""Moving the actors' clock, poisoning events, and switching a safeguard off to test the checker.
 
 The product has no such switches, so Python's start-up hook patches the actors' processes.
 """
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 from unittest import mock
 
 SAFEGUARDS = ("de-duplication", "recovery")
 CLOCK = "clock"  # A link, whose target is the seconds by which the embedded log's clock is ahead.
+POISON = "poison-"  # The learner raises an error on reaching an id that begins so.
 _HOOK = """
 import sys
 if any(part.endswith("default_worker.py") for part in sys.orig_argv):
-    from simulators.chaos.sabotage import follow_clock, switch_off
+    from simulators.chaos.sabotage import follow_clock, raise_on_poison, switch_off
+    raise_on_poison()
     follow_clock({clock!r})
     switch_off({safeguards!r})
 """
@@ -37,6 +42,21 @@ def follow_clock(link: str) -> None:
 
     clock = SimpleNamespace(time=now_s, monotonic=time.monotonic, sleep=time.sleep)
     mock.patch.object(sqlite, "time", clock).start()
+
+
+def raise_on_poison() -> None:
+    from streaming_bls.learners.base import Learner
+
+    learn = Learner.learn
+
+    def learn_until_poison(learner: Learner, events: Sequence[Any]) -> Any:
+        good = [*takewhile(lambda each: not each.decision.id.startswith(POISON), events)]
+        progress = learn(learner, good)
+        if len(good) < len(events):
+            raise ValueError("poison")
+        return progress
+
+    mock.patch.object(Learner, "learn", learn_until_poison).start()
 
 
 def switch_off(safeguards: list[str]) -> None:

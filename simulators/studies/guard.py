@@ -13,6 +13,7 @@ from functools import cache
 from statistics import mean
 from typing import Any, NamedTuple
 
+from simulators.studies import classes
 from simulators.support import broken_clients as clients
 from simulators.support.benchmarking import print_table, save
 from simulators.support.guarded_learner import GuardedLearner, copy_of
@@ -32,7 +33,7 @@ from streaming_bls.simulation.user import SimulatedUser
 from streaming_bls.tasks.base import Task
 from streaming_bls.weights.random import new_random
 
-SCENARIOS = ("pos", "ner-shift", "np", "parse")
+SCENARIOS = ("pos", "ner-shift", "np", "parse", "banking77")
 BATCH, CHECKED_EVERY, HELD_OUT = 20, 100, 1_000
 BEFORE, GRACE, FAULTY, MENDED = 3_000, 300, 1_500, 1_000
 CALM_EVENTS = 2_000
@@ -107,6 +108,10 @@ class Run:
 
 @cache
 def data(name: str) -> Data:
+    if name in classes.CORPORA:
+        examples = shuffled(classes.read(name, "train"), 0)
+        start, stream = examples[HELD_OUT : 2 * HELD_OUT], examples[2 * HELD_OUT :]
+        return Data(classes.trained(start, "none"), stream, examples[:HELD_OUT])
     scenario, _ = load_scenario(name)
     assert scenario.learner is not None
     stream = shuffled(scenario.stream, 0)

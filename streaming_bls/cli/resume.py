@@ -13,7 +13,9 @@ from streaming_bls.settings.target import Target
 def command(
     target: Target,
     *,
-    discard: Annotated[bool, about("Reject all feedback that is not yet learned.")] = False,
+    discard: Annotated[
+        bool, about("Reject all feedback that is not yet learned, and drop a hold's learning.")
+    ] = False,
 ) -> None:
-    """Let a paused loop learn again."""
+    """Let a paused loop learn again, or end the guard's hold and accept what was learned in it."""
     change(target, "resume", msgspec.json.encode(Resumption(discard)), "Learning has resumed")

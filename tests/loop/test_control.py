@@ -7,7 +7,6 @@ from streaming_bls.learners import build_learner
 from streaming_bls.loop.log.records import Pause, encode_record
 from streaming_bls.loop.parameter_server import delta_history
 from streaming_bls.loop.prediction_server.replica import Replica
-from streaming_bls.loop.protocol import Policy
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.storage.snapshots import SnapshotStore
 from tests.support.data_plane import reference, weights
@@ -48,10 +47,7 @@ def test_a_replica_gets_deltas_unless_it_is_new_or_far_behind(start, monkeypatch
 
 
 def test_the_trusted_policy_is_sent_once(start):
-    plane, replica = start(), Replica()
-    plane.parameter_server.guard_actions.trusted = Policy(
-        0, plane.model.spec, plane.model.state.whole_policy()
-    )
+    plane, replica = start(control_after=0), Replica()
     assert refresh(replica, plane).trusted is not None
     plane.teach(1)
     assert refresh(replica, plane).trusted is None
@@ -197,6 +193,7 @@ def test_a_pinned_snapshot_outlives_pruning(start):
             plane.parameter_server.snapshot()
         return [each.name for each in plane.control.snapshots()]
 
+    move_on()  # The guard keeps the first of these as its candidate.
     plane.teach(1)
     plane.control.pin(name := plane.parameter_server.snapshot())
     assert name in move_on()

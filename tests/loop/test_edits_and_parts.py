@@ -80,7 +80,7 @@ def test_an_operator_s_rule_holds_from_the_next_answer_in_the_control_group_too(
         def run(*words):
             return main([*map(str, words), "--url", loop.url, "--admin-key", "key"])
 
-        wait_for(lambda: loop.parameter_server.guard_actions.trusted)
+        wait_for(lambda: loop.parameter_server.applier.trusted.learner)
         assert run("rules", "add", "Zorp", "BRAND") == 2
         assert "labels add" in capfd.readouterr().err
         assert run("labels", "add", "BRAND") == run("rules", "import", tmp_path / "rules.csv") == 0
@@ -123,7 +123,7 @@ def test_a_snapshot_that_is_worse_on_the_holdout_raises_an_alarm_until_a_rollbac
 
 @pytest.mark.parametrize("damaged", [False, True])
 def test_labels_that_users_had_upheld_and_that_vanish_raise_an_alarm(start, damaged):
-    plane = start()
+    plane = start(guard_hold=False)
     plane.teach(50)
     if damaged:
         vandalise(plane)

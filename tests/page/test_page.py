@@ -63,7 +63,7 @@ def test_the_curve_outcomes_and_snapshots_are_live(visit, tagger):
 def test_an_alarm_of_the_guard_is_announced(visit, tagger):
     def with_alarm(route):
         overview = route.fetch().json()
-        overview["guard"]["alarms"] = ["worse"]
+        overview["guard"] |= {"alarms": ["worse"], "holding": True}
         route.fulfill(json=overview)
 
     page = visit(tagger)
@@ -71,7 +71,20 @@ def test_an_alarm_of_the_guard_is_announced(visit, tagger):
     expect(page.locator("#alarm")).to_be_hidden()
     page.route("**/v1/overview", with_alarm)
     expect(page.get_by_role("alert")).to_contain_text("worse than the trusted one")
+    expect(page.get_by_role("alert")).to_contain_text("The trusted policy is served")
+    expect(page.locator("#state")).to_have_text("Holding")
     page.unroute_all(behavior="wait")
+
+
+def test_the_gain_shows_from_300_judged_answers_on(visit, tmp_path):
+    with serving(small_reference("chunk"), tmp_path) as loop:
+        page = visit(loop)
+        expect(page.locator("#gain-note")).to_contain_text("300 answers")
+        for seed in range(4):
+            teach(loop.client, generate("chat", "chunk", 80, seed))
+        expect(page.locator("#gain tr")).to_contain_text(["Precision"])
+        expect(page.locator("#gain-note")).to_contain_text("cannot show recall")
+        check_accessible(page)
 
 
 def test_themes_and_a_phone(visit, tagger):

@@ -28,6 +28,7 @@ from streaming_bls.tasks.base import Task
 _SUSPICIOUS_WEALTH = 2.0
 _CALM_EVIDENCE = 0.05
 _PROBATION_EVENTS = 100
+_LONG_PROBATION_EVENTS = 300  # For a live policy that went wrong on feedback that looked sound.
 _PATIENCE_EVENTS, _MOST_DOUBLINGS = 100, 4
 _CANDIDATE_GROWTH = 1 / 8  # The guard asks for a snapshot when the loop's life has grown so much.
 
@@ -58,6 +59,7 @@ class Trial(Struct):
 class Hold(Struct):
     events: int = 0  # Since the last alarm or restart.
     restarts: int = 0
+    probation: int = _LONG_PROBATION_EVENTS
     is_poisoned: bool = False  # The live policy has learned from feedback that raised an alarm.
     is_discarded: bool = False  # An operator has ended it, and the restart is yet to come.
 
@@ -200,7 +202,7 @@ class Guard(Struct):
         if (hold := self.hold) is not None:
             hold.events += 1
             is_sound = not (self.alarms or hold.is_poisoned or hold.is_discarded)
-            is_proven = hold.events >= _PROBATION_EVENTS and max(evidence.values()) < 0.5
+            is_proven = hold.events >= hold.probation and max(evidence.values()) <= _CALM_EVIDENCE
             if (is_sound and is_proven) or not settings.guard_hold:
                 self.hold, self.since = None, version + 1
         elif self.trial.candidate and self.trial.events >= settings.guard_trial:
@@ -227,15 +229,14 @@ class Guard(Struct):
 
     def _note_restart(self, cause: str) -> None:
         """A hold outlasts an operator's model only while the feedback is still at fault."""
+        if (hold := self.hold) is None or cause == "divergence":
+            return  # That goes back only to the newest snapshot, which nobody trusts.
         is_shifted = "shift" in self.alarms
-        if self.hold is not None:
-            is_over = self.hold.is_discarded or cause in ("rollback", "import")
-            again = Hold(0, self.hold.restarts + 1, is_shifted or self._stays_poisoned(cause))
-            self.hold = None if is_over and not is_shifted else again
-
-    def _stays_poisoned(self, cause: str) -> bool:
-        """A rollback from weights that were not finite goes only to the newest snapshot."""
-        return cause == "divergence" and self.hold is not None and self.hold.is_poisoned
+        if (hold.is_discarded or cause != "guard") and not is_shifted:
+            self.hold = None
+        else:
+            probation = _PROBATION_EVENTS if hold.is_poisoned else _LONG_PROBATION_EVENTS
+            self.hold = Hold(0, hold.restarts + 1, probation, is_poisoned=is_shifted)
 
     def _begin_afresh(self, version: int) -> None:
         """Compare the policies anew, with the decisions from `version` on."""

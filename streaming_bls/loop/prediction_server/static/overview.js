@@ -1,4 +1,4 @@
-// The header, throughput, feedback outcomes, snapshots and actors.
+// The header, gain, throughput, feedback outcomes, snapshots and actors.
 
 import { byId, count, html, plural, say, svg, update } from "./dom.js";
 
@@ -10,13 +10,18 @@ const OUTCOMES = {
   late: ["warning", "Came after its decision's window"],
   unknown: ["warning", "No decision has its id"],
   invalid: ["bad", "Malformed, or does not fit its decision"],
+  distrusted: ["bad", "Its reviewer is not believed"],
 };
 const ALARMS = {
-  worse: "The live policy is doing worse than the trusted one. Consider a rollback.",
-  shift: "Feedback on the frozen control group has jumped: it is broken, or the traffic changed.",
-  rates: "The live policy has lost outputs that users had upheld. Consider a rollback.",
+  worse: "The live policy is doing worse than the trusted one.",
+  shift: "The feedback has turned against the trusted policy: it has a bug, or a new meaning.",
+  rates: "The live policy has lost outputs that users had upheld.",
   holdout: "The newest snapshot scores under the trusted one on the holdout.",
 };
+const HOLDING =
+  "The trusted policy is served, and learning goes on out of sight. The loop recovers by itself " +
+  "when the fault ends; “streaming-bls resume” accepts the change, and “resume --discard” drops it.";
+const SCORES = { f1: "F1", uas: "UAS", accuracy: "Accuracy", precision: "Precision", recall: "Recall" };
 const rates = { Predictions: [], Learned: [] };
 const RESTART_SHOWN_S = 30;
 const restarts = new Map(); // For each actor, its count of restarts and when that last rose.
@@ -40,11 +45,14 @@ export function showOverview(overview) {
   const trusted = guard ? `, trusting ${count(guard.trusted_version)}` : "";
   update(byId("policy"), `serving policy ${count(overview.policy_version)}${trusted}`);
   const alarms = guard?.alarms.map((kind) => ALARMS[kind]) ?? [];
+  if (guard?.holding) alarms.push(HOLDING);
   const troubles = faults.map(({ actor, message }) => `The ${spoken(actor)}: ${message}.`);
   update(byId("alarm"), [...alarms, ...troubles].join(" "));
   if (down.length) say("state", "bad", `${plural(down.length, "actor")} down`);
   else if (paused) say("state", "warning", `Learning paused${backlog ? ", feedback waiting" : ""}`);
+  else if (guard?.holding) say("state", "warning", "Holding");
   else say("state", "good", overview.standby ? "Standby" : "Live");
+  showGain(overview.gain);
   showThroughput(overview);
   showOutcomes(feedback, backlog);
   update(
@@ -52,6 +60,26 @@ export function showOverview(overview) {
     overview.snapshots.toReversed().map((each) => snapshotRow(each, overview)),
   );
   showActors(overview);
+}
+
+function showGain(gain) {
+  const signed = (points) => `${points < 0 ? "−" : "+"}${Math.abs(points).toFixed(1)}`;
+  const rows = Object.entries(gain?.scores ?? {}).map(([name, it]) =>
+    html(
+      "tr",
+      {},
+      html("td", {}, SCORES[name] ?? name),
+      html("td", {}, it.first.toFixed(1)),
+      html("td", {}, it.served.toFixed(1)),
+      html("td", {}, html("strong", {}, signed(it.gain))),
+      html("td", {}, `${signed(it.low)} to ${signed(it.high)}`),
+    ),
+  );
+  update(byId("gain"), rows);
+  byId("gain").parentElement.hidden = !gain;
+  update(byId("gain-answers"), gain ? `on the last ${count(gain.answers)} judged answers` : "");
+  const waiting = "It shows once 300 answers have had marks, corrections or edits.";
+  update(byId("gain-note"), gain ? gain.note && `Note: ${gain.note}.` : waiting);
 }
 
 function showThroughput({ time, predictions, feedback }) {
