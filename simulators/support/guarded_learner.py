@@ -80,7 +80,7 @@ class GuardedLearner:
         self._follow(record)
 
     def _obey(self) -> None:
-        guard, order = self.guard, self.guard.order()
+        guard, order = self.guard, self.guard.order(self.settings)
         if order is not None and order.action == "restart":
             record = Restore(order.id, guard.trusted.name, "guard", keeps_settings=True)
             self.live = restored(self.live, copy_of(self.trusted), record, self._changes)

@@ -193,7 +193,6 @@ def test_a_pinned_snapshot_outlives_pruning(start):
             plane.parameter_server.snapshot()
         return [each.name for each in plane.control.snapshots()]
 
-    move_on()  # The guard keeps the first of these as its candidate.
     plane.teach(1)
     plane.control.pin(name := plane.parameter_server.snapshot())
     assert name in move_on()

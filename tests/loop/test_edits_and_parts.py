@@ -2,12 +2,9 @@
 
 import json
 
-import pytest
-
 from streaming_bls.cli import main
 from streaming_bls.corpora.generated import generate
 from streaming_bls.editing import listed_rules
-from streaming_bls.learners import with_settings
 from streaming_bls.limits import MAX_PARTS
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.settings.learning import LearningSettings
@@ -119,15 +116,3 @@ def test_a_snapshot_that_is_worse_on_the_holdout_raises_an_alarm_until_a_rollbac
     plane.control.rollback("trusted")
     plane.step()
     assert server.status().guard.alarms == []
-
-
-@pytest.mark.parametrize("damaged", [False, True])
-def test_labels_that_users_had_upheld_and_that_vanish_raise_an_alarm(start, damaged):
-    plane = start(guard_hold=False)
-    plane.teach(50)
-    if damaged:
-        vandalise(plane)
-    plane.model = with_settings(plane.parameter_server.applier.learner, LearningSettings())
-    for _ in range(16):
-        plane.teach(50)
-    assert plane.parameter_server.status().guard.raised["rates"] == damaged

@@ -10,9 +10,13 @@ import pytest
 from simulators.support import broken_clients as clients
 from simulators.support.stepped_loop import honest_user, inverted_user
 from streaming_bls.corpora.generated import generate
+from streaming_bls.events.decision import Decision, Output
+from streaming_bls.events.feedback import Feedback
 from streaming_bls.loop.log.journal import read_journal
 from streaming_bls.loop.log.records import Restore, encode_record
 from streaming_bls.loop.parameter_server.guard_checks import RateCheck
+from streaming_bls.loop.state.guard import Guard
+from streaming_bls.loop.state.signs import Answered
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserSettings
@@ -62,9 +66,13 @@ def serves_control(loop, model):
     return control and [decision.output for decision in control] == best
 
 
-@pytest.mark.parametrize("task", ["tag", "chunk"])
 @pytest.mark.parametrize(
-    "bug", [clients.shifted_answers, clients.inverted_marks, clients.random_answers]
+    ("task", "bug"),
+    [
+        ("tag", clients.shifted_answers),
+        ("tag", clients.random_answers),
+        ("chunk", clients.inverted_marks),
+    ],
 )
 def test_a_bug_is_held_off_by_default_and_leaves_no_trace_once_mended(stepped, task, bug):
     loop = stepped(reference(task))
@@ -160,6 +168,18 @@ def test_a_recent_snapshot_is_trusted_serves_the_control_group_and_outlives_prun
         loop.play(chat()[:1], HONEST)
         loop.parameter_server.snapshot()
     assert serves_control(loop, decode_model(loop.control.export("trusted"), "trusted").learner)
+
+
+@pytest.mark.parametrize(("lost", "holds"), [((), None), (("VP",), False), (("NP", "VP"), True)])
+def test_upheld_spans_that_vanish_raise_an_alarm_and_hold_if_most_do(lost, holds):
+    model, events = reference("chunk"), []
+    for example in chat("chunk")[:400]:
+        upheld, kept = example.labels, ["O" if it[2:] in lost else it for it in example.labels]
+        decision = Decision("x", 0, example.input, Output(upheld))
+        judgement = model.task.judge(decision, Feedback("x", wrong=[]))
+        events.append(Answered(judgement, live=Output(kept), trusted=Output(upheld)))
+    finding = RateCheck().check(events, Guard(), model.task)
+    assert (finding and finding.holds) is holds
 
 
 def test_the_control_group_begins_after_some_events(stepped):

@@ -40,7 +40,7 @@ def out(tmp_path):
 @pytest.fixture
 def vandalised(stepped, clock):
     """A loop, the weights that it would have without the vandal, and when the vandal came."""
-    loop, clean, began = stepped(), reference(), clock.now_s
+    loop, clean, began = stepped(guard_hold=False), reference(), clock.now_s
     for turn, subject in enumerate(["ann", "Doe, J.", None]):
         examples, vandal = chat()[turn * 80 : turn * 80 + 80], subject == "Doe, J."
         shown = loop.play(examples, inverted_user if vandal else HONEST, subject)

@@ -34,7 +34,7 @@ class GuardActions:
         store: SnapshotStore,
         holdout: Sequence[Example] = (),
     ) -> None:
-        self._log = log
+        self._settings, self._log = settings, log
         self._given: str | None = None
         self._reported: list[Alarm] = []
         self._was_holding = False
@@ -58,7 +58,7 @@ class GuardActions:
             self._holdout.check(newest.name, loop_state.guard),
             self._rates.check(events, loop_state.guard, applier.learner.task),
         ]
-        order = self._record(loop_state.guard.order(), loop_state, newest)
+        order = self._record(loop_state.guard.order(self._settings), loop_state, newest)
         if order is not None and order.id != self._given:
             records.append(order)
         if encoded := [encode_record(each) for each in records if each is not None]:

@@ -144,9 +144,10 @@ class Guard(Struct):
                 self.trial.since -= not discard  # The live policy as it is may be the candidate.
                 self.hold = Hold(is_discarded=True) if discard and self.hold else None
 
-    def order(self) -> Order | None:
+    def order(self, settings: GuardSettings) -> Order | None:
         if (hold := self.hold) is None:
-            return self._nomination() if self._seeks_candidate else None
+            is_due = self.events >= self.nominated_at + settings.guard_trial or self.trial.is_waived
+            return self._nomination() if is_due and self._seeks_candidate else None
         patience = _PATIENCE_EVENTS * 2 ** min(hold.restarts, _MOST_DOUBLINGS)
         is_hopeless = hold.is_poisoned or (self.alarms and hold.events >= patience)
         if hold.is_discarded or (is_hopeless and "shift" not in self.alarms):
