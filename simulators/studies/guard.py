@@ -1,6 +1,6 @@
 """The guard at its defaults: under faults, in calm, under drift, and its measure of the gain.
 
-    python -m simulators guard [--only faults calm drift gain] [--scenarios pos ...] [--runs 100]
+    python -m simulators guard [--only faults calm drift truthful gain] [--scenarios pos ...] [--runs 100]
 
 No Ray and no log take part: `GuardedLearner` drives the loop's own `Guard` and `Gain`.
 """
@@ -18,6 +18,9 @@ from simulators.support import broken_clients as clients
 from simulators.support.benchmarking import print_table, save
 from simulators.support.guarded_learner import GuardedLearner, copy_of
 from simulators.support.scenarios import load_scenario
+from simulators.truthful.draws import Corpus, Draw, draw
+from simulators.truthful.play import Player
+from streaming_bls import Model
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.example import Example
@@ -224,6 +227,41 @@ def drift_runs() -> Iterator[Row]:
             }
 
 
+class GuardedPlayer(Player):
+    loop: GuardedLearner
+
+    def start(self, habits: Draw) -> Model:
+        model = super().start(habits)
+        if habits.corpus:  # Otherwise it is the good model that stands for another system.
+            model._learner = self.loop = GuardedLearner(model._learner, ON, habits.seed)
+        return model
+
+
+def truthful_runs(names: Sequence[str], runs: int) -> Iterator[Row]:
+    """A run that is never held is not played again without the guard."""
+    corpora = {name: _corpus(name) for name in names if name not in classes.CORPORA}
+    players = {name: (GuardedPlayer(it), Player(it)) for name, it in corpora.items()}
+    losses: list[float] = []
+    for seed in range(runs):
+        guarded, bare = players[(habits := draw(seed, corpora)).corpus]
+        with_guard = guarded.play(habits)[-1]
+        if guarded.loop.holds:
+            losses.append(bare.play(habits)[-1] - with_guard)
+            print(f"Held, by {guarded.loop.guard.raised}, for {losses[-1]:.2f} points: {habits}")
+    yield {"Draws": runs, "Held": len(losses), "Most lost to a hold": max(losses, default=0.0)}
+
+
+def _corpus(name: str) -> Corpus:
+    model, stream, held_out = data(name)
+    field = "labels" if model.task.labels_words else "heads"
+    records = [
+        {"tokens": it.input.tokens, field: model.task.answers(it)}
+        | ({"columns": it.input.columns} if it.input.columns else {})
+        for it in (*held_out[:300], *stream[: 1_000 + CALM_EVENTS])
+    ]
+    return Corpus(model.spec.task, records[300:1_300], records[1_300:], records[:300], None)
+
+
 def gain_runs(names: Sequence[str], runs: int) -> Iterator[Row]:
     """The truth is the held-out gain: over the answers that the figure covers, and at the end."""
     for name in names:
@@ -257,7 +295,7 @@ def gain_runs(names: Sequence[str], runs: int) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = ["faults", "calm", "drift", "gain"]
+    parts = ["faults", "calm", "drift", "truthful", "gain"]
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--scenarios", nargs="+", default=SCENARIOS)
     parser.add_argument(
@@ -270,6 +308,7 @@ def main() -> None:
         "faults": (row for name in names for row in fault_runs(name)),
         "calm": calm_runs(names, options.runs),
         "drift": drift_runs(),
+        "truthful": truthful_runs(names, options.runs),
         "gain": gain_runs(names, options.runs // 2 // len(names)),
     }
     for part in options.only:

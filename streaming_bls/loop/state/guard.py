@@ -211,6 +211,7 @@ class Guard(Struct):
             is_calm = max(watch.evidence for watch in watches) <= _CALM_EVIDENCE
             if is_calm and self.worse.wealth < _SUSPICIOUS_WEALTH:
                 self.trusted, self.trial = self.trial.candidate, Trial(self.trial.since)
+                self.placement.age()
 
     def _set(self, alarm: Alarm, stands: bool, version: int, holds: bool) -> None:
         if stands == (alarm in self.alarms):

@@ -45,6 +45,10 @@ class Watch(Struct):
             self.usual = (self.usual * known + self.suspect_sum) / self.count
             self.dismiss()
 
+    def age(self) -> None:
+        """Another policy is trusted, so what was usual must soon give way."""
+        self.count = min(self.count, 3 * _KNOWN_FROM)
+
     def dismiss(self) -> None:
         """What was suspect came from a fault."""
         self.evidence, self.suspect_sum, self.suspect_count = 0.0, 0.0, 0
@@ -68,7 +72,7 @@ class Placement(Watch):
         total, count = sum(signs.faults), len(signs.faults)
         if self.knows_usual:
             limit = self.usual + min(max(0.22 * (self.at_random - self.usual), 0.45), 0.7)
-        elif 2 * count > signs.judged:  # Only the grossest faults show with nothing to go by.
+        elif count > 0.8 * signs.judged:  # Only the grossest faults show with nothing to go by.
             limit = max(0.7 * self.at_random, 1.7)
         else:
             limit = total / max(count, 1)
