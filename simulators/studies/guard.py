@@ -1,6 +1,6 @@
 """The guard at its defaults: under faults, in calm, under drift, and its measure of the gain.
 
-    python -m simulators guard [--only faults calm drift truthful gain] [--scenarios pos ...] [--runs 100]
+    python -m simulators guard [--only faults calm drift truthful gain] [--runs 100]
 
 No Ray and no log take part: `GuardedLearner` drives the loop's own `Guard` and `Gain`.
 """

@@ -45,10 +45,6 @@ class Watch(Struct):
             self.usual = (self.usual * known + self.suspect_sum) / self.count
             self.dismiss()
 
-    def age(self) -> None:
-        """Another policy is trusted, so what was usual must soon give way."""
-        self.count = min(self.count, 3 * _KNOWN_FROM)
-
     def dismiss(self) -> None:
         """What was suspect came from a fault."""
         self.evidence, self.suspect_sum, self.suspect_count = 0.0, 0.0, 0
@@ -66,12 +62,18 @@ class Placement(Watch):
     at_random: float = 0.0  # The mean sureness of recent tokens.
     events: int = 0
 
+    def age(self) -> None:
+        """Another policy is trusted, so what was usual must soon give way."""
+        self.count, self.events = min(self.count, 3 * _KNOWN_FROM), min(self.events, 3)
+
     def add(self, signs: Signs) -> None:
         self.events += 1
         self.at_random += (signs.mean_sureness - self.at_random) / min(self.events, 100)
         total, count = sum(signs.faults), len(signs.faults)
         if self.knows_usual:
             limit = self.usual + min(max(0.22 * (self.at_random - self.usual), 0.45), 0.7)
+            # A policy that has learned more is surer, and so are its true faults.
+            limit = max(limit, 0.5 * self.at_random, min(0.75 * self.at_random, 1.7))
         elif count > 0.8 * signs.judged:  # Only the grossest faults show with nothing to go by.
             limit = max(0.7 * self.at_random, 1.7)
         else:
