@@ -71,7 +71,13 @@ def build_learner(spec: Spec, tensors: Mapping[str, NDArray[Any]] | None = None)
 
 def with_settings(learner: Learner, changes: LearningSettings) -> Learner:
     """A copy of a trained learner under other settings, or as another learner of its family."""
-    old, given = learner.spec, _given(changes)
+    changed = build_learner(spec_with_settings(learner.spec, changes), learner.state.export())
+    changed.begin_stream()
+    return changed
+
+
+def spec_with_settings(old: Spec, changes: LearningSettings) -> Spec:
+    given, family = _given(changes), learner_class(old).family
     for name in _STRUCTURAL_SETTINGS:
         if name in given and given[name] != getattr(old.settings, name):
             raise SettingsError(f"{name} is fixed when a model is trained; set it there")
@@ -83,18 +89,15 @@ def with_settings(learner: Learner, changes: LearningSettings) -> Learner:
         if value != defaults.get(name) or name in ("learner", *_STRUCTURAL_SETTINGS)
     }
     if given.get("learner", old.settings.learner) != old.settings.learner:
-        if _named(given["learner"]).family != learner.family:
-            able = _listed(name for name in LEARNERS if _named(name).family == learner.family)
+        if _named(given["learner"]).family != family:
+            able = _listed(name for name in LEARNERS if _named(name).family == family)
             raise SettingsError(
                 f"a model trained for {old.settings.learner} can go on with {able}; "
                 f"for {given['learner']}, train one with --learner {given['learner']}"
             )
         shared = (*_STRUCTURAL_SETTINGS, "multiple_roots", "seed")
         kept = {name: value for name, value in kept.items() if name in shared}
-    spec = replace(old, settings=LearningSettings(**kept | given))
-    changed = build_learner(spec, learner.state.export())
-    changed.begin_stream()
-    return changed
+    return complete_spec(replace(old, settings=LearningSettings(**kept | given)))
 
 
 def _defaults(spec: Spec) -> dict[str, Any]:

@@ -117,15 +117,19 @@ class Learner(ABC):
     def learn_sentences(self, events: Sequence[Judgement]) -> Progress: ...
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
-        """Raise `EventError` if feedback cannot be learned. This reads no weights."""
+        self.check_learnable(self.task, decision, feedback)
+
+    @classmethod
+    def check_learnable(cls, task: Task, decision: Decision, feedback: Feedback) -> None:
+        """Raise `EventError` if no learner of this kind could learn from the feedback."""
         if feedback.preferred or feedback.losses:
             if decision.second is None:
                 raise EventError("invalid_feedback", "the prediction had no `pair` to compare")
-            if not self.takes_pairs:  # The model that showed the pair has been replaced.
+            if not cls.takes_pairs:  # The model that showed the pair has been replaced.
                 raise EventError("invalid_feedback", "the present learner cannot use a `pair`")
-        self.task.check_feedback(decision, feedback)
+        task.check_feedback(decision, feedback)
         if feedback.relations is not None:
-            self.task.check_relations(decision, feedback.relations)
+            task.check_relations(decision, feedback.relations)
 
     @abstractmethod
     def export_for(self, spec: Spec) -> Tensors:

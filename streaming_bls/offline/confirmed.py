@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import msgspec
@@ -10,7 +9,6 @@ import msgspec
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
 from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG, Judgement
-from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.documents import split_judgement
 from streaming_bls.tasks.tokens import TokenTask
@@ -45,14 +43,7 @@ def _example(task: Task, by_decision: Sequence[Sequence[Judgement]]) -> Example 
     answers: list[Any] = [None] * len(task.answers(by_decision[0][0].decision.output))
     for said in by_decision:
         _revise(answers, task.answers(said[0].decision.output), said)
-    if None in answers:
-        return None
-    if task.spec.task == "parse":
-        # Feedback is about heads, so nobody has confirmed the relations.
-        return Example(given, heads=answers) if _is_tree(answers) else None
-    if task.spec.task == "chunk":
-        answers = labels_of(spans_of(answers), len(answers))
-    return Example(given, labels=answers)
+    return None if None in answers else task.example_of(given, answers)
 
 
 def _revise(answers: list[Any], shown: list[Any], said: Sequence[Judgement]) -> None:
@@ -70,11 +61,3 @@ def _revise(answers: list[Any], shown: list[Any], said: Sequence[Judgement]) -> 
             answers[token] = None
     if answers == shown and any(each.is_rating and each.loss for each in said):
         answers[:] = [None] * len(answers)
-
-
-def _is_tree(heads: list[int]) -> bool:
-    try:
-        TopologicalSorter({word: [head] for word, head in enumerate(heads, 1)}).prepare()
-    except CycleError:
-        return False
-    return True

@@ -55,7 +55,7 @@ def weigh_sampled(
 def _log_chance(learner: LogLinearLearner, decision: Decision) -> float:
     table, scale = learner.descent.table.values, learner.descent.scale[0]
     inputs, chance = split_input(decision.input), 0.0
-    outputs = split_output(decision.input, decision.output, learner.spec.task)
+    outputs = split_output(decision.input, decision.output, learner.task)
     for structure, given, output in zip(
         learner.policy.structures(inputs), inputs, outputs, strict=True
     ):

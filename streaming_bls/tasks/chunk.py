@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from functools import cached_property
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
+from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback, SpanEdit
 from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED
 from streaming_bls.events.prediction import Answer, Shown
@@ -67,6 +69,10 @@ class ChunkTask(TagTask):
         return label.startswith(_INSIDE)
 
     @staticmethod
+    def opening(label: str) -> str:
+        return _BEGIN + label[2:] if label.startswith(_INSIDE) else label
+
+    @staticmethod
     def name_of(label: str) -> str:
         return label[2:] if _has_type(label) else label
 
@@ -101,6 +107,9 @@ class ChunkTask(TagTask):
     def loss_per_error(self, output: Output) -> float:
         """A wrong token spoils about one span."""
         return 1 / max(1, sum(label.startswith(_BEGIN) for label in self.answers(output)))
+
+    def example_of(self, given: Input, answers: list[Any]) -> Example | None:
+        return Example(given, labels_of(spans_of(answers), len(answers)))
 
     def gaps(self, output: Output) -> list[int]:
         return [at for at, label in enumerate(self.answers(output)) if label == OUTSIDE]

@@ -78,6 +78,11 @@ class Descriptor:
         return False
 
     @staticmethod
+    def opening(label: str) -> str:
+        """What a label becomes on the first token of a sentence."""
+        return label
+
+    @staticmethod
     def name_of(label: str) -> str:
         """What an operator calls a label."""
         return label

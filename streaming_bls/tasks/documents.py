@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
+from streaming_bls.tasks.descriptor import Descriptor
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.documents import local_heads, split_input
 
@@ -66,7 +67,7 @@ def join_outputs(given: Input, outputs: Sequence[Output]) -> Output:
     return joined
 
 
-def split_output(given: Input, output: Output, task: str) -> list[Output]:
+def split_output(given: Input, output: Output, task: Descriptor) -> list[Output]:
     if not given.sentences:
         return [output]
     return [
@@ -76,12 +77,12 @@ def split_output(given: Input, output: Output, task: str) -> list[Output]:
 
 def split_judgement(judgement: Judgement, task: TokenTask) -> list[Judgement]:
     """One for each sentence. It has its own loss if its verdicts reveal one, or else its text's."""
-    decision, name = judgement.decision, task.spec.task
+    decision = judgement.decision
     given = decision.input
     if not given.sentences:
         return [judgement]
-    outputs = split_output(given, decision.output, name)
-    seconds = decision.second and split_output(given, decision.second, name)
+    outputs = split_output(given, decision.output, task)
+    seconds = decision.second and split_output(given, decision.second, task)
     parts = []
     for at, (sentence, (first, end)) in enumerate(
         zip(split_input(given), given.ranges, strict=True)
@@ -91,7 +92,7 @@ def split_judgement(judgement: Judgement, task: TokenTask) -> list[Judgement]:
         verdicts, shown = bytearray(judgement.verdicts[first:end]), task.answers(own.output)
         named = _within(judgement.named, first, end)
         for token, answer in named.items():
-            named[token] = _local(answer, first + token, first, end, name)
+            named[token] = task.within_sentence(answer, first + token, first, end)
             # A correction that crossed the sentence's end may now be what was shown.
             if verdicts[token] == CORRECTED and named[token] == shown[token]:
                 verdicts[token] = RIGHT
@@ -107,10 +108,10 @@ def _within(by_token: dict[int, Any], first: int, end: int) -> dict[int, Any]:
     return {at - first: by_token[at] for at in range(first, end) if at in by_token}
 
 
-def _output_of(output: Output, sentence: int, first: int, end: int, task: str) -> Output:
+def _output_of(output: Output, sentence: int, first: int, end: int, task: Descriptor) -> Output:
     labels = output.labels and output.labels[first:end]
-    if labels and task == "chunk":
-        labels[0] = _opening(labels[0])
+    if labels:
+        labels[0] = task.opening(labels[0])
     return replace(
         output.chances[sentence] if output.chances else Output(),
         labels=labels,
@@ -118,13 +119,3 @@ def _output_of(output: Output, sentence: int, first: int, end: int, task: str) -
         packed_confidence=output.packed_confidence[2 * first : 2 * end],
         derivation=output.derivation and output.derivation[2 * first : 2 * end],
     )
-
-
-def _local(correction: Any, position: int, first: int, end: int, task: str) -> Any:
-    if task == "parse":
-        return int(correction) - first if first < int(correction) <= end else 0
-    return _opening(str(correction)) if task == "chunk" and position == first else correction
-
-
-def _opening(label: str) -> str:
-    return f"B{label[1:]}" if label.startswith("I-") else label

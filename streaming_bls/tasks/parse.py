@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any
 
@@ -99,6 +100,17 @@ class ParseTask(TokenTask):
         return read_given_output(
             given, Shown(heads=output.heads, confidence=output.confidence), field
         )
+
+    def within_sentence(self, answer: int, position: int, first: int, end: int) -> int:
+        return answer - first if first < answer <= end else 0
+
+    def example_of(self, given: Input, answers: list[int]) -> Example | None:
+        """Feedback is about heads, so nobody has confirmed the relations."""
+        try:
+            TopologicalSorter({word: [head] for word, head in enumerate(answers, 1)}).prepare()
+        except CycleError:
+            return None
+        return Example(given, heads=answers)
 
     def check_relations(self, decision: Decision, relations: dict[int, str]) -> None:
         if (last := max(relations, default=0)) >= (length := len(decision.input.tokens)):

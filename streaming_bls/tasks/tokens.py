@@ -127,6 +127,14 @@ class TokenTask(Task):
             return super().read_base(given, base)
         return self.read_output(given, base, "base")
 
+    def within_sentence(self, answer: Any, position: int, first: int, end: int) -> Any:
+        """A token's answer in a text, once the sentence from `first` to `end` stands alone."""
+        return self.opening(answer) if position == first else answer
+
+    def example_of(self, given: Input, answers: list[Any]) -> Example | None:
+        """The example with an answer for each token, unless they make no valid whole."""
+        return Example(given, answers)
+
     def loss_per_error(self, output: Output) -> float:
         """About how much one wrong token adds to an output's loss."""
         return 1 / len(self.answers(output))

@@ -152,21 +152,24 @@ class LogLinearLearner(Learner):
             for structure, given in zip(self.policy.structures(inputs), inputs, strict=True)
         ]
 
-    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
-        super().check_feedback(decision, feedback)
+    @classmethod
+    def check_learnable(cls, task: Task, decision: Decision, feedback: Feedback) -> None:
+        super().check_learnable(task, decision, feedback)
         # The guard reads the control group's feedback, whether or not it can be learned.
-        if not decision.control and self.losses(self.task.judge(decision, feedback)) is None:
-            raise EventError("invalid_feedback", self.needs(decision))
+        if not decision.control and cls.losses(task.judge(decision, feedback)) is None:
+            raise EventError("invalid_feedback", cls.needs(task.spec, decision))
 
-    def losses(self, judgement: Judgement) -> tuple[float, float] | None:
+    @staticmethod
+    def losses(judgement: Judgement) -> tuple[float, float] | None:
         """The losses of a trial's first and second outputs, if the feedback reveals them."""
         loss = judgement.loss
         return None if loss is None else (loss, loss)
 
-    def needs(self, decision: Decision) -> str:
+    @staticmethod
+    def needs(spec: Spec, decision: Decision) -> str:
         """Why feedback without `losses` is refused."""
         return (
-            f"the learner {self.spec.settings.learner} needs the loss of the whole output: "
+            f"the learner {spec.settings.learner} needs the loss of the whole output: "
             "send `loss`, or judge every token"
         )
 

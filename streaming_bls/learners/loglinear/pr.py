@@ -59,10 +59,12 @@ class PairwiseRanking(LogLinearLearner):
         centred = not spec.settings.plain and spec.settings.baseline is not False
         return {"pair_feedback": "signed" if centred else "shifted"} | super().defaults(spec)
 
-    def losses(self, judgement: Judgement) -> tuple[float, float] | None:
+    @staticmethod
+    def losses(judgement: Judgement) -> tuple[float, float] | None:
         return judgement.pair_losses
 
-    def needs(self, decision: Decision) -> str:
+    @staticmethod
+    def needs(spec: Spec, decision: Decision) -> str:
         if decision.second is None:
             return "the learner pr learns from pairs, and this prediction showed one output"
         return "the learner pr compares the outputs of `pair`: send `preferred` or `losses`"

@@ -11,6 +11,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners.search.imitation import imitate
 from streaming_bls.learners.search.learner import SearchLearner
+from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.evidence import at_face_value
 
 
@@ -27,9 +28,10 @@ class Dagger(SearchLearner):
     feedback_kinds = ("corrections",)
     family = "softmax"
 
-    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
-        super().check_feedback(decision, feedback)
-        feedback = self.task.read_feedback(feedback)
+    @classmethod
+    def check_learnable(cls, task: Task, decision: Decision, feedback: Feedback) -> None:
+        super().check_learnable(task, decision, feedback)
+        feedback = task.read_feedback(feedback)
         if not (feedback.judges_tokens or feedback.has_only_relations):
             raise EventError("invalid_feedback", "dagger needs corrections; marginal takes a loss")
 

@@ -30,6 +30,7 @@ from streaming_bls.learners.search.training_batch import (
 from streaming_bls.policies.rollout import first_step
 from streaming_bls.policies.search import Search, begin, new_scorer
 from streaming_bls.spec import Spec
+from streaming_bls.tasks.base import Task
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.rows import Row
 from streaming_bls.weights.state import State
@@ -125,12 +126,13 @@ class DeviatingLearner(SearchLearner):
             self.observations.values, float(self.spec.settings.temperature or 0), scratch
         )
 
-    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
-        super().check_feedback(decision, feedback)
-        feedback = self.task.read_feedback(feedback)
+    @classmethod
+    def check_learnable(cls, task: Task, decision: Decision, feedback: Feedback) -> None:
+        super().check_learnable(task, decision, feedback)
+        feedback = task.read_feedback(feedback)
         is_rating = not (feedback.judges_tokens or feedback.has_only_relations)
-        if is_rating and "loss" not in self.feedback_kinds:
-            name = self.spec.settings.learner
+        if is_rating and "loss" not in cls.feedback_kinds:
+            name = task.spec.settings.learner
             raise EventError("invalid_feedback", f"{name} needs marks; marginal takes a loss alone")
 
     def runs(self, events: Sequence[Judgement]) -> Iterator[Sequence[Judgement]]:

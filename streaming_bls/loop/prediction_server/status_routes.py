@@ -94,6 +94,7 @@ class StatusRoutes:
             "time": time.time(),
             "model": {
                 "task": learner.spec.task,
+                "annotation": learner.task.annotation,
                 "learner": learner.spec.settings.learner,
                 "explorer": learner.spec.settings.explorer,
                 "labels": learner.spec.labels,

@@ -4,36 +4,37 @@ import { byId, html, plural } from "./dom.js";
 
 const EXAMPLE = "omg we can watch that movie w my mom";
 const EXAMPLE_TAGS = "INTJ PRON AUX VERB DET NOUN ADP DET NOUN";
+const EXAMPLE_COLUMNS = { tags: 0, spans: 0, trees: 1 }; // The most that the example can fill.
 const PLACEHOLDERS = {
-  rerank: "A candidate a line: its text, and if you like ||| feature=1.5 other=-2",
-  chunk: "Type or paste a text",
-  classify: "Type or paste a text",
+  candidates: "A candidate a line: its text, and if you like ||| feature=1.5 other=-2",
+  spans: "Type or paste a text",
+  classes: "Type or paste a text",
 };
 const sentence = byId("sentence");
 const split = (text) => text.trim().split(/\s+/);
 const columnFields = () => [...byId("fields").querySelectorAll("input:not(#context)")];
 
 // Fits the form to a model. Returns whether it holds an example that the model can read.
-export function prepareForm({ task, columns: read, tags_itself }) {
+export function prepareForm({ annotation, columns: read, tags_itself }) {
   const columns = tags_itself ? 0 : read;
   for (const field of columnFields()) field.remove();
-  byId("context").hidden = task !== "rerank";
+  byId("context").hidden = annotation !== "candidates";
   for (let column = 1; column <= columns; column++) {
     const name =
-      task === "parse" && columns === 1 ? "Part-of-speech tags" : `Input column ${column}`;
+      annotation === "trees" && columns === 1 ? "Part-of-speech tags" : `Input column ${column}`;
     const placeholder = `${name}, one for each word`;
     byId("fields").append(html("input", { "aria-label": name, placeholder, required: "" }));
   }
-  sentence.placeholder = PLACEHOLDERS[task] ?? "Type a sentence";
-  const suits = task === "parse" ? columns <= 1 : ["tag", "chunk"].includes(task) && !columns;
+  sentence.placeholder = PLACEHOLDERS[annotation] ?? "Type a sentence";
+  const suits = columns <= (EXAMPLE_COLUMNS[annotation] ?? -1);
   if (!suits || sentence.value) return false;
   sentence.value = EXAMPLE;
   for (const field of columnFields()) field.value = EXAMPLE_TAGS;
   return true;
 }
 
-export function readForm({ task }) {
-  if (task === "rerank") {
+export function readForm({ annotation }) {
+  if (annotation === "candidates") {
     const candidates = sentence.value.trim().split(/\s*\n\s*/).map(candidate);
     return { candidates, context: byId("context").value.trim() || null };
   }
@@ -59,7 +60,7 @@ function candidate(line, at) {
 // Enter predicts, unless it ends a candidate's line or an input method's composition.
 export function submitOnEnter(model) {
   sentence.addEventListener("keydown", (event) => {
-    const breaksLine = event.shiftKey || (model()?.task === "rerank" && !event.ctrlKey);
+    const breaksLine = event.shiftKey || (model()?.annotation === "candidates" && !event.ctrlKey);
     if (event.key !== "Enter" || breaksLine || event.isComposing) return;
     event.preventDefault();
     byId("ask").requestSubmit();
