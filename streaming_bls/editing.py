@@ -1,6 +1,7 @@
 """Giving a trained model more labels, or other rules. Each call returns a new learner."""
 
 from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,18 +9,21 @@ from numpy.typing import NDArray
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.features.phrases import MAX_PHRASE_TOKENS
-from streaming_bls.learners import build_learner
+from streaming_bls.learners import build_learner, learner_class
 from streaming_bls.learners.base import Learner
 from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_RULES, MAX_WIDENED_BYTES
 from streaming_bls.overrides.rules import RULES, Rule, Rules, encode_rules, read_rules
+from streaming_bls.protocols import Predicting
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task, task_named, tasks_that
 from streaming_bls.weights.state import State, constant_tensors
 
 _MAX_PHRASE_LENGTH = 1_024
 
+Edited = TypeVar("Edited", bound=Predicting)  # It comes back itself if nothing changes.
 
-def with_labels(learner: Learner, names: Iterable[str]) -> Learner:
+
+def with_labels(learner: Edited, names: Iterable[str]) -> Edited | Learner:
     """Add tags, types of span or relations, and keep them through rollbacks."""
     spec = spec_with_labels(learner.spec, names)
     if spec == learner.spec:
@@ -45,7 +49,7 @@ def spec_with_labels(spec: Spec, names: Iterable[str]) -> Spec:
 
 
 def check_edit(
-    learner: Learner, labels: Iterable[str], rules: Mapping[str, str | None]
+    learner: Predicting, labels: Iterable[str], rules: Mapping[str, str | None]
 ) -> list[str]:
     """Refuse an edit that cannot be made. Gives the labels that it brings or relies on."""
     if wanted := [*labels]:
@@ -55,12 +59,14 @@ def check_edit(
     return sorted({*wanted, *filter(None, rules.values())})
 
 
-def with_rules(learner: Learner, changes: Mapping[str, str | None]) -> Learner:
+def with_rules(learner: Edited, changes: Mapping[str, str | None]) -> Edited | Learner:
     """`changes` has a label for each phrase, or None to remove its rule."""
     return _holding(learner, encode_rules(_changed_rules(learner, changes))) if changes else learner
 
 
-def with_edits_of(source: Learner, learner: Learner, *, keeps_rules: bool = False) -> Learner:
+def with_edits_of(
+    source: Predicting, learner: Edited, *, keeps_rules: bool = False
+) -> Edited | Learner:
     """`learner` with the labels and rules that an operator gave `source`.
 
     They replace its own rules, unless it `keeps_rules`.
@@ -74,15 +80,15 @@ def with_edits_of(source: Learner, learner: Learner, *, keeps_rules: bool = Fals
     return _holding(learner, stored)
 
 
-def listed_rules(learner: Learner) -> dict[str, str]:
+def listed_rules(learner: Predicting) -> dict[str, str]:
     """Each phrase with its tag or its type of span."""
     return {at: learner.task.name_of(rule.label) for at, rule in read_rules(learner.state).items()}
 
 
-def _check_room(learner: Learner, wider: Spec) -> None:
+def _check_room(learner: Predicting, wider: Spec) -> None:
     """A blank learner costs no memory, and refuses what else cannot be."""
     now = learner.state.table_bytes
-    then = type(learner)(wider, State(learner.state.constants)).state.table_bytes
+    then = learner_class(wider)(wider, State(learner.state.constants)).state.table_bytes
     if then > max(now, MAX_WIDENED_BYTES):
         added = len(wider.labels) - len(learner.spec.labels)
         fitting = max(0, MAX_WIDENED_BYTES - now) * added // (then - now)
@@ -93,7 +99,7 @@ def _check_room(learner: Learner, wider: Spec) -> None:
         )
 
 
-def _changed_rules(learner: Learner, changes: Mapping[str, str | None]) -> Rules:
+def _changed_rules(learner: Predicting, changes: Mapping[str, str | None]) -> Rules:
     if not (learner.searches and learner.task.labels_words):
         able = tasks_that(lambda task: task.labels_words)
         raise SettingsError(f"rules need a search learner such as marginal, and are for {able}")
@@ -109,7 +115,7 @@ def _changed_rules(learner: Learner, changes: Mapping[str, str | None]) -> Rules
     return rules
 
 
-def _holding(learner: Learner, rules: NDArray[np.uint8]) -> Learner:
+def _holding(learner: Edited, rules: NDArray[np.uint8]) -> Edited | Learner:
     if np.array_equal(rules, learner.state.constants.get(RULES, ())):
         return learner
     return build_learner(learner.spec, learner.state.export() | constant_tensors({RULES: rules}))
@@ -124,7 +130,7 @@ def _first_label(spec: Spec, label: str) -> str:
     return first
 
 
-def _tokens(learner: Learner, phrase: str) -> list[str]:
+def _tokens(learner: Predicting, phrase: str) -> list[str]:
     tokens = learner.tokeniser.split(phrase).tokens if len(phrase) <= _MAX_PHRASE_LENGTH else []
     if not 0 < max(len(tokens), len(phrase.split())) <= MAX_PHRASE_TOKENS or not tokens:
         raise SettingsError(

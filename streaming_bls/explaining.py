@@ -17,7 +17,6 @@ from streaming_bls.features.bags import features_of
 from streaming_bls.features.reading_out import Reading
 from streaming_bls.features.tenants import NO_TENANTS
 from streaming_bls.features.vectors import NO_VECTORS
-from streaming_bls.learners.base import Learner
 from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.learners.search.learner import SearchLearner
 from streaming_bls.overrides.rules import is_ruled
@@ -25,6 +24,7 @@ from streaming_bls.policies.base_scores import NO_BASE
 from streaming_bls.policies.chain import ChainPolicy
 from streaming_bls.policies.rollout import best_derivations
 from streaming_bls.policies.search import Scorer, Search, begin, find_rows, new_scorer, score
+from streaming_bls.protocols import Predicting
 from streaming_bls.tasks.arc_eager import ACTION_NAMES
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.documents import split_input
@@ -45,7 +45,7 @@ class _Choice(NamedTuple):
     parts: list[_Part]
 
 
-def explain(learner: Learner, request: ExplainRequest, policy_version: int) -> Explanation:
+def explain(learner: Predicting, request: ExplainRequest, policy_version: int) -> Explanation:
     """Explain the answer that the request gets with `learn` false."""
     if not isinstance(learner.task, TokenTask):
         raise EventError("invalid_request", f"the task {learner.spec.task} has no token to explain")

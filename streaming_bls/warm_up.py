@@ -13,7 +13,7 @@ from streaming_bls.events.explanation import ExplainRequest
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explaining import explain
 from streaming_bls.learners import build_learner
-from streaming_bls.learners.base import Learner
+from streaming_bls.protocols import Predicting
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.state import constant_tensors
@@ -27,7 +27,7 @@ _FEEDBACK = (
 )
 
 
-def warm_predicting(learner: Learner) -> Decision:
+def warm_predicting(learner: Predicting) -> Decision:
     """Predict once with exploration and once without, and explain."""
     request = learner.task.sample_request()
     learner.tokeniser.split("One small step. And another.")
@@ -40,7 +40,7 @@ def warm_predicting(learner: Learner) -> Decision:
     return decision
 
 
-def warm_learning(learner: Learner) -> None:
+def warm_learning(learner: Predicting) -> None:
     """Predict and learn once, with a blank learner of the same kind."""
     spec, constants = learner.spec, learner.state.constants
     # A grammar's features were hashed into the table when it was read.

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from streaming_bls.events.decision import Judged
 from streaming_bls.judging import Judge
-from streaming_bls.learners.base import Learner, Progress
+from streaming_bls.learners.base import Learner
+from streaming_bls.protocols import Progress
 
 
 def learn(learner: Learner, events: Iterable[Judged]) -> Progress:

@@ -7,7 +7,7 @@ why the log keeps text only, why replay is exact, and why a cache changes no res
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
@@ -40,8 +40,6 @@ class Encoder:
     def __init__(self, spec: EncoderSpec, files: Files) -> None:
         self.spec, self.files = spec, {name: files[name] for name in (GRAPH, TOKENIZER)}
         self.cache_bytes = CACHE_BYTES
-        # Called for a sentence that the cache lacks. It may bring that from another process.
-        self.fetch: Callable[[Sentence], None] | None = None
         self._cache: OrderedDict[Sentence, Encoded] = OrderedDict()
         self._cached_bytes = 0
         self._lock = threading.Lock()
@@ -80,8 +78,6 @@ class Encoder:
         return open_session(self.files[GRAPH].tobytes())
 
     def _encoded(self, sentence: Sentence) -> Encoded:
-        if self.fetch is not None and self.lacks(sentence):
-            self.fetch(sentence)
         if (encoded := self._cache.get(sentence)) is None:
             encoded = self.run(sentence)
         self._keep(sentence, encoded)

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.learners.base import Learner
+from streaming_bls.learners.checker import Checker
 from streaming_bls.learners.tagger import tagger_spec, tagger_tensors
+from streaming_bls.protocols import Checking, Predicting
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import task_named
@@ -69,7 +71,11 @@ def build_learner(spec: Spec, tensors: Mapping[str, NDArray[Any]] | None = None)
     return learner
 
 
-def with_settings(learner: Learner, changes: LearningSettings) -> Learner:
+def build_checker(spec: Spec) -> Checking:
+    return Checker(learner_class(spec), spec)
+
+
+def with_settings(learner: Predicting, changes: LearningSettings) -> Learner:
     """A copy of a trained learner under other settings, or as another learner of its family."""
     changed = build_learner(spec_with_settings(learner.spec, changes), learner.state.export())
     changed.begin_stream()

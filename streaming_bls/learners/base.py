@@ -1,9 +1,9 @@
-"""`Learner`, the interface that the model, the loop and the simulator use."""
+"""`Learner`, the base of every learner. It implements the protocols of a loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from streaming_bls.encoders.encoder import load_encoder
 from streaming_bls.errors import EventError
@@ -12,6 +12,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Request
+from streaming_bls.protocols import Progress
 from streaming_bls.settings.learning import ExplorerName, FeedbackKind
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task
@@ -28,18 +29,6 @@ from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State, Tensors
 
 BATCH = 256  # Sentences whose arrays stay in the processor's cache.
-
-
-class Progress(NamedTuple):
-    """Sums over one call of `learn`, for the dashboards."""
-
-    tokens: int = 0
-    updates: int = 0  # Steps of the optimiser.
-    squared_norm: float = 0.0  # Of those steps' gradients.
-    estimates: int = 0  # Cost estimates, from the learners that make them.
-    estimate_sum: float = 0.0
-    estimate_squares: float = 0.0
-    skipped: tuple[int, ...] = ()  # The places of the events that it could not use.
 
 
 class Learner(ABC):

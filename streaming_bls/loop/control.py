@@ -2,19 +2,20 @@
 
 import logging
 import uuid
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 from streaming_bls.editing import (
     check_edit,
     listed_rules,
+    spec_with_labels,
     with_edits_of,
     with_labels,
     with_rules,
 )
 from streaming_bls.errors import FileError, SettingsError
-from streaming_bls.learners import with_settings
-from streaming_bls.learners.base import Learner
+from streaming_bls.learners import spec_with_settings, with_settings
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.records import (
     Body,
@@ -26,9 +27,11 @@ from streaming_bls.loop.log.records import (
     Retune,
     encode_record,
 )
-from streaming_bls.loop.state.loop_state import require_newest
+from streaming_bls.loop.state.loop_state import load_model, require_newest
+from streaming_bls.protocols import Learning, Predicting
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
+from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import decode_model, encode_model, without_encoder
 from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
 
@@ -74,7 +77,7 @@ class Control:
     def retune(self, changes: LearningSettings) -> int:
         return self._append(Retune(_new_id(), changes))
 
-    def edit(self, served: Learner, labels: list[str], rules: dict[str, str | None]) -> int:
+    def edit(self, served: Predicting, labels: list[str], rules: dict[str, str | None]) -> int:
         """Add labels or change rules, after checking them against the model that is `served`."""
         return self._append(Edit(_new_id(), check_edit(served, labels, rules), rules))
 
@@ -106,7 +109,7 @@ class Control:
             return require_newest(self._store).loop_state.guard.trusted.name
         return self._store.resolve(snapshot)
 
-    def _keep(self, learner: Learner) -> str:
+    def _keep(self, learner: Learning) -> str:
         self._store.keep_encoder(learner)
         return self._store.keep_for_restore(encode_model(learner.spec, without_encoder(learner)))
 
@@ -115,7 +118,7 @@ class Control:
             return log.append("journal", [encode_record(command)]).offset
 
 
-def retuned(learner: Learner, changes: LearningSettings) -> Learner:
+def retuned(learner: Learning, changes: LearningSettings) -> Learning:
     try:
         return with_settings(learner, changes)
     except SettingsError as error:  # A model was imported after the settings had been checked.
@@ -123,7 +126,7 @@ def retuned(learner: Learner, changes: LearningSettings) -> Learner:
         return learner
 
 
-def edited(learner: Learner, edit: Edit) -> Learner:
+def edited(learner: Learning, edit: Edit) -> Learning:
     try:
         return with_rules(with_labels(learner, edit.labels) if edit.labels else learner, edit.rules)
     except SettingsError as error:  # As above.
@@ -132,8 +135,8 @@ def edited(learner: Learner, edit: Edit) -> Learner:
 
 
 def restored(
-    present: Learner, stored: Learner, restore: Restore, changes: LearningSettings
-) -> Learner:
+    present: Learning, stored: Learning, restore: Restore, changes: LearningSettings
+) -> Learning:
     """A stored model, with the labels, rules and `changes` of settings that the loop has now."""
     if restore.keeps_settings and changes != LearningSettings():
         changed = retuned(stored, changes)
@@ -143,6 +146,26 @@ def restored(
     except SettingsError as error:
         logger.error("the model that takes over lacks the loop's labels and rules: %s", error)
         return stored
+
+
+def spec_after(command: Body, spec: Spec, store: SnapshotStore, changes: LearningSettings) -> Spec:
+    """The spec of the model that the three functions above give, for those who need no weights."""
+    labels: Sequence[str] = ()
+    settings = LearningSettings()
+    match command:
+        case Retune():
+            settings = command.changes
+        case Edit():
+            labels = command.labels
+        case Restore():
+            labels, spec = spec.kept_labels, load_model(store, command.model).spec
+            settings = changes if command.keeps_settings else settings
+    if settings != LearningSettings():
+        with suppress(SettingsError):
+            spec = spec_with_settings(spec, settings)
+    with suppress(SettingsError):
+        spec = spec_with_labels(spec, labels) if labels else spec
+    return spec
 
 
 def _new_id() -> str:

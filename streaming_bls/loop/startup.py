@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners import with_settings
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import EventLog, is_replaced
@@ -23,6 +22,7 @@ from streaming_bls.loop.log.journal import (
 )
 from streaming_bls.loop.log.records import Batch, Claim, decode_record
 from streaming_bls.loop.state.loop_state import LoopState, Snapshot, load_newest
+from streaming_bls.protocols import Learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import (
@@ -39,7 +39,7 @@ _DYING_S = 3.0  # The actors of a killed `serve` outlive it for a moment.
 
 
 class Prepared(NamedTuple):
-    learner: Learner
+    learner: Learning
     resumed_from: str | None
     owner: Owner
 
@@ -47,7 +47,7 @@ class Prepared(NamedTuple):
 def prepare_loop(
     settings: LogSettings,
     state: Path,
-    model: Path | Learner | None,
+    model: Path | Learning | None,
     changes: LearningSettings = LearningSettings(),  # noqa: B008
     *,
     standby: bool = False,
@@ -96,7 +96,7 @@ def prepare_loop(
     return Prepared(learner, snapshot.info.name, owner)
 
 
-def _with_fingerprint(model: Path | Learner) -> tuple[Learner, str]:
+def _with_fingerprint(model: Path | Learning) -> tuple[Learning, str]:
     if isinstance(model, Path):
         data = read_model_bytes(model)
         return decode_model(data, model).learner, fingerprint(data, model)

@@ -19,6 +19,7 @@ from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError, 
 from streaming_bls.files import open_atomically
 from streaming_bls.learners import build_learner, complete_spec, learner_class
 from streaming_bls.learners.base import Learner
+from streaming_bls.protocols import Predicting
 from streaming_bls.spec import EncoderSpec, Spec
 from streaming_bls.storage.container import encode_index, read_metadata, view_tensors
 from streaming_bls.storage.migrations import migrated_spec
@@ -128,7 +129,7 @@ def write_model(path: str | Path, learner: Learner, extra: dict[str, Any] | None
         dump_model(file, learner.spec, learner.state.views(), extra)
 
 
-def without_encoder(learner: Learner) -> Views:
+def without_encoder(learner: Predicting) -> Views:
     """The tensors of a snapshot, whose store keeps the encoder apart."""
     left_out = constant_tensors(learner.encoder.files if learner.encoder else {})
     return {name: view for name, view in learner.state.views().items() if name not in left_out}

@@ -14,7 +14,7 @@ import fsspec
 
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.files import open_atomically
-from streaming_bls.learners.base import Learner
+from streaming_bls.protocols import Predicting
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import Stored, decode_model, encode_model, encoder_name
 from streaming_bls.weights.state import constant_tensors
@@ -112,7 +112,7 @@ class SnapshotStore:
     def load(self, name: str) -> Stored:
         return decode_model(self.read(name), self.describe(name), self.read)
 
-    def keep_encoder(self, learner: Learner, *, afresh: bool = False) -> None:
+    def keep_encoder(self, learner: Predicting, *, afresh: bool = False) -> None:
         """Store the encoder that a learner's snapshots refer to. No encoder is ever pruned."""
         if (encoder := learner.encoder) is None:
             return

@@ -1,8 +1,8 @@
 """`Task`, the interface for reading requests, writing answers and checking feedback."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
@@ -13,6 +13,15 @@ from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.descriptor import Descriptor
 from streaming_bls.text.tokeniser import Tokeniser
+
+
+class VerdictCounts(NamedTuple):
+    """Tokens by the label that was shown, and spans by the type."""
+
+    judged: Mapping[str, int] = {}
+    wrong: Mapping[str, int] = {}
+    spans_judged: Mapping[str, int] = {}
+    spans_wrong: Mapping[str, int] = {}
 
 
 class Task(Descriptor, ABC):
@@ -72,6 +81,10 @@ class Task(Descriptor, ABC):
         return Judgement(
             decision, loss, pair_losses=feedback.pair_losses, reviewer=feedback.reviewer
         )
+
+    def count_verdicts(self, judgements: Sequence[Judgement]) -> VerdictCounts:
+        """For the dashboards. Each judgement has verdicts, and its output labels."""
+        return VerdictCounts()
 
     def answers(self, holder: Output | Example | GivenOutput) -> list[Any]:
         """The labels or heads that feedback can judge one by one."""

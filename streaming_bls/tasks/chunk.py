@@ -12,15 +12,16 @@ from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback, SpanEdit
-from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, Judgement
 from streaming_bls.events.prediction import Answer, Shown
 from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.metrics import SpanF1
 from streaming_bls.scores.spans import labels_of, spans_of
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import scored_spans
+from streaming_bls.tasks.base import VerdictCounts
 from streaming_bls.tasks.descriptor import Rates
-from streaming_bls.tasks.evidence import LossReading
+from streaming_bls.tasks.evidence import LossReading, Marks
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import Mentions, covered_tokens
 
@@ -113,6 +114,30 @@ class ChunkTask(TagTask):
 
     def gaps(self, output: Output) -> list[int]:
         return [at for at, label in enumerate(self.answers(output)) if label == OUTSIDE]
+
+    def count_marks(self, marks: Marks, judgements: Sequence[Judgement]) -> VerdictCounts:
+        """A span is wrong if a token of it is, if it should go on, or if an edit cut it short."""
+        verdicts, named, shown = marks
+        continues = np.array([self.continues(name) for name in self.spec.labels] + [False])
+        starts = np.flatnonzero(~continues[shown])
+        faults = (verdicts != RIGHT) & (verdicts != UNJUDGED)
+        faults[:-1] |= continues[named[1:]] & (named[1:] == self.following[shown[:-1]]) & faults[1:]
+        confirmed = np.logical_or.reduceat(verdicts == RIGHT, starts)
+        in_doubt = np.logical_or.reduceat(verdicts == UNJUDGED, starts)
+        wrong, labels = np.logical_or.reduceat(faults, starts), shown[starts]
+        sizes = [len(each.verdicts) for each in judgements]
+        # Where every token is judged, only an added span leaves part of another unjudged.
+        adds = np.repeat(
+            [CORRECTED in it.verdicts or it.loss is not None for it in judgements], sizes
+        )
+        wrong |= confirmed & in_doubt & adds[starts]
+        is_span = labels != self.outside
+        counts = (
+            self.by_name(labels[is_span & it]) for it in (wrong | confirmed & ~in_doubt, wrong)
+        )
+        judged, faulted = ({self.name_of(at): it for at, it in each.items()} for each in counts)
+        tokens = super().count_marks(marks, judgements)
+        return tokens._replace(spans_judged=judged, spans_wrong=faulted)
 
     def fill_answers(
         self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]

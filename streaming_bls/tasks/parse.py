@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.example import Example
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Shown
 from streaming_bls.features.templates import POSITION
 from streaming_bls.features.vectors import Slot
@@ -20,8 +21,9 @@ from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.metrics import Attachment
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.arc_eager import FIELDS, SECOND, TOP, ArcEager, arc_eager
+from streaming_bls.tasks.base import VerdictCounts
 from streaming_bls.tasks.descriptor import Rates
-from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading, Marks
 from streaming_bls.tasks.tokens import TokenTask
 
 # After Zhang and Nivre (2011). Offsets count from the front of the buffer.
@@ -111,6 +113,13 @@ class ParseTask(TokenTask):
         except CycleError:
             return None
         return Example(given, heads=answers)
+
+    def count_marks(self, marks: Marks, judgements: Sequence[Judgement]) -> VerdictCounts:
+        """A mark on a head counts against the relation that was shown."""
+        numbers = {name: number for number, name in enumerate(self.spec.labels)}
+        relations = [it for each in judgements for it in each.decision.output.labels or ()]
+        shown = np.array([numbers.get(it, UNKNOWN_VALUE) for it in relations], np.int32)
+        return super().count_marks(marks._replace(shown=shown), judgements)
 
     def check_relations(self, decision: Decision, relations: dict[int, str]) -> None:
         if (last := max(relations, default=0)) >= (length := len(decision.input.tokens)):

@@ -24,7 +24,7 @@ from streaming_bls.features.words import ATTRIBUTES, column_attribute
 from streaming_bls.scores.given_output import token_range
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import confidences_of
-from streaming_bls.tasks.base import Task
+from streaming_bls.tasks.base import Task, VerdictCounts
 from streaming_bls.tasks.descriptor import Rates
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading, Marks
 from streaming_bls.tasks.sentences import read_sentence
@@ -245,6 +245,19 @@ class TokenTask(Task):
             marks.verdicts[tokens[~known]] = WRONG
         marks.verdicts[marks.named == UNKNOWN_VALUE] = UNJUDGED
         return marks
+
+    def count_verdicts(self, judgements: Sequence[Judgement]) -> VerdictCounts:
+        return self.count_marks(self.marks(judgements), judgements)
+
+    def count_marks(self, marks: Marks, judgements: Sequence[Judgement]) -> VerdictCounts:
+        judged = marks.verdicts != UNJUDGED
+        wrong = judged & (marks.verdicts != RIGHT)
+        return VerdictCounts(self.by_name(marks.shown[judged]), self.by_name(marks.shown[wrong]))
+
+    def by_name(self, labels: NDArray[np.int32]) -> dict[str, int]:
+        """How often each of the model's labels stands among some."""
+        counts = np.bincount(labels[labels >= 0]).tolist()
+        return {self.spec.labels[at]: count for at, count in enumerate(counts) if count}
 
     def gold_marks(self, examples: Sequence[Example]) -> Marks:
         named = self.encode([answer for each in examples for answer in self.answers(each)])

@@ -10,8 +10,10 @@ from numba import njit
 
 from streaming_bls import Model
 from streaming_bls.errors import SettingsError
+from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.features.vectors import Slot, add_vectors, descend_vectors, new_vectors
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.loop.log.decisions import encode_decisions
 from streaming_bls.loop.parameter_server.encoding_ahead import EncoderWorker
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.settings.learning import LearningSettings
@@ -88,6 +90,24 @@ class OneWorker:
         return done
 
 
+def test_workers_encode_a_batch_that_is_larger_than_the_cache(tmp_path, monkeypatch):
+    plane = Plane(LogSettings(), tmp_path, small_tagger())
+    encoder, workers, runs = plane.parameter_server.applier.learner.encoder, OneWorker(plane), []
+    plane.parameter_server.close()
+    plane.parameter_server = ParameterServer(plane.settings, tmp_path, workers=workers)
+    plane.parameter_server.recover()
+    texts = [[f"word{at}", *["and", "so", "on"] * 5] for at in range(600)]
+    decisions = [Decision(text[0], 0, Input(text), Output(["NOUN"] * 16)) for text in texts]
+    plane.log.append("decisions", encode_decisions(decisions))
+    plane.send([{"id": each.id, "wrong": [0]} for each in decisions])
+    monkeypatch.setattr(encoder, "cache_bytes", 2**23)
+    monkeypatch.setattr(encoder, "run", lambda it, run=encoder.run: runs.append(it) or run(it))
+    plane.expect(learned=600)
+    plane.close()
+    # The learner itself encodes only the samples that the guard and the curve look at.
+    assert workers.worker.status().sentences == 600 and len(runs) < 750
+
+
 def test_a_loop_keeps_one_encoder_and_replays_to_the_same_weights(tmp_path):
     plane = Plane(LogSettings(), tmp_path, small_tagger())
     for count in (1, 30, 9):
@@ -107,7 +127,6 @@ def test_a_loop_keeps_one_encoder_and_replays_to_the_same_weights(tmp_path):
     plane.control.import_model(exported)
     plane.step()
     plane.close()
-    encoder.fetch = None
     assert plane.weights == weights(decode_model(exported, "export").learner) == left_alone
     large = [path for path in tmp_path.rglob("*.model") if path.stat().st_size > 5e6]
     assert [path.parent.name for path in large] == ["encoders"] and len(exported) > 5e6

@@ -49,18 +49,11 @@ def test_renaming_a_type_that_it_lacks_is_refused(classifier):
 
 def test_a_text_classifier_gives_the_first_classes(classifier, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    folder, (source, _, tokenizer) = tmp_path / "texts", classifier
-    torch.manual_seed(0)
-    theirs = transformers.AutoModelForSequenceClassification.from_pretrained(source).eval()
+    source = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     texts = [example.input.tokens[0] for example in stream("classify")[:60]]
-    with torch.no_grad():  # Or one class would always win.
-        pieces = tokenizer(texts, padding=True, return_tensors="pt")
-        theirs.classifier.bias -= theirs(**pieces).logits.mean(dim=0)
-        wanted = [LABELS[best] for best in theirs(**pieces).logits.argmax(dim=1)]
-    for part in (theirs, tokenizer):
-        part.save_pretrained(folder)
-    found = Model.train(task="classify", base=folder).predict_many(texts, learn=False)
-    assert sum(it.label == label for it, label in zip(found, wanted, strict=True)) >= 54
-    assert set(wanted) == set(LABELS)
+    wanted = [each["label"] for each in transformers.pipeline("text-classification", source)(texts)]
+    found = Model.train(task="classify", base=source).predict_many(texts, learn=False)
+    assert sum(it.label == label for it, label in zip(found, wanted, strict=True)) >= 57
+    assert 5 < wanted.count("POSITIVE") < 55
     with pytest.raises(SettingsError, match="is not a text classifier"):
-        Model.train(task="classify", base=source)
+        Model.train(task="classify", base=classifier[0])

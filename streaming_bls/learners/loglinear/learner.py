@@ -11,7 +11,7 @@ from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
-from streaming_bls.learners.base import Learner, Progress
+from streaming_bls.learners.base import Learner
 from streaming_bls.learners.loglinear.descent import Descent, Schedule
 from streaming_bls.learners.loglinear.gradients import (
     Estimator,
@@ -24,6 +24,7 @@ from streaming_bls.policies.by_task import policy_class
 from streaming_bls.policies.chain import ChainPolicy
 from streaming_bls.policies.inference import decode_output, draw_output
 from streaming_bls.policies.structure import Rows, Structure
+from streaming_bls.protocols import Progress
 from streaming_bls.settings.learning import FeedbackKind
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.base import Task

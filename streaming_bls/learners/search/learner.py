@@ -32,7 +32,7 @@ from streaming_bls.features.lexicon import NO_LEXICON, new_lexicon
 from streaming_bls.features.phrases import Phrases
 from streaming_bls.features.tenants import BANKS, NO_TENANTS, TENANT_BITS, Tenants, tenant_keys
 from streaming_bls.features.words import Words, describe_words
-from streaming_bls.learners.base import Learner, Progress
+from streaming_bls.learners.base import Learner
 from streaming_bls.learners.search.imitation import imitate
 from streaming_bls.learners.search.pretrained import Pretrained
 from streaming_bls.learners.search.relations import Relations
@@ -55,6 +55,7 @@ from streaming_bls.policies.rollout import (
     new_played,
 )
 from streaming_bls.policies.search import NO_SCORER, Search, new_scorer, new_search
+from streaming_bls.protocols import Progress
 from streaming_bls.settings.learning import ExplorerName
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import task_named

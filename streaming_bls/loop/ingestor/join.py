@@ -12,13 +12,13 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.decoding import decode_feedback, id_in
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.learners.base import Learner
 from streaming_bls.limits import MAX_PARTS
 from streaming_bls.loop.ingestor.join_cache import HEARD, JUDGED, MOST_USES, OPEN, JoinCache, Use
 from streaming_bls.loop.log.decisions import decode_decision
 from streaming_bls.loop.log.event_log import CLOCK_MARGIN_MS
 from streaming_bls.loop.log.records import Batch, Event, Joined, Pending, Reason, Rejected, Source
 from streaming_bls.loop.state.loop_state import Gate
+from streaming_bls.protocols import Checking
 from streaming_bls.settings.log import LogSettings
 
 _BATCH_BYTES = 2 * 2**20
@@ -46,7 +46,7 @@ class Join:
     """Fills one batch at a time, and keeps the cache in step with it."""
 
     def __init__(
-        self, settings: LogSettings, cache: JoinCache, checker: Learner, gate: Gate
+        self, settings: LogSettings, cache: JoinCache, checker: Checking, gate: Gate
     ) -> None:
         self.checker, self.gate = checker, gate
         self.batch = Batch()

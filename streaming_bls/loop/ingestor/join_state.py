@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from streaming_bls.learners.base import Learner
-from streaming_bls.loop.control import edited, restored, retuned
+from streaming_bls.learners import build_checker
+from streaming_bls.loop.control import spec_after
 from streaming_bls.loop.ingestor.decision_reader import file_decisions
 from streaming_bls.loop.ingestor.join import Join
 from streaming_bls.loop.ingestor.join_cache import Checkpoint, JoinCache
@@ -21,12 +21,11 @@ from streaming_bls.loop.log.journal import (
     last_record,
     require_same_journal,
 )
-from streaming_bls.loop.log.records import Batch, Command, Edit, Restore, Retune
+from streaming_bls.loop.log.records import Batch, Command, Retune
 from streaming_bls.loop.protocol import IngestorStatus
-from streaming_bls.loop.state.loop_state import LoopState, load_model, require_newest
+from streaming_bls.loop.state.loop_state import LoopState, require_newest
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import SnapshotStore
-from streaming_bls.weights.state import State
 
 _LONGEST_TRANSACTION_S = 10.0
 # For this long past the window at least, feedback is known to be late rather than unknown.
@@ -47,7 +46,7 @@ class JoinState:
     ) -> None:
         self._settings, self._log, self._store = settings, log, store
         snapshot = require_newest(store)
-        loop_state, checker = snapshot.loop_state, _weightless(snapshot.learner)
+        loop_state, checker = snapshot.loop_state, build_checker(snapshot.learner.spec)
         del snapshot
         self.memory_ms = int((settings.reach + max(settings.window, _LATE_MEMORY_S)) * 1e3)
         self._retuned = loop_state.retuned
@@ -106,15 +105,9 @@ class JoinState:
         if self.join.gate.voids(entry):
             return
         self.join.gate = self.join.gate.after(entry)
-        if isinstance(entry.body, Restore):
-            stored = _weightless(load_model(self._store, entry.body.model))
-            self.join.checker = restored(self.join.checker, stored, entry.body, self._retuned)
-        elif isinstance(entry.body, Edit):  # Rules have no say in which feedback is valid.
-            self.join.checker = edited(
-                self.join.checker, Edit(entry.body.id, entry.body.labels, {})
-            )
-        elif isinstance(entry.body, Retune):
-            self.join.checker = retuned(self.join.checker, entry.body.changes)
+        spec = spec_after(entry.body, self.join.checker.spec, self._store, self._retuned)
+        self.join.checker = build_checker(spec)
+        if isinstance(entry.body, Retune):
             self._retuned = entry.body.over(self._retuned)
 
     def read_decisions(self, ends: Offsets) -> None:
@@ -191,8 +184,3 @@ class JoinState:
             decisions,
             decisions_topic=decisions_topic,
         )
-
-
-def _weightless(learner: Learner) -> Learner:
-    """Checking feedback reads no weights, and pages that are never written cost no memory."""
-    return type(learner)(learner.spec, State(learner.state.constants))

@@ -19,9 +19,7 @@ from streaming_bls.loop.state.signs import Answered
 from streaming_bls.scores import Tally
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import SnapshotStore
-from streaming_bls.tasks import metric_for
 from streaming_bls.tasks.base import Task
-from streaming_bls.tasks.tag import TagTask
 
 _BATCH = 256
 logger = logging.getLogger(__name__)
@@ -34,7 +32,7 @@ class RateCheck:
         self._said: bool | None = None
 
     def check(self, events: Sequence[Answered], guard: Guard, task: Task) -> Finding | None:
-        if not events or not isinstance(task, TagTask):
+        if not events or not task.labels_words:
             return None
         if self._rates is None or (guard.since, task.spec.labels) != self._about:
             self._rates, self._said = OutputRates(task), None
@@ -101,7 +99,7 @@ class HoldoutCheck:
 
     def _score(self, snapshot: str) -> float:
         policy = build_learner(*load_policy(self._store, snapshot))
-        tally = Tally(metric_for(policy.spec.task))
+        tally = Tally(policy.task.metric)
         for start in range(0, len(self._examples), _BATCH):
             examples = self._examples[start : start + _BATCH]
             outputs = policy.exploit([example.input for example in examples])

@@ -15,14 +15,15 @@ from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Judged
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.replies import Unlearning
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import edited, restored, retuned
 from streaming_bls.loop.log.journal import Entry
 from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Restore, Retune
+from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead
 from streaming_bls.loop.parameter_server.trusted_policy import TrustedPolicy
 from streaming_bls.loop.state.loop_state import LoopState, load_model
 from streaming_bls.loop.state.signs import Answered, answered
 from streaming_bls.loop.state.statistics import count_events, count_progress
+from streaming_bls.protocols import Learning
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import SnapshotStore
 
@@ -53,10 +54,10 @@ class JournalApplier:
 
     def __init__(
         self,
-        learner: Learner,
+        learner: Learning,
         loop_state: LoopState,
         store: SnapshotStore,
-        reference: Learner | None = None,
+        reference: Learning | None = None,
         guarding: GuardSettings = GuardSettings(),  # noqa: B008
     ) -> None:
         self.learner, self.loop_state = learner, loop_state
@@ -66,11 +67,13 @@ class JournalApplier:
         self.latest: list[Answered] = []  # A sample of the batch that was learned last.
 
     @property
-    def served(self) -> Learner:
+    def served(self) -> Learning:
         is_held = self.loop_state.guard.hold is not None and self._guarding.guard_hold
         return (self.trusted.learner or self.learner) if is_held else self.learner
 
-    def apply(self, entry: Entry, *, singly: bool = False) -> list[Unlearned]:
+    def apply(
+        self, entry: Entry, ahead: EncodingAhead | None = None, *, singly: bool = False
+    ) -> list[Unlearned]:
         """The caller moves `loop_state.cursor`, which also passes records that do not count."""
         loop_state, unlearned = self.loop_state, []
         if loop_state.gate.voids(entry):
@@ -84,7 +87,7 @@ class JournalApplier:
                     unlearned = [Unlearned(each, "skipped", message) for each in events]
                     loop_state.statistics.skipped += len(unlearned)
                 elif batch.joined:
-                    unlearned = self._learn(batch, entry.time_ms, singly)
+                    unlearned = self._learn(batch, entry.time_ms, ahead, singly)
                     loop_state.policy_version += 1
                 distrusted = loop_state.counts.distrusted
                 distrusted += sum(each.reason == "distrusted" for each in unlearned)
@@ -109,12 +112,14 @@ class JournalApplier:
         self.trusted.refresh(loop_state, self.learner)
         return unlearned
 
-    def _replace(self, learner: Learner) -> None:
+    def _replace(self, learner: Learning) -> None:
         self.learner = learner
         self.loop_state.policy_version += 1
         self.loop_state.restored_version = self.loop_state.policy_version
 
-    def _learn(self, batch: Batch, time_ms: int, singly: bool) -> list[Unlearned]:
+    def _learn(
+        self, batch: Batch, time_ms: int, ahead: EncodingAhead | None, singly: bool
+    ) -> list[Unlearned]:
         loop_state, sums = self.loop_state, self.loop_state.statistics
         unlearned: list[Unlearned] = []
         checked: list[tuple[Joined, Judged]] = []
@@ -135,15 +140,17 @@ class JournalApplier:
                     believed.append((joined, judgement))
 
         def learn(some: list[tuple[Joined, Judgement]]) -> None:
-            progress = self.learner.learn([judgement for _, judgement in some])
-            count_progress(sums, progress)
+            judgements = [judgement for _, judgement in some]
             message = "the model can no longer produce the output that was shown"
-            unlearned.extend(Unlearned(some[at][0], "skipped", message) for at in progress.skipped)
+            for part in ahead.parts(judgements) if ahead else [slice(0, len(some))]:
+                count_progress(sums, progress := self.learner.learn(judgements[part]))
+                skipped = (some[part.start + at][0] for at in progress.skipped)
+                unlearned.extend(Unlearned(joined, "skipped", message) for joined in skipped)
 
         unlearned += _failures(judge, checked, singly)
         events = [judgement for _, judgement in believed]
         with _left_out_of("the statistics"):
-            count_events(sums, self.learner, events)
+            count_events(sums, self.learner.task, events)
         with _left_out_of("the guard's evidence"):
             self._watch(events)
         unlearned += _failures(learn, believed, singly)

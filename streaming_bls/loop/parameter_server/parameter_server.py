@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,7 +15,6 @@ from msgspec.structs import replace
 from streaming_bls.errors import FileError, StreamingBlsError
 from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.loop.log.journal import (
@@ -35,6 +34,7 @@ from streaming_bls.loop.parameter_server.journal_applier import HalfLearnedError
 from streaming_bls.loop.parameter_server.snapshot_writer import SnapshotWriter
 from streaming_bls.loop.protocol import Duty, Health, Held, ParameterServerStatus, Policy, Update
 from streaming_bls.loop.state.loop_state import load_policy, require_newest
+from streaming_bls.protocols import Learning
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 from streaming_bls.warm_up import warm_learning
@@ -74,7 +74,7 @@ class ParameterServer:
         self._changed = threading.Condition()  # Held while the learner changes.
         self._status: ParameterServerStatus | None = None
         self._history = History()
-        self._served: Learner | None = None
+        self._served: Learning | None = None
         self._holding = False
         self._published_offset = self._reported_offset = 0
         self._applied_s = time.time()
@@ -235,9 +235,9 @@ class ParameterServer:
     def _apply(self, entries: Iterable[Entry]) -> list[int]:
         """Gives the log times of a sample of the feedback."""
         times_ms: list[int] = []
-        for entry in self._encoded_ahead(entries):
+        for entry, ahead in self._encoded_ahead(entries):
             try:
-                unlearned = self.applier.apply(entry, singly=entry.offset in self._singly)
+                unlearned = self.applier.apply(entry, ahead, singly=entry.offset in self._singly)
             except HalfLearnedError:
                 logger.exception("an event raised an error; recovering, to learn the others")
                 first = min(entry.offset, self._singly.start if self._singly else entry.offset)
@@ -256,13 +256,17 @@ class ParameterServer:
         self.snapshot_writer.pinned = self.applier.loop_state.pinned
         return times_ms
 
-    def _encoded_ahead(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+    def _encoded_ahead(
+        self, entries: Iterable[Entry]
+    ) -> Iterator[tuple[Entry, EncodingAhead | None]]:
         unread = iter(entries)
         while some := [*islice(unread, _ENTRIES_AHEAD if self._workers else 1)]:
             learner = self.applier.learner
             if self._workers and learner.encoder:
-                learner.encoder.fetch = EncodingAhead(self._workers, learner, some).fetch
-            yield from some
+                ahead = EncodingAhead(self._workers, learner, some)
+                yield from zip(ahead, repeat(ahead))
+            else:
+                yield from zip(some, repeat(None))
 
     def _report_unlearned(self) -> None:
         if self._unreported and self._duty == "active":
@@ -349,7 +353,7 @@ class ParameterServer:
         self._restore_asked = True
         logger.error("WEIGHTS NOT FINITE: none was published; rolling back to snapshot %s", name)
 
-    def _reference(self) -> Learner | None:
+    def _reference(self) -> Learning | None:
         try:
             return build_learner(*load_policy(self._store, FIRST_SNAPSHOT))
         except FileError as error:

@@ -10,9 +10,9 @@ from contextlib import ExitStack, suppress
 from typing import IO, NamedTuple, NoReturn
 
 from streaming_bls.errors import FileError
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.event_log import TOPICS, EventLog, LogUnavailableError
 from streaming_bls.loop.state.loop_state import LoopState, Snapshot
+from streaming_bls.protocols import Learning
 from streaming_bls.settings.log import IDLE_INTERVALS, LogSettings
 from streaming_bls.storage.model_file import dump_model, without_encoder
 from streaming_bls.storage.snapshots import SnapshotStore, snapshot_name
@@ -82,7 +82,7 @@ class SnapshotWriter:
         return age_s >= interval_s * (IDLE_INTERVALS if idle else 1)
 
     def save(
-        self, learner: Learner, loop_state: LoopState, *, passing: bool = False
+        self, learner: Learning, loop_state: LoopState, *, passing: bool = False
     ) -> Future[str] | None:
         """The future has the name, or a FileError. None if a weight is not finite.
 
@@ -135,7 +135,7 @@ class SnapshotWriter:
         self._next_try_s = time.monotonic() + min(_RETRY_S, self._settings.snapshot_interval)
         raise error
 
-    def _write(self, saved: Saved, file: IO[bytes], learner: Learner, passing: bool) -> str:
+    def _write(self, saved: Saved, file: IO[bytes], learner: Learning, passing: bool) -> str:
         older = self.newest
         with file:
             if saved.name == older.name:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from streaming_bls.editing import with_edits_of
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners import build_learner
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.state.guard import Kept
 from streaming_bls.loop.state.loop_state import LoopState, load_policy
+from streaming_bls.protocols import Predicting
 from streaming_bls.storage.snapshots import SnapshotStore
 
 _RETRY_S = 10.0
@@ -21,12 +21,12 @@ class TrustedPolicy:
 
     def __init__(self, store: SnapshotStore) -> None:
         self._store = store
-        self.learner: Learner | None = None
+        self.learner: Predicting | None = None
         self.kept: Kept | None = None
         self._edited_at = -1
         self._next_try_s = 0.0
 
-    def refresh(self, loop_state: LoopState, live: Learner) -> None:
+    def refresh(self, loop_state: LoopState, live: Predicting) -> None:
         """Follow the guard's choice, with the labels and rules that the live policy has."""
         wanted = loop_state.guard.trusted
         if wanted != self.kept and time.monotonic() >= self._next_try_s:

@@ -11,9 +11,9 @@ from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.prediction import Request
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.prediction_server.lanes import in_lane
 from streaming_bls.loop.prediction_server.replica import Replica
+from streaming_bls.protocols import Predicting
 from streaming_bls.weights.random import Random, new_random
 
 _ID_RANDOM_BYTES = 8
@@ -21,7 +21,8 @@ _QUICK_BYTES = 16 * 1024
 _QUICK_BYTES_TO_ENCODE = 512
 
 Decided = list[Decision | EventError]
-_Group = tuple[Learner, list[Decision], Random | None]  # Who decides what, and whether it explores.
+# Who decides what, and whether it explores.
+_Group = tuple[Predicting, list[Decision], Random | None]
 
 
 class Predictor:
@@ -38,7 +39,7 @@ class Predictor:
         self._draw_lot = random.Random(int(self._random[0])).random
 
     @property
-    def learner(self) -> Learner:
+    def learner(self) -> Predicting:
         assert self.replica.learner is not None, "a server listens only once it has a policy"
         return self.replica.learner
 
@@ -106,7 +107,7 @@ def _with_failures(results: Decided, failures: list[dict[int, EventError]]) -> D
 
 
 async def _decide_encoded(
-    learner: Learner, decisions: list[Decision], random: Random | None
+    learner: Predicting, decisions: list[Decision], random: Random | None
 ) -> dict[int, EventError]:
     if learner.encoder is None or not decisions:
         return _decide(learner, decisions, random)
@@ -122,7 +123,7 @@ async def _decide_encoded(
 
 
 def _decide(
-    learner: Learner, decisions: list[Decision], random: Random | None
+    learner: Predicting, decisions: list[Decision], random: Random | None
 ) -> dict[int, EventError]:
     """Decide all at once. The decisions that the policy refuses are given by their identity."""
     try:

@@ -5,8 +5,8 @@ from contextlib import suppress
 from streaming_bls.editing import with_edits_of
 from streaming_bls.errors import SettingsError
 from streaming_bls.learners import build_learner
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.protocol import Held, Update
+from streaming_bls.protocols import Predicting
 
 
 class Replica:
@@ -14,8 +14,8 @@ class Replica:
 
     def __init__(self) -> None:
         self.held = Held()
-        self.learner: Learner | None = None
-        self.trusted: Learner | None = None
+        self.learner: Predicting | None = None
+        self.trusted: Predicting | None = None
 
     def apply(self, update: Update) -> None:
         """Take an update, unless it is stale or made for another base."""

@@ -10,10 +10,10 @@ from itertools import pairwise
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
-from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG, Judgement
-from streaming_bls.learners.base import Learner
+from streaming_bls.events.judgement import UNJUDGED, Judgement
+from streaming_bls.loop.state.signs import rightness
 from streaming_bls.loop.state.statistics import Statistics
-from streaming_bls.tasks.tokens import TokenTask
+from streaming_bls.protocols import Predicting
 
 MAX_POINTS = 240
 _FIRST_STRIDE = 5
@@ -72,7 +72,11 @@ class Curve(Struct, frozen=True):
     recent_marks: tuple[Totals, ...] = ()
 
     def after(
-        self, events: Sequence[Judgement], statistics: Statistics, reference: Learner, time_s: float
+        self,
+        events: Sequence[Judgement],
+        statistics: Statistics,
+        reference: Predicting,
+        time_s: float,
     ) -> "Curve":
         """The curve with one more batch, which `statistics` already counts."""
         if not events:
@@ -99,21 +103,16 @@ class Curve(Struct, frozen=True):
         return _between(self.recent_marks[0] if len(self.recent_marks) > 1 else Totals(), self.now)
 
 
-def _compare(totals: Totals, sample: Sequence[Judgement], reference: Learner) -> None:
-    task = reference.task
+def _compare(totals: Totals, sample: Sequence[Judgement], reference: Predicting) -> None:
     events = [each for each in sample if each.verdicts and not each.decision.control]
-    if not events or not isinstance(task, TokenTask):
-        return
-    verdicts, named, shown = task.marks(events)
-    removed = verdicts == REMOVED
-    verdicts[removed], named[removed] = WRONG, shown[removed]
-    outputs = reference.exploit([each.decision.input for each in events])
-    agrees = named == task.encode([answer for each in outputs for answer in task.answers(each)])
-    known, crossed_out = (verdicts == RIGHT) | (verdicts == CORRECTED), verdicts == WRONG
-    totals.tokens += int((known | crossed_out).sum())
-    totals.wrong += int((crossed_out | (verdicts == CORRECTED)).sum())
-    totals.reference_wrong += int((known & ~agrees | crossed_out & agrees).sum())
-    totals.reference_in_doubt += int((crossed_out & ~agrees).sum())
+    outputs = reference.exploit([each.decision.input for each in events]) if events else []
+    for judgement, output in zip(events, outputs, strict=True):
+        found = rightness(reference.task, judgement, output)
+        unjudged = judgement.verdicts.count(UNJUDGED)
+        totals.tokens += len(found) - unjudged
+        totals.wrong += judgement.errors
+        totals.reference_wrong += found.count(False)
+        totals.reference_in_doubt += found.count(None) - unjudged
 
 
 def _between(start: Totals, end: Totals) -> Point:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError
 from streaming_bls.judging import Judge
 from streaming_bls.judging.reviewers import DISTRUSTED_FROM
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets, is_replaced
 from streaming_bls.loop.log.journal import Cursor, Entry
 from streaming_bls.loop.log.records import Counts, Event, Pause, Restore, Resume
@@ -18,6 +17,7 @@ from streaming_bls.loop.state.curve import Curve
 from streaming_bls.loop.state.gain import Gain
 from streaming_bls.loop.state.guard import Guard
 from streaming_bls.loop.state.statistics import Statistics
+from streaming_bls.protocols import Learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.spec import Spec
@@ -104,7 +104,7 @@ class LoopState(Struct, kw_only=True):
 
 class Snapshot(NamedTuple):
     info: SnapshotInfo
-    learner: Learner
+    learner: Learning
     loop_state: LoopState
     passed_over: int  # Newer snapshots that were damaged.
 
@@ -133,7 +133,7 @@ def require_newest(store: SnapshotStore) -> Snapshot:
     return snapshot
 
 
-def load_model(store: SnapshotStore, name: str) -> Learner:
+def load_model(store: SnapshotStore, name: str) -> Learning:
     return store.load(name).learner
 
 

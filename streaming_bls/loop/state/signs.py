@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from streaming_bls.events.decision import Output
 from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
-from streaming_bls.learners.base import Learner
+from streaming_bls.protocols import Predicting
 from streaming_bls.tasks.base import Task
 
 SAMPLED_EVENTS = 100  # Of each batch, so that the cost does not grow with traffic.
@@ -44,7 +44,7 @@ class Signs(NamedTuple):
 
 
 def answered(
-    judgements: Sequence[Judgement], live: Learner, trusted: Learner, first: Learner | None
+    judgements: Sequence[Judgement], live: Predicting, trusted: Predicting, first: Predicting | None
 ) -> list[Answered]:
     sample = judgements[:: -(-len(judgements) // SAMPLED_EVENTS) or 1]
     if not sample or not live.task.answers(sample[0].decision.output):

@@ -1,0 +1,74 @@
+"""What a loop asks of a model: to check feedback, to predict, and to learn.
+
+`loop/` holds models only as these, so it serves any task and any learner as it stands.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple, Protocol
+
+from streaming_bls.encoders.encoder import Encoder
+from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import Judgement
+from streaming_bls.events.prediction import Request
+from streaming_bls.settings.learning import FeedbackKind
+from streaming_bls.spec import Spec
+from streaming_bls.tasks.base import Task
+from streaming_bls.text.tokeniser import Tokeniser
+from streaming_bls.weights.random import Random
+from streaming_bls.weights.state import State, Tensors
+
+
+class Progress(NamedTuple):
+    """Sums over one call of `learn`, for the dashboards."""
+
+    tokens: int = 0
+    updates: int = 0  # Steps of the optimiser.
+    squared_norm: float = 0.0  # Of those steps' gradients.
+    estimates: int = 0  # Cost estimates, from the learners that make them.
+    estimate_sum: float = 0.0
+    estimate_squares: float = 0.0
+    skipped: tuple[int, ...] = ()  # The places of the events that it could not use.
+
+
+class Checking(Protocol):
+    """The ingestor's part, which needs no weights."""
+
+    spec: Spec
+
+    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
+        """Raise `EventError` if the feedback cannot be learned."""
+
+
+class Predicting(Protocol):
+    """A prediction server's part: a copy of the policy, which only deltas change."""
+
+    feedback_kinds: ClassVar[tuple[FeedbackKind, ...]]
+    searches: ClassVar[bool]
+    spec: Spec
+    task: Task
+    state: State
+    tokeniser: Tokeniser
+    encoder: Encoder | None
+
+    def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
+        """Validate a request, giving a decision that `decide` completes."""
+
+    def decide(self, decisions: Sequence[Decision], random: Random | None) -> None:
+        """Give each decision its output. Without `random`, nothing explores."""
+
+    def exploit(self, inputs: Sequence[Input]) -> list[Output]:
+        """The best output for each input."""
+
+    def adopt(self, spec: Spec) -> None:
+        """Take the spec that came with a delta, which may have gained labels."""
+
+    def export_for(self, spec: Spec) -> Tensors:
+        """An export that fits a model of `spec`, whose labels begin with this one's."""
+
+
+class Learning(Checking, Predicting, Protocol):
+    """The parameter server's part."""
+
+    def learn(self, judgements: Sequence[Judgement]) -> Progress:
+        """Learn from judgements that are believed, in order. `spec` may gain labels."""
