@@ -1,7 +1,7 @@
 """Writing examples as a corpus that reads back the same."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -89,7 +89,7 @@ def as_classes(examples: Sequence[Example]) -> str:
     records = (
         {
             "text": example.input.tokens[0],
-            "label": (example.labels or [None])[0],
+            "label": example.labels and example.labels[0],
             "base": example.input.base and Shown(**msgspec.structs.asdict(example.input.base)),
         }
         for example in examples
@@ -97,7 +97,7 @@ def as_classes(examples: Sequence[Example]) -> str:
     return _json_lines(records)
 
 
-def _json_lines(records: Iterable[dict[str, object]]) -> str:
+def _json_lines(records: Iterable[Mapping[str, object]]) -> str:
     return joined(
         msgspec.json.encode({key: value for key, value in record.items() if value}).decode()
         for record in records

@@ -40,7 +40,8 @@ class Bags(NamedTuple):
     moved: NDArray[np.uint32]  # Room for a tenant's copy of one bag.
 
 
-NO_BAGS = Bags(*(np.empty(0, kind) for kind in (np.int64, np.uint32, np.float32, np.uint32)))
+_NO_ROWS = np.empty(0, np.uint32)
+NO_BAGS = Bags(np.empty(0, np.int64), _NO_ROWS, np.empty(0, np.float32), _NO_ROWS)
 
 
 def features_of(text: str) -> list[Feature]:

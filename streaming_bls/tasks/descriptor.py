@@ -15,6 +15,7 @@ from streaming_bls.settings.simulation import UserKind
 from streaming_bls.text.documents import split_examples
 
 Annotation = Literal["tags", "spans", "trees", "classes", "candidates", "translations"]
+StructureName = Literal["chain", "nbest", "forest"]
 
 
 class Rates(NamedTuple):
@@ -44,7 +45,7 @@ class Descriptor:
 
     # Learning and serving.
     default_learner: ClassVar[LearnerName]
-    structure: ClassVar[Literal["chain", "nbest", "forest"] | None] = None  # For `el`, `pr`, `ce`.
+    structure: ClassVar[StructureName | None] = None  # For `el`, `pr`, `ce`.
     labels_words: ClassVar[bool] = False  # Whether a value belongs to a word, as a head does not.
     labels_whole_texts: ClassVar[bool] = False  # Whether a text is its input's only token.
     is_slow: ClassVar[bool] = False  # Whether even a short request takes long.

@@ -20,7 +20,7 @@ from streaming_bls.limits import MAX_LABELS
 from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.metrics import Accuracy, Metric
 from streaming_bls.spec import Spec
-from streaming_bls.tasks.descriptor import Annotation, Rates
+from streaming_bls.tasks.descriptor import Annotation, Rates, StructureName
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading
 from streaming_bls.tasks.sequence import FIELDS, Labelling, labelling
 from streaming_bls.tasks.tokens import TokenTask
@@ -44,18 +44,22 @@ class TagTask(TokenTask):
     training_settings: ClassVar[tuple[str, ...]] = ("labels", "label", "encoder", "base")
     tokeniser_version = 2
     classifier_head = "ForTokenClassification"
-    structure = "chain"
+    structure: ClassVar[StructureName | None] = "chain"
     rates = Rates(softmax=0.16, regression=0.02, normalised=0.1, normalised_temperature=0.07)
     loss_reading = LossReading(spread=0.02, strength=0.8, harshest=9.0)
     varies_first_guesses = True
     fields = FIELDS
     labels_words = True
     templates: tuple[str, ...] = _TEMPLATES
-    base_templates = (
+    base_templates: ClassVar[tuple[str, ...]] = (
         *("base[0]", "base[0] lower[0]", "base[0] shape[0]", "base[-1] base[0] base[1]"),
         *("base[0] confirmed[0]", "previous base[0]"),
     )
-    vector_slots = (Slot(POSITION, 0, 1.0), Slot(POSITION, -1, 0.3), Slot(POSITION, 1, 0.3))
+    vector_slots: ClassVar[tuple[Slot, ...]] = (
+        Slot(POSITION, 0, 1.0),
+        Slot(POSITION, -1, 0.3),
+        Slot(POSITION, 1, 0.3),
+    )
     labels_per_name = 1  # How many labels a new one brings.
 
     def __init__(self, spec: Spec) -> None:
