@@ -19,9 +19,9 @@ from streaming_bls.compiled import inlined
 from streaming_bls.features.tokeniser import tokenise
 
 _RUN, _LETTERS_READ = 4, 24
-# Factors on the learning rate. A text with more features than this moves no further for them.
-PACES = {"word": 2.0, "pair": 1.0, "letters": 1.0}
-_FULL_PACE_FEATURES = 60
+# Factors on the learning rate. Short words are mostly common ones, and say little of a class.
+_PACE, _PACE_OF_SHORT_WORD, _SHORT_WORD = 2.0, 1.0, 3
+_FULL_PACE_FEATURES = 60  # A text with more moves its own scores no further for them.
 _SCRAMBLER = np.uint32(0x9E3779B1)
 
 
@@ -77,12 +77,13 @@ def _bag(text: str) -> dict[int, float]:
     words, bag = _words(text), dict[int, float]()
     for word in words:
         bag |= _bag_of_word(word)
-    return bag | {_hashed("pair", pair): PACES["pair"] for pair in _pairs(words)}
+    return bag | {_hashed("pair", pair): _PACE for pair in _pairs(words)}
 
 
 @lru_cache(maxsize=20_000)
 def _bag_of_word(word: str) -> dict[int, float]:
-    return {_hashed(each.kind, each.value): PACES[each.kind] for each in _of_word(word)}
+    pace = _PACE_OF_SHORT_WORD if len(word) <= _SHORT_WORD else _PACE
+    return {_hashed(each.kind, each.value): pace for each in _of_word(word)}
 
 
 def _words(text: str) -> list[str]:

@@ -40,7 +40,7 @@ class ClassifyTask(TagTask):
     structure = None
     # A loss of 0 or 1 is a mark.
     users = MappingProxyType({"loss": "marks", "marks": "marks", "corrections": "corrections"})
-    rates = Rates(softmax=0.08, regression=0.02, normalised=0.1, normalised_temperature=0.07)
+    rates = Rates(softmax=0.06, regression=0.02, normalised=0.1, normalised_temperature=0.07)
     templates = ("",)
     base_templates = ("base[0]",)
     vector_slots = (Slot(POSITION, 0, 1.0),)
