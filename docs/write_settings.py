@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from streaming_bls.cli import app
-from streaming_bls.cli.options import Command
+from streaming_bls.cli.options import SettingsCommand
 from streaming_bls.settings.sources import Setting
 
 PAGE = Path(__file__).with_name("settings.md")
@@ -30,13 +30,13 @@ def page() -> str:
     return PAGE.read_text("utf-8").partition(MARKER)[0] + MARKER + "".join(sections)
 
 
-def _commands(group: click.Group) -> Iterator[tuple[str, Command]]:
+def _commands(group: click.Group) -> Iterator[tuple[str, SettingsCommand]]:
     context = click.Context(group)
     for name in group.list_commands(context):
         command = group.get_command(context, name)
         if isinstance(command, click.Group):
             yield from ((name, each) for _, each in _commands(command))
-        elif isinstance(command, Command):
+        elif isinstance(command, SettingsCommand):
             yield name, command
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import OPTIONS
 from streaming_bls.learners.loglinear.descent import Descent
 from streaming_bls.learners.loglinear.gradients import (
-    Estimator,
+    GradientEstimator,
     Trial,
     bandit_gradient,
     distributions,
@@ -121,7 +121,7 @@ def play_once(
     structure: Structure,
     index: int,
     user: User,
-    estimator: Estimator,
+    estimator: GradientEstimator,
     descent: Descent,
     random: Random,
 ) -> Rows:
@@ -142,7 +142,7 @@ def _play(
     indices: NDArray[np.int32],
     stream: Sequence[Structure],
     user: User,
-    estimator: Estimator,
+    estimator: GradientEstimator,
     descent: Descent,
     random: Random,
 ) -> None:

@@ -17,7 +17,7 @@ from simulators.support.bandit import (
     stages,
 )
 from streaming_bls.learners.loglinear.descent import Descent
-from streaming_bls.learners.loglinear.gradients import Estimator
+from streaming_bls.learners.loglinear.gradients import GradientEstimator
 from streaming_bls.learners.loglinear.learner import LogLinearLearner
 from streaming_bls.policies.structure import Rows, Structure
 from streaming_bls.weights.random import Random, new_random
@@ -76,7 +76,7 @@ def _add_up(
     indices: NDArray[np.int32],
     stream: Sequence[Structure],
     user: User,
-    estimator: Estimator,
+    estimator: GradientEstimator,
     descent: Descent,
     random: Random,
     total: Rows,

@@ -23,7 +23,7 @@ from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.spec import Spec
 from streaming_bls.translation.arrays import Doubles, Ints
 from streaming_bls.translation.forest import Forest
-from streaming_bls.translation.grammar import Rule, compile_grammar
+from streaming_bls.translation.grammar import GrammarRule, compile_grammar
 from streaming_bls.translation.resources import as_resources
 from streaming_bls.translation.rules import Rules, target_words
 from streaming_bls.weights.state import Tensors
@@ -100,7 +100,7 @@ def over_forests(system: LogLinearLearner, domain: Domain) -> Adaptation:
         ),
     )
     # The forests are ready, so a learner needs the system's weights and not its million rules.
-    grammar = compile_grammar([Rule(("",), (), dict.fromkeys(decoder.dense_names, 0.0))])
+    grammar = compile_grammar([GrammarRule(("",), (), dict.fromkeys(decoder.dense_names, 0.0))])
     resources = as_resources(grammar, None, decoder.weights)
 
     def build(settings: Settings) -> LogLinearLearner:

@@ -13,7 +13,7 @@ from importlib import import_module
 
 import click
 
-from streaming_bls.cli.options import Command, Subcommands
+from streaming_bls.cli.options import SettingsCommand, Subcommands
 from streaming_bls.errors import StreamingBlsError
 
 _MISTAKE = 2
@@ -33,7 +33,7 @@ class _Commands(click.Group):
         found = getattr(module, "command", None)
         if isinstance(found, dict):
             return Subcommands(cmd_name, found, module.__doc__ or "")
-        return found and Command(cmd_name, found)
+        return found and SettingsCommand(cmd_name, found)
 
 
 @click.group(

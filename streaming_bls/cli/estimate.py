@@ -9,7 +9,7 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.offline import Selection
 
 if TYPE_CHECKING:
-    from streaming_bls.offline.evaluation import Evaluation
+    from streaming_bls.offline.evaluation import OfflineEvaluation
 
 _ESTIMATORS = {"ips": "IPS", "self_normalised": "self-normalised", "doubly_robust": "doubly robust"}
 
@@ -43,7 +43,7 @@ def command(
         print_rows(_rows(found))
 
 
-def _summary(found: "Evaluation") -> dict[str, Any]:
+def _summary(found: "OfflineEvaluation") -> dict[str, Any]:
     loss, bounds = found.loss, found.bounds
     intervals = {name: getattr(loss, name)._asdict() for name in _ESTIMATORS} if loss else {}
     accuracy = ("tokens", "lower", "upper", "shown")
@@ -55,7 +55,7 @@ def _summary(found: "Evaluation") -> dict[str, Any]:
     }
 
 
-def _rows(found: "Evaluation") -> dict[str, str]:
+def _rows(found: "OfflineEvaluation") -> dict[str, str]:
     loss, bounds = found.loss, found.bounds
     rows = {"events": f"{found.events:,}"}
     if bounds is not None:

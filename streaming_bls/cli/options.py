@@ -27,7 +27,7 @@ from streaming_bls.settings.sources import (
 SettingsFile = Annotated[str | None, "settings file"]
 
 
-class Command(click.Command):
+class SettingsCommand(click.Command):
     """Calls a function with its arguments and settings, each from wherever it was given."""
 
     def __init__(self, name: str, function: Callable[..., None]) -> None:
@@ -91,7 +91,7 @@ class Subcommands(click.Group):
     """Several commands under one name. The first runs if none is named."""
 
     def __init__(self, name: str, functions: Mapping[str, Callable[..., None]], about: str) -> None:
-        super().__init__(name, [Command(*each) for each in functions.items()], help=about)
+        super().__init__(name, [SettingsCommand(*each) for each in functions.items()], help=about)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):

@@ -98,5 +98,5 @@ class AsyncClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _make(self, call: calls.Call) -> Any:
+    async def _make(self, call: calls.ApiCall) -> Any:
         return call.read(await self.call(call.method, call.path, call.body))

@@ -106,5 +106,5 @@ class Client:
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         self.close()
 
-    def _make(self, call: calls.Call) -> Any:
+    def _make(self, call: calls.ApiCall) -> Any:
         return call.read(self.call(call.method, call.path, call.body))

@@ -25,42 +25,42 @@ class UnavailableError(StreamingBlsError):
     """The loop cannot be reached, is overloaded or has lost its log. Try again later."""
 
 
-class Call(NamedTuple):
+class ApiCall(NamedTuple):
     method: str
     path: str
     body: bytes | None = None
     read: Callable[[bytes], Any] = msgspec.json.decode
 
 
-def predict(request: Any, fields: dict[str, Any]) -> Call:
+def predict(request: Any, fields: dict[str, Any]) -> ApiCall:
     return _post("/v1/predict", request, fields, Prediction)
 
 
-def feedback(event: Any, fields: dict[str, Any]) -> Call:
+def feedback(event: Any, fields: dict[str, Any]) -> ApiCall:
     event = {"id": event.id} if isinstance(event, Prediction) else event
     return _post("/v1/feedback", event, fields, Accepted)
 
 
-def explain(request: RequestLike, position: int | None, fields: dict[str, Any]) -> Call:
+def explain(request: RequestLike, position: int | None, fields: dict[str, Any]) -> ApiCall:
     return _post("/v1/explain", request, fields | {"position": position}, Explanation)
 
 
-def outcome(prediction: Prediction | str) -> Call:
+def outcome(prediction: Prediction | str) -> ApiCall:
     name = quote(prediction if isinstance(prediction, str) else prediction.id, safe="")
-    return Call("GET", f"/v1/feedback/{name}", read=partial(msgspec.json.decode, type=Outcome))
+    return ApiCall("GET", f"/v1/feedback/{name}", read=partial(msgspec.json.decode, type=Outcome))
 
 
-def rejected(start: int, limit: int) -> Call:
+def rejected(start: int, limit: int) -> ApiCall:
     path = f"/v1/rejected?start={start}&limit={limit}"
-    return Call("GET", path, read=partial(msgspec.json.decode, type=RejectedPage))
+    return ApiCall("GET", path, read=partial(msgspec.json.decode, type=RejectedPage))
 
 
-def status() -> Call:
-    return Call("GET", "/v1/status")
+def status() -> ApiCall:
+    return ApiCall("GET", "/v1/status")
 
 
-def policy(received: int) -> Call:
-    return Call("GET", f"/v1/policy?received={received}")
+def policy(received: int) -> ApiCall:
+    return ApiCall("GET", f"/v1/policy?received={received}")
 
 
 def base_url(url: str) -> str:
@@ -94,12 +94,12 @@ def no_answer(url: str, error: BaseException) -> UnavailableError:
     return UnavailableError(f"no loop answers at {url}: {cause}")
 
 
-def _post(path: str, given: Any, fields: dict[str, Any], kind: type) -> Call:
+def _post(path: str, given: Any, fields: dict[str, Any], kind: type) -> ApiCall:
     if isinstance(given, list | tuple):
         body = encode_plain([_with_fields(each, fields) for each in given])
-        return Call("POST", path, body, partial(_items, kind=kind))
+        return ApiCall("POST", path, body, partial(_items, kind=kind))
     body = encode_plain(_with_fields(given, fields))
-    return Call("POST", path, body, partial(msgspec.json.decode, type=kind))
+    return ApiCall("POST", path, body, partial(msgspec.json.decode, type=kind))
 
 
 def _with_fields(event: Any, fields: dict[str, Any]) -> Any:

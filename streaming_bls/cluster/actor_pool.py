@@ -11,10 +11,10 @@ from ray.exceptions import RayError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from streaming_bls.cluster.actors import (
+    ActorPlan,
     EncoderWorkerActor,
     IngestorActor,
     ParameterServerActor,
-    Plan,
     PredictionServerActor,
 )
 from streaming_bls.cluster.peers import find_actors, namespace_of
@@ -40,7 +40,7 @@ _NODE_LABEL = "ray.io/node-id"
 class ActorPool:
     """Ray restarts an actor that dies. Unless the plan is detached, all end with their driver."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ActorPlan) -> None:
         self.plan = plan
         self._name = plan.log.name
         self._owned: list[Any] = []  # Ray ends an attached actor when its handle is dropped.
@@ -157,7 +157,7 @@ def refuse_running(name: str) -> None:
         )
 
 
-def nodes_for(plan: Plan) -> list[str]:
+def nodes_for(plan: ActorPlan) -> list[str]:
     """The live nodes that can reach the log, but for those that are set to take no work.
 
     The driver's node, which is often the head, comes first.
@@ -169,7 +169,7 @@ def nodes_for(plan: Plan) -> list[str]:
     return sorted((node["NodeID"] for node in working or alive), key=plan.home_node.__ne__)
 
 
-def free_port(plan: Plan) -> int:
+def free_port(plan: ActorPlan) -> int:
     """Check that the plan's port is free on each node. For 0, give one that is."""
     check = ray.remote(num_cpus=0, max_calls=1)(_checked_port)
     # Nodes that share a machine share its ports, so one of them stands for all.

@@ -34,9 +34,9 @@ from streaming_bls.loop.protocol import (
     FIRST_SERVER,
     INGESTOR,
     PARAMETER_SERVER,
+    ActorReport,
     Health,
-    Held,
-    Report,
+    Holdings,
     Update,
 )
 from streaming_bls.settings.log import LogSettings
@@ -52,7 +52,7 @@ _LONGEST_PAUSE_S = 30.0
 logger = logging.getLogger(__name__)
 
 
-class Plan(NamedTuple):
+class ActorPlan(NamedTuple):
     """All that an actor is given. Ray keeps it for restarts, even when the driver has gone."""
 
     serving: ServingSettings
@@ -75,7 +75,7 @@ class _Past(msgspec.Struct):
 class _Actor:
     role: ClassVar[Role]
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ActorPlan) -> None:
         logging.basicConfig(format="%(levelname)s %(message)s")
         logging.getLogger("streaming_bls").setLevel(logging.INFO)
         self._plan, self._name = plan, ray.get_runtime_context().get_actor_name() or self.role
@@ -96,10 +96,10 @@ class _Actor:
     async def ping(self) -> None:
         """For the watchdog."""
 
-    async def plan(self) -> Plan:
+    async def plan(self) -> ActorPlan:
         return self._plan
 
-    async def report(self) -> Report:
+    async def report(self) -> ActorReport:
         context, process = ray.get_runtime_context(), psutil.Process()
         status, times = self._status(), process.cpu_times()
         self._has_worked |= status is not None
@@ -114,14 +114,14 @@ class _Actor:
             memory_bytes=process.memory_info().rss,
             policy_version=getattr(status, "policy_version", None),
         )
-        return Report(actor, status, self._health())
+        return ActorReport(actor, status, self._health())
 
     async def drain(self) -> bool:
         self._stop.set()
         await asyncio.to_thread(self._thread.join)
         return self._ending is None and getattr(self._status(), "snapshot_error", None) is None
 
-    def _build(self, plan: Plan) -> Any:
+    def _build(self, plan: ActorPlan) -> Any:
         raise NotImplementedError
 
     def _watches(self, name: str) -> bool:
@@ -167,14 +167,14 @@ class _Actor:
 class ParameterServerActor(_Actor):
     role = "parameter_server"
 
-    def _build(self, plan: Plan) -> ParameterServer:
+    def _build(self, plan: ActorPlan) -> ParameterServer:
         _give_back_large_blocks()
         self._waiters = ThreadPoolExecutor(_MOST_WAITING_CALLS, "waiter")
         self._shared, count = SharedDeltas(), plan.serving.encoder_workers
         workers = RayEncoderWorkers(plan.log.name, count) if count else None
         return ParameterServer(plan.log, plan.state, plan.owner, plan.holdout, workers)
 
-    async def update_for(self, held: Held, wait_s: float) -> Update | None:
+    async def update_for(self, held: Holdings, wait_s: float) -> Update | None:
         if self._part is None:
             return None
         return await asyncio.wrap_future(self._waiters.submit(self._shared_update, held, wait_s))
@@ -189,7 +189,7 @@ class ParameterServerActor(_Actor):
             return None
         return await asyncio.to_thread(self._part.snapshot)
 
-    def _shared_update(self, held: Held, wait_s: float) -> Update | None:
+    def _shared_update(self, held: Holdings, wait_s: float) -> Update | None:
         update = self._part.update_for(held, wait_s)
         return update and self._shared.send(update)
 
@@ -197,7 +197,7 @@ class ParameterServerActor(_Actor):
 class EncoderWorkerActor(_Actor):
     role = "encoder_worker"
 
-    def _build(self, plan: Plan) -> EncoderWorker:
+    def _build(self, plan: ActorPlan) -> EncoderWorker:
         self._core = ThreadPoolExecutor(1, "encoder")
         return EncoderWorker(plan.log, plan.state)
 
@@ -208,7 +208,7 @@ class EncoderWorkerActor(_Actor):
 class IngestorActor(_Actor):
     role = "ingestor"
 
-    def _build(self, plan: Plan) -> Ingestor:
+    def _build(self, plan: ActorPlan) -> Ingestor:
         return Ingestor(plan.log, plan.state, plan.owner)
 
     async def outcome(self, decision_id: str) -> Outcome | None:
@@ -218,7 +218,7 @@ class IngestorActor(_Actor):
 class PredictionServerActor(_Actor):
     role = "prediction_server"
 
-    def _build(self, plan: Plan) -> PredictionServer:
+    def _build(self, plan: ActorPlan) -> PredictionServer:
         return PredictionServer(plan.serving, plan.log, plan.state, RayPeers(plan.log.name))
 
 

@@ -97,10 +97,10 @@ def running_loop(
             owner, examples = _prepare(model, state, log, changes, standby, holdout, report)
         stack.enter_context(ray_session(serving.ray_address))
         from streaming_bls.cluster.actor_pool import ActorPool, free_port, own_node, refuse_running
-        from streaming_bls.cluster.actors import Plan
+        from streaming_bls.cluster.actors import ActorPlan
 
         refuse_running(log.name)
-        plan = Plan(serving, log, state, detach, own_node(), Owner())
+        plan = ActorPlan(serving, log, state, detach, own_node(), Owner())
         if serving.ray_address is not None:
             plan = plan._replace(serving=replace(serving, port=free_port(plan)))
             owner, examples = _prepare(model, state, log, changes, standby, holdout, report)

@@ -18,8 +18,8 @@ from streaming_bls.loop.protocol import (
     ENCODER_PREFIX,
     INGESTOR,
     PARAMETER_SERVER,
-    Held,
-    Report,
+    ActorReport,
+    Holdings,
     Reports,
     Update,
 )
@@ -61,11 +61,11 @@ class RayPeers:
         await self._refresh()
         actors = self._actors
         calls = [_answer(actor.report.remote(), _REPORT_WAIT_S) for actor in actors.values()]
-        reports: list[Report | None] = await asyncio.gather(*calls)
+        reports: list[ActorReport | None] = await asyncio.gather(*calls)
         expected: Reports = dict.fromkeys((INGESTOR, PARAMETER_SERVER))
         return expected | dict(zip(actors, reports, strict=True))
 
-    async def update_for(self, held: Held) -> Update | None:
+    async def update_for(self, held: Holdings) -> Update | None:
         update = await self._ask(PARAMETER_SERVER, "update_for", held, _UPDATE_WAIT_S)
         if update is not None:
             # A shared delta dies with the parameter server, and is then asked for again.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from streaming_bls.corpora.character_spans import label_tokens
 from streaming_bls.corpora.document import Source, quoted
-from streaming_bls.corpora.span_shapes import Span
+from streaming_bls.corpora.span_shapes import FileSpan
 
 KEY = "Entity"  # In MISC.
 _BRACKET = re.compile(r"\((?P<opened>[^()]+)(?P<alone>\))?|(?P<closed>[^()]+)\)")
@@ -34,7 +34,7 @@ def bracket_labels(source: Source, names: list[str], cells: Sequence[tuple[int, 
                 if not (opened := [each for each in unclosed if closed in each[0]]):
                     raise source.error(f"{quoted(match[0])} closes no mention", line)
                 unclosed.remove(opened[-1])
-                spans.append(Span(*opened[-1][1:], at + 1))
+                spans.append(FileSpan(*opened[-1][1:], at + 1))
     if unclosed:
         raise source.error("this mention is not closed in its sentence", cells[unclosed[0][2]][0])
     return label_tokens(source, spans, len(cells), cells[0][0])

@@ -10,7 +10,7 @@ import regex
 from streaming_bls.corpora.document import Source, quoted
 from streaming_bls.corpora.offset_units import MarkedText, cuts_word, in_code_points
 from streaming_bls.corpora.schemes import typed_prefix
-from streaming_bls.corpora.span_shapes import Span
+from streaming_bls.corpora.span_shapes import FileSpan
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
 from streaming_bls.scores.spans import TypedSpan, labels_of
@@ -18,7 +18,7 @@ from streaming_bls.scores.spans import TypedSpan, labels_of
 _MARK = regex.compile(r"[\p{M}\u1160-\u11ff]")  # It belongs to the character before it.
 
 
-def label_tokens(source: Source, spans: list[Span], length: int, line: int) -> list[str]:
+def label_tokens(source: Source, spans: list[FileSpan], length: int, line: int) -> list[str]:
     return _labels([span[:3] for span in _ordered(source, spans, length, line)], length)
 
 
@@ -50,7 +50,7 @@ def label_texts(source: Source, texts: Sequence[MarkedText], examples: Sequence[
         source.notes[note] = len(widened)
 
 
-def _require_fit(source: Source, texts: Sequence[MarkedText], placed: list[list[Span]]) -> None:
+def _require_fit(source: Source, texts: Sequence[MarkedText], placed: list[list[FileSpan]]) -> None:
     """Refuse offsets that their quotes belie or, without quotes, that mostly miss the words."""
     one_short, shifted = [], []
     for (line, text, offsets, *_), spans in zip(texts, placed, strict=True):
@@ -101,7 +101,7 @@ def _labels(spans: list[TypedSpan], length: int) -> list[str]:
     return labels
 
 
-def _ordered(source: Source, spans: list[Span], length: int, line: int) -> list[Span]:
+def _ordered(source: Source, spans: list[FileSpan], length: int, line: int) -> list[FileSpan]:
     """The spans from left to right, each once, with none overlapping."""
     for _, start, end, *_ in spans:
         if not 0 <= start < end <= length:
@@ -110,7 +110,7 @@ def _ordered(source: Source, spans: list[Span], length: int, line: int) -> list[
             )
     spans = list({span[:3]: span for span in spans}.values())
     kept = {kind.casefold() for kind in source.spec.keep_types or ()}
-    taken, ordered = dict[int, Span](), []
+    taken, ordered = dict[int, FileSpan](), []
     # The types to keep go first, so that a span which is read as outside displaces none of them.
     for span in sorted(spans, key=lambda it: (it.kind.casefold() not in kept, it.start - it.end)):
         places = range(span.start, span.end)

@@ -8,7 +8,7 @@ from unicodedata import is_normalized, normalize
 import regex
 
 from streaming_bls.corpora.document import Source, quoted
-from streaming_bls.corpora.span_shapes import Span
+from streaming_bls.corpora.span_shapes import FileSpan
 
 Offsets = list[tuple[int, int]]
 _CHARACTER = regex.compile(".", regex.DOTALL)
@@ -23,7 +23,7 @@ class MarkedText(NamedTuple):
     line: int
     text: str
     offsets: Offsets  # Of its tokens.
-    spans: list[Span]
+    spans: list[FileSpan]
     unit: str | None  # What the file says that offsets count.
     has_tokens: bool  # Whether the file gave the tokens, so that spans might count those.
 
@@ -67,7 +67,7 @@ def cuts_word(text: str, at: int) -> bool:
     return _INSIDE_A_WORD.match(text, at) is not None
 
 
-def in_code_points(source: Source, texts: Sequence[MarkedText]) -> list[list[Span]]:
+def in_code_points(source: Source, texts: Sequence[MarkedText]) -> list[list[FileSpan]]:
     """The spans of each text, under the unit that fits the whole file best."""
     readings = [_readings(each, each.unit or source.options.offset_unit) for each in texts]
     totals: Counter[str] = Counter()
@@ -93,7 +93,7 @@ def in_code_points(source: Source, texts: Sequence[MarkedText]) -> list[list[Spa
     return chosen
 
 
-def _readings(text: MarkedText, unit: str | None) -> dict[str, list[Span]]:
+def _readings(text: MarkedText, unit: str | None) -> dict[str, list[FileSpan]]:
     """The spans under each unit that matters here. A stated unit is the only reading."""
     found = {"codepoint": text.spans}
     if not text.spans:
@@ -112,7 +112,7 @@ def _readings(text: MarkedText, unit: str | None) -> dict[str, list[Span]]:
     return found if unit is None else {"codepoint": found.get(unit, text.spans)}
 
 
-def _moved(spans: list[Span], starts: Sequence[int], ends: Sequence[int]) -> list[Span]:
+def _moved(spans: list[FileSpan], starts: Sequence[int], ends: Sequence[int]) -> list[FileSpan]:
     """A span that the unit cannot place gets a negative end, which no text holds."""
     return [
         span._replace(start=starts[span.start], end=ends[span.end])
@@ -122,7 +122,7 @@ def _moved(spans: list[Span], starts: Sequence[int], ends: Sequence[int]) -> lis
     ]
 
 
-def _fit(text: MarkedText, spans: list[Span]) -> int:
+def _fit(text: MarkedText, spans: list[FileSpan]) -> int:
     starts, ends = ({pair[side] for pair in text.offsets} for side in (0, 1))
     edges, score = starts | ends, 0
     for span in spans:
@@ -136,9 +136,9 @@ def _fit(text: MarkedText, spans: list[Span]) -> int:
 
 
 def _require_one_reading(
-    source: Source, text: MarkedText, spans: list[Span], tied: dict[str, list[Span]]
+    source: Source, text: MarkedText, spans: list[FileSpan], tied: dict[str, list[FileSpan]]
 ) -> None:
-    def covered(reading: list[Span]) -> list[str]:
+    def covered(reading: list[FileSpan]) -> list[str]:
         return [text.text[span.start : span.end].strip() for span in reading]
 
     shown: dict[str, str] = {}

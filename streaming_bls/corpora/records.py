@@ -10,7 +10,7 @@ from streaming_bls.corpora.character_spans import label_texts, label_tokens
 from streaming_bls.corpora.document import Document, Record, Source, joined
 from streaming_bls.corpora.offset_units import MarkedText, Offsets
 from streaming_bls.corpora.record_keys import Keys, find_keys, items_of
-from streaming_bls.corpora.span_shapes import Span, parse_span
+from streaming_bls.corpora.span_shapes import FileSpan, parse_span
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example, Written
@@ -204,7 +204,7 @@ def _label_by_spans(
         example.labels = label_tokens(source, spans, len(example.input.tokens), fields.line)
 
 
-def _spans(fields: Fields, items: list[Any], *, prefer_tokens: bool) -> list[Span]:
+def _spans(fields: Fields, items: list[Any], *, prefer_tokens: bool) -> list[FileSpan]:
     try:
         spans = [parse_span(item, prefer_tokens=prefer_tokens) for item in items]
     except ValueError as error:

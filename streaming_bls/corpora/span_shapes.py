@@ -16,7 +16,7 @@ _PAIRS = ("span", "offsets", "offset", "position", "pos", "range", "charspan")
 _UNIT = re.compile(r"^(char|offset)(?=start|begin|end)|(?<=.)(offset|char|index|idx|pos|position)$")
 
 
-class Span(NamedTuple):
+class FileSpan(NamedTuple):
     kind: str
     start: int
     end: int
@@ -24,7 +24,7 @@ class Span(NamedTuple):
     in_tokens: bool = False  # Whether its keys say that it counts tokens.
 
 
-def parse_span(item: Any, *, prefer_tokens: bool = False) -> Span:
+def parse_span(item: Any, *, prefer_tokens: bool = False) -> FileSpan:
     """Raises ValueError, with the cause, for what is not a span.
 
     >>> parse_span({"entity": "Ada", "tag": "PER", "startOffset": 0, "endOffset": 3})[:3]
@@ -46,7 +46,7 @@ def parse_span(item: Any, *, prefer_tokens: bool = False) -> Span:
         raise ValueError("a span needs a whole `start` and `end`, and a `label`") from error
     if not kind:
         raise ValueError(f"the span {start}-{end} has an empty label")
-    return Span(kind, start, end, quote if isinstance(quote, str) else None, in_tokens)
+    return FileSpan(kind, start, end, quote if isinstance(quote, str) else None, in_tokens)
 
 
 def is_span(item: Any) -> bool:

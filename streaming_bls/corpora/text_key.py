@@ -7,7 +7,7 @@ from typing import Any
 from streaming_bls.corpora import header
 from streaming_bls.corpora.document import Record, Source, quoted
 from streaming_bls.corpora.offset_units import cuts_word
-from streaming_bls.corpora.span_shapes import Span, is_span, parse_span
+from streaming_bls.corpora.span_shapes import FileSpan, is_span, parse_span
 
 _OFTEN_METADATA = ("source", "document", "raw")
 _SAMPLE = 200
@@ -38,13 +38,13 @@ def text_keys(source: Source, records: Sequence[Record], named: list[str]) -> li
     return rivals + [key for key in named if key not in rivals]
 
 
-def _spans_in(fields: dict[str, Any]) -> Iterator[Span]:
+def _spans_in(fields: dict[str, Any]) -> Iterator[FileSpan]:
     for value in fields.values():
         if isinstance(value, list):
             yield from map(parse_span, filter(is_span, value))
 
 
-def _fit(span: Span, text: str) -> int:
+def _fit(span: FileSpan, text: str) -> int:
     if not 0 <= span.start < span.end <= len(text):
         return 0
     if span.quote is not None:

@@ -12,11 +12,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from streaming_bls.events.replies import ActorStatus, GainStatus, GuardStatus
 from streaming_bls.loop.log.event_log import WARNINGS
 from streaming_bls.loop.protocol import (
+    ActorReport,
     EncoderWorkerStatus,
     Health,
     IngestorStatus,
     ParameterServerStatus,
-    Report,
     Reports,
     ServerStatus,
 )
@@ -98,7 +98,7 @@ class Exposition:
         return generate_latest(self)
 
 
-def _metrics(report: Report | None) -> Iterator[Metric]:
+def _metrics(report: ActorReport | None) -> Iterator[Metric]:
     up = report is not None and report.is_up
     yield _gauge("actor_up", "Whether the actor answers, has recovered and can work.", up)
     if report is None:

@@ -22,7 +22,7 @@ FIRST_SERVER = f"{SERVER_PREFIX}0"
 Duty = Literal["active", "standby"]  # Whether the journal is this deployment's, or another's.
 
 
-class Held(NamedTuple):
+class Holdings(NamedTuple):
     """What a prediction server has. The default is nothing."""
 
     version: int = -1
@@ -32,7 +32,7 @@ class Held(NamedTuple):
     holding: bool = False  # Whether `version` stands for the trusted policy.
 
 
-class Policy(NamedTuple):
+class WholePolicy(NamedTuple):
     """A whole policy."""
 
     version: int
@@ -49,7 +49,7 @@ class Update(NamedTuple):
     tensors: list[Tensors]  # Deltas in order; without a base, one whole policy.
     counts: Counts  # The feedback that `version` reflects.
     feedback_times_ms: list[int]  # Log times of a sample of the feedback in the deltas.
-    trusted: Policy | None  # Only when it is new to that server.
+    trusted: WholePolicy | None  # Only when it is new to that server.
     duty: Duty = "active"
     holding: bool = False
 
@@ -107,7 +107,7 @@ class Health(NamedTuple):
     works: bool = False  # In spite of the fault.
 
 
-class Report(NamedTuple):
+class ActorReport(NamedTuple):
     """`status` is None while the actor recovers."""
 
     actor: ActorStatus
@@ -122,7 +122,7 @@ class Report(NamedTuple):
         return self.status is not None and (self.health.fault is None or self.health.works)
 
 
-Reports = dict[str, Report | None]  # By actor name; None for an actor that did not answer.
+Reports = dict[str, ActorReport | None]  # By actor name; None for an actor that did not answer.
 
 
 class Peers(Protocol):
@@ -130,7 +130,7 @@ class Peers(Protocol):
 
     async def reports(self) -> Reports: ...
 
-    async def update_for(self, held: Held) -> Update | None:
+    async def update_for(self, held: Holdings) -> Update | None:
         """A policy newer than `held`, or None if there is none after a while."""
 
     async def applied(self, offset: int) -> bool:

@@ -21,7 +21,7 @@ from streaming_bls.loop.log.journal import (
     read_journal,
 )
 from streaming_bls.loop.log.records import Batch, Claim, decode_record
-from streaming_bls.loop.state.loop_state import LoopState, Snapshot, load_newest
+from streaming_bls.loop.state.loop_state import LoadedSnapshot, LoopState, load_newest
 from streaming_bls.protocols import Learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
@@ -123,7 +123,7 @@ def _end_of_dead_loop(log: EventLog, name: str) -> int:
         return reader.offsets[0]
 
 
-def _check_continues(log: EventLog, snapshot: Snapshot, store: SnapshotStore) -> None:
+def _check_continues(log: EventLog, snapshot: LoadedSnapshot, store: SnapshotStore) -> None:
     place, offset = store.describe(snapshot.info.name), snapshot.loop_state.cursor.offset
     if is_replaced(snapshot.loop_state.log, log.identity()):
         raise FileError(

@@ -8,7 +8,7 @@ from streaming_bls.tasks.base import Task
 
 
 @dataclass
-class Bounds:
+class AccuracyBounds:
     """Counts of judged tokens."""
 
     tokens: int = 0

@@ -10,7 +10,7 @@ from streaming_bls.events.decision import Decision, Output
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.loglinear.learner import LogLinearLearner
-from streaming_bls.offline.bounds import Bounds
+from streaming_bls.offline.bounds import AccuracyBounds
 from streaming_bls.offline.estimators import LossEstimates, NoSupportError, Samples, estimate_loss
 from streaming_bls.offline.sampling import is_sampled, weigh_best, weigh_sampled
 from streaming_bls.weights.random import new_random
@@ -21,24 +21,24 @@ _NOTHING_SAMPLED = (
 )
 
 
-class Evaluation(NamedTuple):
+class OfflineEvaluation(NamedTuple):
     events: int
     answers: Answers  # What `loss` is of. The bounds are always of the best output.
     loss: LossEstimates | None
     refusal: str | None  # Why there is no `loss`.
-    bounds: Bounds | None
+    bounds: AccuracyBounds | None
 
 
 def evaluate(
     learner: Learner, batches: Iterable[list[Judgement]], answers: Answers | None = None
-) -> Evaluation:
+) -> OfflineEvaluation:
     """By default, a model that samples is judged as it would serve. Raises NoSupportError if the
     log gives neither estimates nor bounds."""
     sampler = learner if isinstance(learner, LogLinearLearner) and answers != "best" else None
     if answers == "sampled" and sampler is None:
         raise SettingsError("only el, pr and ce sample whole outputs; use --answers best")
     task, random = learner.task, new_random(0)
-    events, bounds, parts = 0, Bounds(), []
+    events, bounds, parts = 0, AccuracyBounds(), []
     for batch in batches:
         events += len(batch)
         best = learner.exploit([each.decision.input for each in batch])
@@ -63,8 +63,8 @@ def evaluate(
         if not parts:
             raise NoSupportError(_NOTHING_SAMPLED)
         samples = Samples(*map(np.concatenate, zip(*parts, strict=True)))
-        return Evaluation(events, kind, estimate_loss(samples), None, marked)
+        return OfflineEvaluation(events, kind, estimate_loss(samples), None, marked)
     except NoSupportError as error:
         if marked is None:
             raise NoSupportError(f"no estimate: {error}; and no feedback marks tokens") from None
-        return Evaluation(events, kind, None, str(error), marked)
+        return OfflineEvaluation(events, kind, None, str(error), marked)

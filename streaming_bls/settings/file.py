@@ -19,7 +19,7 @@ _HINTS = {
 _STRING_OR_ODD_SPACE = re.compile(r"""("(?:[^"\\\n]|\\.)*"|'[^'\n]*')|[^\S\n]|[\u200b\ufeff]""")
 
 
-class Entry(NamedTuple):
+class FileValue(NamedTuple):
     """A value, and where it stands."""
 
     value: Any
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
     line: int | None
 
 
-def read_settings_file(path: Path) -> dict[str, Entry]:
+def read_settings_file(path: Path) -> dict[str, FileValue]:
     """The file's entries by setting name. `in-flight`, `in_flight` and `IN_FLIGHT` are one key."""
     text = _read_text(path)
     try:
@@ -36,12 +36,12 @@ def read_settings_file(path: Path) -> dict[str, Entry]:
         raise _syntax_error(path, text, error) from error
     except (RecursionError, ValueError) as error:
         raise FileError(path, "not valid TOML: a value is too long or too deeply nested") from error
-    entries: dict[str, Entry] = {}
+    entries: dict[str, FileValue] = {}
     for key, value in document.items():
         name, line = key.lstrip("-").lower().replace("-", "_"), _line_of(key, text)
         if name in entries:
             raise FileError(path, f"`{key}` is set twice", line)
-        entries[name] = Entry(value, path, line)
+        entries[name] = FileValue(value, path, line)
     return entries
 
 

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import inspect
 
 from streaming_bls.errors import FileError, SettingsError
-from streaming_bls.settings.file import Entry, read_settings_file
+from streaming_bls.settings.file import FileValue, read_settings_file
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
@@ -165,7 +165,7 @@ def checked(setting: Setting, value: Any, source: str) -> Any:
         raise SettingsError(f"{source} {error}") from error
 
 
-def _from_file(name: str, entry: Entry, known: Mapping[str, Setting]) -> Any:
+def _from_file(name: str, entry: FileValue, known: Mapping[str, Setting]) -> Any:
     value, path, line = entry
     if name not in known:
         close = difflib.get_close_matches(name, known, 1)

@@ -21,7 +21,7 @@ from streaming_bls.simulation.local import Watcher
 from streaming_bls.simulation.play_order import play_order
 from streaming_bls.simulation.report import Counts, Report
 from streaming_bls.simulation.sentence_scores import SentenceScores
-from streaming_bls.simulation.simulator import Played, Script
+from streaming_bls.simulation.simulator import PlayedBatch, Script
 
 # Calls a method of one Simulator, by name, wherever that simulator runs.
 Caller = Callable[..., Future[Any]]
@@ -57,7 +57,7 @@ class Pacer:
         self._news: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._shown = SentenceScores(script.task)
         self._own = SentenceScores(script.task) if script.others else None
-        self._early: dict[int, Played] = {}
+        self._early: dict[int, PlayedBatch] = {}
         self._delayed: deque[tuple[float, list[Feedback]]] = deque()
         self._unserved: deque[tuple[int, int, float]] = deque()  # Last event, events, time sent.
         self._waits: list[tuple[float, int]] = []  # Seconds from feedback to serving, events.
@@ -148,7 +148,7 @@ class Pacer:
         future = next(self._turns)(method, *arguments)
         future.add_done_callback(lambda _: self._news.put(lambda: then(future.result())))
 
-    def _take(self, batch: Played) -> None:
+    def _take(self, batch: PlayedBatch) -> None:
         self._playing -= 1
         self._silent += len(batch.shown) - batch.events
         self._unlogged += batch.unlogged

@@ -44,7 +44,7 @@ class Script:
 
 
 @dataclass
-class Played:
+class PlayedBatch:
     """What came of one batch of sentences."""
 
     start: int
@@ -69,7 +69,7 @@ class Simulator:
         self._produce = produce or self._post
         self._batches = count(1)
 
-    def play(self, start: int, indices: list[int]) -> Played:
+    def play(self, start: int, indices: list[int]) -> PlayedBatch:
         """Show and judge the examples at `indices`, whose place in the run begins at `start`."""
         script = self._script
         examples = [script.stream[index] for index in indices]
@@ -84,7 +84,7 @@ class Simulator:
         sending = time.monotonic()
         if script.answers_at_once:
             self.send(events)
-        return Played(
+        return PlayedBatch(
             start,
             shown=self._score(start, examples, seen),
             own=self._score(start, examples, answers) if others else None,

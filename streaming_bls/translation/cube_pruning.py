@@ -30,7 +30,7 @@ from streaming_bls.translation.trie import ROOT
 GLUE_BEAMS = 4
 
 
-class Scorer(NamedTuple):
+class PruningWeights(NamedTuple):
     """The fixed weights that pruning goes by."""
 
     rules: Rules
@@ -41,7 +41,7 @@ class Scorer(NamedTuple):
 
 
 @kernel
-def prune(chart: Ints, scorer: Scorer, words: Ints, beam: int) -> Edges:
+def prune(chart: Ints, scorer: PruningWeights, words: Ints, beam: int) -> Edges:
     """`words` has the language model's number for each word of the rules."""
     limits = np.zeros(chart[-1, HEAD] + 1, np.int64)
     for bundle in range(len(chart)):

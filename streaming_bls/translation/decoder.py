@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from streaming_bls.limits import MAX_TRANSLATION_TOKENS
 from streaming_bls.translation.arrays import Doubles, Ints, check_vector, unpack_words
 from streaming_bls.translation.chart import ABSENT, all_edges, parse
-from streaming_bls.translation.cube_pruning import Scorer, estimate_rules, prune
+from streaming_bls.translation.cube_pruning import PruningWeights, estimate_rules, prune
 from streaming_bls.translation.forest import Forest, pack
 from streaming_bls.translation.grammar import Grammar, index_grammar
 from streaming_bls.translation.k_best import k_best
@@ -57,7 +57,7 @@ class Decoder:
         promise = scores[:own] + weight * estimate_rules(self.rules, self._model, self._model_words)
         sources = np.repeat(np.arange(len(self._rule_start) - 1), np.diff(self._rule_start))
         rules[:own] = np.lexsort((-promise, sources))
-        self._scorer = Scorer(self.rules, rules, scores, self._model, weight)
+        self._scorer = PruningWeights(self.rules, rules, scores, self._model, weight)
 
     def forest(self, tokens: Sequence[str]) -> Forest:
         """`tokens` are from 1 to `MAX_TRANSLATION_TOKENS`."""

@@ -13,7 +13,7 @@ from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.features.hashing import mix
 from streaming_bls.translation.aligned import AlignedPair
 from streaming_bls.translation.arrays import Ints, starts_of, wide
-from streaming_bls.translation.grammar import GAP, SECOND_GAP, Rule
+from streaming_bls.translation.grammar import GAP, SECOND_GAP, GrammarRule
 from streaming_bls.translation.phrases import (
     SOURCE_START,
     SOURCE_STOP,
@@ -34,7 +34,7 @@ _END = -3  # Pads a side that is spelt out.
 
 def extract_rules(
     pairs: Sequence[AlignedPair], *, min_count: int, translations: int
-) -> Iterator[Rule]:
+) -> Iterator[GrammarRule]:
     """The rules, by source side, with at most `translations` for each. Features are costs."""
     text, words = number_words(pairs)
     tight = tight_phrases(text)
@@ -69,7 +69,7 @@ def extract_rules(
     symbols: list[str | int] = [*words, 2, 1]  # Gaps have negative numbers.
     sides = _spell_all(text, phrases, occurrences[kept[best]])
     for (source, target), values in zip(sides, costs[best].round(4), strict=True):
-        yield Rule(
+        yield GrammarRule(
             tuple(symbols[symbol] for symbol in source.tolist() if symbol != _END),
             tuple(symbols[symbol] for symbol in target.tolist() if symbol != _END),
             dict(zip(FEATURES, values.tolist(), strict=True)),

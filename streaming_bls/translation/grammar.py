@@ -25,7 +25,7 @@ MAX_SPAN = 10  # The most source words under one X. Only the glue rules span mor
 GAP, SECOND_GAP = -1, -2
 
 
-class Rule(NamedTuple):
+class GrammarRule(NamedTuple):
     """Each side is words and gaps. The gaps are 1 and 2, in the order of the source side."""
 
     source: tuple[str | int, ...]
@@ -48,7 +48,7 @@ class Grammar(NamedTuple):
     value: Floats
 
 
-def compile_grammar(rules: Iterable[Rule]) -> Grammar:
+def compile_grammar(rules: Iterable[GrammarRule]) -> Grammar:
     # The gaps take the first two places, which puts their numbers below the words'.
     symbols: dict[str | int, int] = {2: SECOND_GAP, 1: GAP}
     names: dict[str, int] = {}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from streaming_bls.errors import FileError
 from streaming_bls.files import read_lines, write_lines
-from streaming_bls.translation.grammar import Rule
+from streaming_bls.translation.grammar import GrammarRule
 from streaming_bls.translation.text import read_number, split_words
 
 # [X,1], or [X] on the source side and [1] on the target side.
@@ -15,7 +15,7 @@ _NONTERMINAL = re.compile(r"\[(?:(?P<name>[^\s,\[\]]+),)?(?P<index>[0-9])\]|\[X\
 _GLUE = re.compile(r"\[(S|GOAL|Goal)\]\s*\|\|\|\s*(\[\1(,1)?\]\s+)?\[[XS](,[12])?\]\s*\|\|\|")
 
 
-def read_rules(path: Path) -> Iterator[Rule]:
+def read_rules(path: Path) -> Iterator[GrammarRule]:
     """Glue rules are passed over, since every grammar has them built in."""
     found = False
     for number, line in enumerate(read_lines(path), 1):
@@ -30,7 +30,7 @@ def read_rules(path: Path) -> Iterator[Rule]:
         raise FileError(path, "the grammar has no rules")
 
 
-def write_rules(path: Path, rules: Iterable[Rule]) -> int:
+def write_rules(path: Path, rules: Iterable[GrammarRule]) -> int:
     """Write and count the rules, less those with a word that the format would take for syntax."""
     lines = (
         f"[X] ||| {_side(source)} ||| {_side(target)} ||| "
@@ -41,7 +41,7 @@ def write_rules(path: Path, rules: Iterable[Rule]) -> int:
     return write_lines(path, lines)
 
 
-def _read_rule(line: str) -> Rule:
+def _read_rule(line: str) -> GrammarRule:
     fields = line.split("|||")
     if not 3 <= len(fields) <= 5:  # A fifth holds the word alignment.
         raise ValueError("expected a rule such as `[X] ||| la [X,1] ||| the [X,1] ||| Cost=0.3`")
@@ -56,7 +56,7 @@ def _read_rule(line: str) -> Rule:
             target.append(word)
     if sorted([each for each in target if isinstance(each, int)]) != list(gaps.values()):
         raise ValueError("the target side must use each gap of the source side once, by its index")
-    return Rule(source, tuple(target), _read_features(fields[3]) if len(fields) > 3 else {})
+    return GrammarRule(source, tuple(target), _read_features(fields[3]) if len(fields) > 3 else {})
 
 
 @lru_cache(maxsize=1)  # The rules of a source side mostly stand together.

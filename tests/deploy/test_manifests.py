@@ -14,7 +14,7 @@ import yaml
 from ray.scripts import scripts as ray_commands
 
 from streaming_bls.cli import serve, train
-from streaming_bls.cli.options import Command
+from streaming_bls.cli.options import SettingsCommand
 from streaming_bls.cluster.actor_pool import LONGEST_STOP_S
 
 ROOT = Path(__file__).parents[2]
@@ -43,9 +43,9 @@ def accepted(monkeypatch):
 
     def parse(arguments, variables):
         module = {"serve": serve, "train": train}[arguments[0]]
-        command, given = Command(arguments[0], module.command), {}
+        command, given = SettingsCommand(arguments[0], module.command), {}
         command.function = lambda **values: given.update(values)
-        known = {each.variable for each in Command("serve", serve.command).settings}
+        known = {each.variable for each in SettingsCommand("serve", serve.command).settings}
         for name, value in (IMAGE_VARIABLES | variables).items():
             if name.startswith("STREAMING_BLS_"):
                 assert name in known

@@ -14,7 +14,7 @@ from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.loop.log.journal import SupersededError, cursor_at
 from streaming_bls.loop.log.records import JournalError
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
-from streaming_bls.loop.protocol import Held
+from streaming_bls.loop.protocol import Holdings
 from streaming_bls.loop.startup import prepare_loop
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.storage.model_file import decode_model
@@ -127,7 +127,7 @@ def test_a_stale_parameter_server_only_repeats_the_work_and_prunes_nothing(start
         for _ in range(3):
             plane.teach(5)
             plane.parameter_server.snapshot()
-        assert stale.update_for(Held(plane.parameter_server.status().policy_version), 0) is None
+        assert stale.update_for(Holdings(plane.parameter_server.status().policy_version), 0) is None
         stale.snapshot()
     assert snapshot_path(plane, pinned).exists()
 
@@ -200,10 +200,10 @@ def test_weights_that_are_not_finite_are_never_published(start, monkeypatch, res
     if restart:
         plane.restart_parameter_server()
     assert not all_finite(plane.parameter_server.applier.learner.state.export())
-    assert plane.parameter_server.update_for(Held(), 0) is None
+    assert plane.parameter_server.update_for(Holdings(), 0) is None
 
     plane.expect(learned=11)
-    assert all_finite(plane.parameter_server.update_for(Held(), 0).tensors[0])
+    assert all_finite(plane.parameter_server.update_for(Holdings(), 0).tensors[0])
     assert (plane.weights, plane.parameter_server.status().statistics.divergences) == (good, 1)
 
 
@@ -226,7 +226,7 @@ def test_threads_drain_and_snapshot_when_stopped(start, log_settings):
         thread.start()
     try:
         plane.send(plane.predict())
-        assert parts[1].update_for(Held(1), 60).counts.learned == 1
+        assert parts[1].update_for(Holdings(1), 60).counts.learned == 1
         if log_settings.kafka:
             with pytest.raises(SettingsError, match="already running"):
                 prepare_loop(plane.settings, plane.state / "second", reference())

@@ -19,7 +19,7 @@ from streaming_bls.events.judgement import WRONG, Judgement
 from streaming_bls.events.prediction import Candidate
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.reference import train_reference
-from streaming_bls.offline.bounds import Bounds
+from streaming_bls.offline.bounds import AccuracyBounds
 from streaming_bls.offline.estimators import NoSupportError
 from streaming_bls.offline.evaluation import evaluate
 from streaming_bls.settings.learning import LearningSettings
@@ -84,10 +84,10 @@ def test_bounds_hold_the_true_accuracy_and_are_no_wider_than_the_doubt(task, kin
 
 def test_unjudged_tokens_are_left_out_and_unknown_labels_count_against_the_model():
     shown = Decision("x", 0, Input(list("abcd")), Output(["NEW", "NOUN", "NOUN", "NOUN"]))
-    feedback, bounds = Feedback("x", right=[0, 1], wrong=[2]), Bounds()
+    feedback, bounds = Feedback("x", right=[0, 1], wrong=[2]), AccuracyBounds()
     task = reference().task
     bounds.add(task, task.judge(shown, feedback), Output(["NOUN", "NOUN", "VERB", "VERB"]))
-    assert bounds == Bounds(tokens=3, right=1, in_doubt=1, shown_right=2)
+    assert bounds == AccuracyBounds(tokens=3, right=1, in_doubt=1, shown_right=2)
 
 
 def test_the_command_prints_both_and_passes_over_what_a_snapshot_learned(stepped, capsys):

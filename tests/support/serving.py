@@ -24,7 +24,7 @@ from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.loop.prediction_server.ports import reserve_port
 from streaming_bls.loop.prediction_server.prediction_server import PredictionServer
-from streaming_bls.loop.protocol import Report
+from streaming_bls.loop.protocol import ActorReport
 from streaming_bls.loop.startup import prepare_loop
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
@@ -176,7 +176,7 @@ class LocalLoop:
         status = self._parts[role].status()
         version = getattr(status, "policy_version", None)
         actor = ActorStatus(role, role, os.getpid(), "", "", 0, 0, 0, version)
-        return Report(actor, status, self._parts[role].health())
+        return ActorReport(actor, status, self._parts[role].health())
 
 
 def command_line(*arguments, python=(sys.executable,)):

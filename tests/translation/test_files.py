@@ -2,7 +2,7 @@ import pytest
 
 from streaming_bls.errors import FileError
 from streaming_bls.translation.aligned import AlignedPair, read_aligned
-from streaming_bls.translation.grammar import Rule
+from streaming_bls.translation.grammar import GrammarRule
 from streaming_bls.translation.grammar_file import read_rules, write_rules
 from streaming_bls.translation.resources import decoder_from, read_resources
 from streaming_bls.weights.state import constants_in
@@ -30,16 +30,16 @@ def test_the_dialects_of_a_grammar(written):
         "[X] ||| 1\xa0000 |||  ||| a=b=3\n"
     )
     assert list(read_rules(written(text))) == [
-        Rule((1, "de", 2), (2, "of", 1), {"PhraseModel_0": 0.5, "PhraseModel_1": -0.01}),
-        Rule((1, "de", 2), (2, "of", 1), {"Cost": 2}),
-        Rule((1, "[sic]"), (1,), {}),
-        Rule(("1\xa0000",), (), {"a=b": 3}),
+        GrammarRule((1, "de", 2), (2, "of", 1), {"PhraseModel_0": 0.5, "PhraseModel_1": -0.01}),
+        GrammarRule((1, "de", 2), (2, "of", 1), {"Cost": 2}),
+        GrammarRule((1, "[sic]"), (1,), {}),
+        GrammarRule(("1\xa0000",), (), {"a=b": 3}),
     ]
 
 
 def test_rules_survive_their_file_unless_a_word_is_syntax(tmp_path):
-    rules = [Rule((1, "é", 2), (2, "1", 1), {"Cost": 0.25}), Rule(("#",), ("[",), {})]
-    unwritable = [Rule(("[1]",), ("x",), {}), Rule(("a",), ("|||",), {})]
+    rules = [GrammarRule((1, "é", 2), (2, "1", 1), {"Cost": 0.25}), GrammarRule(("#",), ("[",), {})]
+    unwritable = [GrammarRule(("[1]",), ("x",), {}), GrammarRule(("a",), ("|||",), {})]
     assert write_rules(tmp_path / "grammar.gz", rules + unwritable) == 2
     assert list(read_rules(tmp_path / "grammar.gz")) == rules
     assert [path.name for path in tmp_path.iterdir()] == ["grammar.gz"]

@@ -12,7 +12,7 @@ from scipy.stats import chisquare
 from streaming_bls.translation.arpa import read_arpa
 from streaming_bls.translation.decoder import Decoder
 from streaming_bls.translation.forest import find_derivation, inside, outside, sample, viterbi
-from streaming_bls.translation.grammar import MAX_SPAN, Rule, compile_grammar
+from streaming_bls.translation.grammar import MAX_SPAN, GrammarRule, compile_grammar
 from streaming_bls.translation.nbest import best_candidates
 from streaming_bls.translation.resources import decoder_from, read_resources
 from streaming_bls.weights.random import new_random
@@ -31,7 +31,7 @@ def random_rules(chance):
         target = [each for each in source if isinstance(each, int)]
         target += chance.choices([*TARGET_WORDS, "rare"], k=chance.randrange(3))
         chance.shuffle(target)
-        yield Rule(source, tuple(target), {"Cost": chance.random()})
+        yield GrammarRule(source, tuple(target), {"Cost": chance.random()})
 
 
 def fillings(source, tokens):
@@ -182,7 +182,11 @@ def test_a_derivation_is_found_by_its_rules(case):
 
 
 def test_only_glue_spans_more_than_the_limit():
-    rules = [Rule(("a",), ("x",), {}), Rule(("b", 1), (1, "y"), {}), Rule((1, "a"), (1, "x"), {})]
+    rules = [
+        GrammarRule(("a",), ("x",), {}),
+        GrammarRule(("b", 1), (1, "y"), {}),
+        GrammarRule((1, "a"), (1, "x"), {}),
+    ]
     decoder = Decoder(compile_grammar(rules), None, np.array([0, 0, 0, -1.0, -1.0]), 1)
     tokens = ["B", *"a" * (MAX_SPAN + 2)]
     forest = decoder.forest(tokens)

@@ -18,16 +18,16 @@ class Token(Struct):
     dep: str | None = None
 
 
-class _Sentence(Struct):
+class _SpacySentence(Struct):
     tokens: list[Token]
 
 
-class _Paragraph(Struct):
-    sentences: list[_Sentence]
+class _SpacyParagraph(Struct):
+    sentences: list[_SpacySentence]
 
 
 class _Training(Struct):
-    paragraphs: list[_Paragraph]
+    paragraphs: list[_SpacyParagraph]
 
 
 class _PlacedToken(Struct):

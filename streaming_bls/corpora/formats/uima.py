@@ -22,7 +22,7 @@ _NOT_LAYERS = (
 )
 
 
-class _Annotation(NamedTuple):
+class _Structure(NamedTuple):
     layer: str
     begin: int  # In UTF-16 units.
     end: int
@@ -85,7 +85,7 @@ def read(source: Source) -> Document:
     return read_records(source, [(1, record) for record in records], f"the layer `{chosen}`")
 
 
-def _contents(source: Source) -> tuple[str, list[_Annotation], set[str]]:
+def _contents(source: Source) -> tuple[str, list[_Structure], set[str]]:
     """The text, the annotations, and the ids that a link may name."""
     if source.json_keys:
         found = source.json_values[0][1].get(_STRUCTURES)
@@ -105,7 +105,7 @@ def _contents(source: Source) -> tuple[str, list[_Annotation], set[str]]:
             place = features.get("begin", 0), features["end"]
             begin, end = checked(source, 1, place, tuple[int, int], "an offset")
             annotations.append(
-                _Annotation("POS" if "PosValue" in features else layer, begin, end, features)
+                _Structure("POS" if "PosValue" in features else layer, begin, end, features)
             )
     linked = (features for layer, features in typed if layer not in ("Sofa", "NULL"))
     ids = {value for each in linked for name, value in each.items() if name.endswith("}id")}

@@ -47,7 +47,7 @@ class Objective(Protocol):
         """
 
 
-class Estimator(NamedTuple):
+class GradientEstimator(NamedTuple):
     objective: Objective
     max_importance: float
     use_baseline: bool
@@ -76,7 +76,7 @@ def bandit_gradient(
     structure: Structure,
     both: tuple[Distribution, Distribution],
     trial: Trial,
-    estimator: Estimator,
+    estimator: GradientEstimator,
     width: int,
 ) -> Rows:
     """The poster's s_t, with a row for each of `structure.rows`, or with none if it is zero."""
@@ -109,7 +109,7 @@ def step(structure: Any, descent: Descent, gradient: Rows) -> float:
 
 @kernel
 def learn_trial(
-    structure: Structure, trial: Trial, estimator: Estimator, descent: Descent
+    structure: Structure, trial: Trial, estimator: GradientEstimator, descent: Descent
 ) -> float:
     weights = descent.table.values
     both = distributions(structure, weights, descent.scale[0], estimator.objective.paired)

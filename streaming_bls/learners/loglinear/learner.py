@@ -14,7 +14,7 @@ from streaming_bls.events.judgement import Judgement
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.loglinear.descent import Descent, Schedule
 from streaming_bls.learners.loglinear.gradients import (
-    Estimator,
+    GradientEstimator,
     Objective,
     Trial,
     learn_target,
@@ -50,7 +50,7 @@ class LogLinearLearner(Learner):
         settings: Any = spec.settings  # Complete by now: none that is read here is None.
         self.policy = policy_class(spec.task)(spec, state.constants)
         self.descent = _declare_descent(state, self.policy.row_count, self.policy.width, settings)
-        self.estimator = Estimator(
+        self.estimator = GradientEstimator(
             self.objective(settings),
             float(settings.max_importance),
             settings.baseline and not settings.plain,

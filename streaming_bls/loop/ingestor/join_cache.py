@@ -64,7 +64,7 @@ logger = logging.getLogger(__name__)
 Use = tuple[int, int, int, bytes | None]
 
 
-class Checkpoint(Struct):
+class JoinCheckpoint(Struct):
     log: str
     cursor: Cursor
     batch: Batch  # The last before `cursor`, for its positions and counts.
@@ -89,7 +89,7 @@ class JoinCache:
 
     def __init__(self, directory: Path) -> None:
         self._path, self._lock = _unused_file(directory)
-        self.checkpoint: Checkpoint | None = None
+        self.checkpoint: JoinCheckpoint | None = None
         self.last_number = 0
         try:
             self._open()
@@ -102,7 +102,7 @@ class JoinCache:
         _remove(self._path)
         self._open()
 
-    def commit(self, checkpoint: Checkpoint) -> None:
+    def commit(self, checkpoint: JoinCheckpoint) -> None:
         checkpoint.last_number = self.last_number
         self._db.execute("REPLACE INTO checkpoint VALUES (0, ?)", (_encode(checkpoint),))
         self._db.commit()
@@ -261,7 +261,7 @@ class JoinCache:
         self._db = sqlite3.connect(self._path, check_same_thread=False)
         self._db.executescript(_SCHEMA)
         row = self._db.execute("SELECT data FROM checkpoint").fetchone()
-        self.checkpoint = row and msgspec.msgpack.decode(row[0], type=Checkpoint)
+        self.checkpoint = row and msgspec.msgpack.decode(row[0], type=JoinCheckpoint)
         self.last_number = self.checkpoint.last_number if self.checkpoint else 0
 
 

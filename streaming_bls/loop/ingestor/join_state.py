@@ -9,7 +9,7 @@ from streaming_bls.learners import build_checker
 from streaming_bls.loop.control import spec_after
 from streaming_bls.loop.ingestor.decision_reader import file_decisions
 from streaming_bls.loop.ingestor.join import Join
-from streaming_bls.loop.ingestor.join_cache import Checkpoint, JoinCache
+from streaming_bls.loop.ingestor.join_cache import JoinCache, JoinCheckpoint
 from streaming_bls.loop.ingestor.topic_position import TopicPosition
 from streaming_bls.loop.log.event_log import EventLog, Offsets, Topic
 from streaming_bls.loop.log.journal import (
@@ -163,7 +163,7 @@ class JoinState:
         self.cache.commit(point)
         self.checkpointed_s = time.monotonic()
 
-    def _usable_checkpoint(self, loop_state: LoopState, decisions_topic: str) -> Checkpoint:
+    def _usable_checkpoint(self, loop_state: LoopState, decisions_topic: str) -> JoinCheckpoint:
         saved, log = self.cache.checkpoint, self._log
         if (
             saved
@@ -177,7 +177,7 @@ class JoinState:
         ahead_ms = max(0, loop_state.watermark_ms - last.time_ms) if last else 0
         since_ms = loop_state.horizon_ms(self._settings) - ahead_ms
         decisions = log.offsets_at("decisions", since_ms)
-        return Checkpoint(
+        return JoinCheckpoint(
             loop_state.log,
             cursor_at(log, since_ms),
             Batch(),

@@ -16,7 +16,7 @@ class Delta(NamedTuple):
     size: int
 
 
-class History:
+class DeltaHistory:
     """The latest deltas, each based on the version that the one before it made."""
 
     def __init__(self) -> None:

@@ -34,7 +34,7 @@ logger = logging.getLogger(__name__)
 Read = TypeVar("Read")
 
 
-class Unlearned(NamedTuple):
+class NotLearned(NamedTuple):
     """An event that the journal counts as learned, and that taught the model nothing."""
 
     joined: Joined
@@ -73,7 +73,7 @@ class JournalApplier:
 
     def apply(
         self, entry: Entry, ahead: EncodingAhead | None = None, *, singly: bool = False
-    ) -> list[Unlearned]:
+    ) -> list[NotLearned]:
         """The caller moves `loop_state.cursor`, which also passes records that do not count."""
         loop_state, unlearned = self.loop_state, []
         if loop_state.gate.voids(entry):
@@ -84,7 +84,7 @@ class JournalApplier:
                 if batch.joined and loop_state.gate.is_rolled_back:
                     message = "it was joined as the loop was paused, and a rollback has undone it"
                     events = [each for each in batch.joined if not each.silent]
-                    unlearned = [Unlearned(each, "skipped", message) for each in events]
+                    unlearned = [NotLearned(each, "skipped", message) for each in events]
                     loop_state.statistics.skipped += len(unlearned)
                 elif batch.joined:
                     unlearned = self._learn(batch, entry.time_ms, ahead, singly)
@@ -119,23 +119,23 @@ class JournalApplier:
 
     def _learn(
         self, batch: Batch, time_ms: int, ahead: EncodingAhead | None, singly: bool
-    ) -> list[Unlearned]:
+    ) -> list[NotLearned]:
         loop_state, sums = self.loop_state, self.loop_state.statistics
-        unlearned: list[Unlearned] = []
+        unlearned: list[NotLearned] = []
         checked: list[tuple[Joined, Judged]] = []
         for joined in batch.joined:
             try:
                 checked.append((joined, self._checked(joined.decode())))
             except _BATCH_ERRORS as error:
                 message = f"the model that is now being served cannot use it: {error}"
-                unlearned.append(Unlearned(joined, "skipped", message))
+                unlearned.append(NotLearned(joined, "skipped", message))
         believed: list[tuple[Joined, Judgement]] = []
 
         def judge(some: list[tuple[Joined, Judged]]) -> None:
             judgements = loop_state.judge.judge(self.learner.task, [event for _, event in some])
             for (joined, _), judgement in zip(some, judgements, strict=True):
                 if judgement.distrust:
-                    unlearned.append(Unlearned(joined, "distrusted", judgement.distrust))
+                    unlearned.append(NotLearned(joined, "distrusted", judgement.distrust))
                 else:
                     believed.append((joined, judgement))
 
@@ -145,7 +145,7 @@ class JournalApplier:
             for part in ahead.parts(judgements) if ahead else [slice(0, len(some))]:
                 count_progress(sums, progress := self.learner.learn(judgements[part]))
                 skipped = (some[part.start + at][0] for at in progress.skipped)
-                unlearned.extend(Unlearned(joined, "skipped", message) for joined in skipped)
+                unlearned.extend(NotLearned(joined, "skipped", message) for joined in skipped)
 
         unlearned += _failures(judge, checked, singly)
         events = [judgement for _, judgement in believed]
@@ -183,7 +183,7 @@ def _failures(
     work: Callable[[list[tuple[Joined, Read]]], None],
     events: list[tuple[Joined, Read]],
     singly: bool,
-) -> list[Unlearned]:
+) -> list[NotLearned]:
     """Do the work on all the events at once, or on each by itself."""
     failures = []
     for some in [[each] for each in events] if singly else [events]:
@@ -194,7 +194,7 @@ def _failures(
                 raise HalfLearnedError from error
             logger.exception("the learner failed on an event")
             message = f"the learner failed on it: {error!r}"
-            failures += [Unlearned(joined, "failed", message) for joined, _ in some]
+            failures += [NotLearned(joined, "failed", message) for joined, _ in some]
     return failures
 
 

@@ -27,12 +27,19 @@ from streaming_bls.loop.log.journal import (
 from streaming_bls.loop.log.records import Batch, Restore, encode_record
 from streaming_bls.loop.log.rejections import encode_rejection
 from streaming_bls.loop.log.retry import Retry
-from streaming_bls.loop.parameter_server.delta_history import History
+from streaming_bls.loop.parameter_server.delta_history import DeltaHistory
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead, Workers
 from streaming_bls.loop.parameter_server.guard_actions import GuardActions
 from streaming_bls.loop.parameter_server.journal_applier import HalfLearnedError, JournalApplier
 from streaming_bls.loop.parameter_server.snapshot_writer import SnapshotWriter
-from streaming_bls.loop.protocol import Duty, Health, Held, ParameterServerStatus, Policy, Update
+from streaming_bls.loop.protocol import (
+    Duty,
+    Health,
+    Holdings,
+    ParameterServerStatus,
+    Update,
+    WholePolicy,
+)
 from streaming_bls.loop.state.loop_state import load_policy, require_newest
 from streaming_bls.protocols import Learning
 from streaming_bls.settings.log import LogSettings
@@ -73,7 +80,7 @@ class ParameterServer:
         self._opened = ExitStack()
         self._changed = threading.Condition()  # Held while the learner changes.
         self._status: ParameterServerStatus | None = None
-        self._history = History()
+        self._history = DeltaHistory()
         self._served: Learning | None = None
         self._holding = False
         self._published_offset = self._reported_offset = 0
@@ -193,7 +200,7 @@ class ParameterServer:
             return Health(fault, warnings=self._log.warnings, works=True)
         return Health(self._retry.fault, warnings=self._log.warnings)
 
-    def update_for(self, held: Held, wait_s: float) -> Update | None:
+    def update_for(self, held: Holdings, wait_s: float) -> Update | None:
         """What a prediction server lacks, as soon as it lacks anything."""
         with self._changed:
             if not self._changed.wait_for(lambda: self._is_ahead_of(held), wait_s):
@@ -288,7 +295,7 @@ class ParameterServer:
                 return
             self._history.add(base, delta if served is learner else {}, feedback_times_ms)
         if served is not self._served or base < loop_state.restored_version:
-            self._history = History()
+            self._history = DeltaHistory()
         self._served, self._holding = served, served is not learner
         self._published_offset = loop_state.cursor.offset
         self._status = ParameterServerStatus(
@@ -307,7 +314,7 @@ class ParameterServer:
         )
         self._changed.notify_all()
 
-    def _is_ahead_of(self, held: Held) -> bool:
+    def _is_ahead_of(self, held: Holdings) -> bool:
         if self._status is None or self._diverged_at is not None:
             return False
         version, counts = self._status.policy_version, self._status.counts
@@ -317,18 +324,18 @@ class ParameterServer:
         has_changed = (held.duty, held.holding) != (self._duty, self._holding)
         return counted or has_changed or self._lacks_trusted(held)
 
-    def _lacks_trusted(self, held: Held) -> bool:
+    def _lacks_trusted(self, held: Holdings) -> bool:
         """A prediction server needs it once the control group has begun."""
         settings, kept = self._settings, self.applier.trusted.kept
         learned = self.applier.loop_state.counts.learned
         has_begun = settings.share > 0 and learned >= settings.control_after
         return has_begun and kept is not None and kept.version != held.trusted_version
 
-    def _trusted_for(self, held: Held) -> Policy | None:
+    def _trusted_for(self, held: Holdings) -> WholePolicy | None:
         kept, learner = self.applier.trusted.kept, self.applier.trusted.learner
         if kept is None or learner is None or not self._lacks_trusted(held):
             return None
-        return Policy(kept.version, learner.spec, learner.state.whole_policy())
+        return WholePolicy(kept.version, learner.spec, learner.state.whole_policy())
 
     def _save(self, *, passing: bool = False) -> Future[str] | None:
         learner, loop_state = self.applier.learner, self.applier.loop_state

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple, NoReturn
 
 from streaming_bls.errors import FileError
 from streaming_bls.loop.log.event_log import TOPICS, EventLog, LogUnavailableError
-from streaming_bls.loop.state.loop_state import LoopState, Snapshot
+from streaming_bls.loop.state.loop_state import LoadedSnapshot, LoopState
 from streaming_bls.protocols import Learning
 from streaming_bls.settings.log import IDLE_INTERVALS, LogSettings
 from streaming_bls.storage.model_file import dump_model, without_encoder
@@ -35,7 +35,7 @@ class SnapshotWriter:
     """Its fields may be read from any thread."""
 
     def __init__(
-        self, settings: LogSettings, log: EventLog, store: SnapshotStore, loaded: Snapshot
+        self, settings: LogSettings, log: EventLog, store: SnapshotStore, loaded: LoadedSnapshot
     ) -> None:
         self._settings, self._log, self._store = settings, log, store
         self.newest = self._describe(loaded.loop_state)._replace(time_s=loaded.info.time_s)

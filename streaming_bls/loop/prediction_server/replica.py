@@ -5,7 +5,7 @@ from contextlib import suppress
 from streaming_bls.editing import with_edits_of
 from streaming_bls.errors import SettingsError
 from streaming_bls.learners import build_learner
-from streaming_bls.loop.protocol import Held, Update
+from streaming_bls.loop.protocol import Holdings, Update
 from streaming_bls.protocols import Predicting
 
 
@@ -13,7 +13,7 @@ class Replica:
     """Do not predict during `apply`."""
 
     def __init__(self) -> None:
-        self.held = Held()
+        self.held = Holdings()
         self.learner: Predicting | None = None
         self.trusted: Predicting | None = None
 
@@ -36,6 +36,6 @@ class Replica:
         if self.trusted is not None and (update.base is None or update.trusted is not None):
             with suppress(SettingsError):  # It is of another kind, and has no room for the labels.
                 self.trusted = with_edits_of(self.learner, self.trusted)
-        self.held = Held(
+        self.held = Holdings(
             update.version, update.counts, trusted_version, update.duty, update.holding
         )

@@ -20,7 +20,7 @@ from streaming_bls.events.replies import Alarm, GuardStatus
 from streaming_bls.loop.log.records import Body, Finding, Nominate, Restore, Resume, Retune
 from streaming_bls.loop.state.sequential_tests import WorseTest
 from streaming_bls.loop.state.signs import Answered, read_signs
-from streaming_bls.loop.state.watches import Naming, Placement, Ratings, Regressions, Watch
+from streaming_bls.loop.state.watches import FallingRatings, Naming, Placement, Regressions, Watch
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT
 from streaming_bls.tasks.base import Task
@@ -47,7 +47,7 @@ class Order(NamedTuple):
     id: str
 
 
-class Trial(Struct):
+class GuardTrial(Struct):
     """The time in which a fault that `candidate` has learned from would show."""
 
     since: int = 0  # The policy version that a candidate must be newer than.
@@ -69,11 +69,11 @@ class Guard(Struct):
 
     trusted: Kept = Kept(FIRST_SNAPSHOT, 0)
     since: int = 0  # Older decisions came from policies that the tests are no longer about.
-    trial: Trial = field(default_factory=Trial)
+    trial: GuardTrial = field(default_factory=GuardTrial)
     hold: Hold | None = None
     placement: Placement = field(default_factory=Placement)
     naming: Naming = field(default_factory=Naming)
-    ratings: Ratings = field(default_factory=Ratings)
+    ratings: FallingRatings = field(default_factory=FallingRatings)
     regressions: Regressions = field(default_factory=Regressions)
     worse: WorseTest = field(default_factory=WorseTest)
     alarms: list[Alarm] = []  # Those that stand.
@@ -119,9 +119,9 @@ class Guard(Struct):
             case Nominate() if self._seeks_candidate and body.id == self._nomination().id:
                 self.nominated_at, kept = self.events, Kept(body.snapshot, body.version)
                 if self.trial.is_waived:
-                    self.trusted, self.trial = kept, Trial(version)
+                    self.trusted, self.trial = kept, GuardTrial(version)
                 else:
-                    self.trial = Trial(body.version, kept)
+                    self.trial = GuardTrial(body.version, kept)
             case Finding(alarm=alarm) if body.since == self.since:
                 self.holdout = body.scores or self.holdout
                 self._set(alarm, body.stands, version, settings.guard_hold and body.holds)
@@ -131,7 +131,11 @@ class Guard(Struct):
                 if cause in ("rollback", "import"):
                     self.trusted = Kept(model, version)
                 if cause == "import":  # What is usual was measured with another model.
-                    self.placement, self.naming, self.ratings = Placement(), Naming(), Ratings()
+                    self.placement, self.naming, self.ratings = (
+                        Placement(),
+                        Naming(),
+                        FallingRatings(),
+                    )
                     self.alarms = []
                 self._note_restart(cause)
             case Retune() if self.hold is not None:
@@ -210,13 +214,13 @@ class Guard(Struct):
             watches = (*self._feedback_watches, self.regressions)
             is_calm = max(watch.evidence for watch in watches) <= _CALM_EVIDENCE
             if is_calm and self.worse.wealth < _SUSPICIOUS_WEALTH:
-                self.trusted, self.trial = self.trial.candidate, Trial(self.trial.since)
+                self.trusted, self.trial = self.trial.candidate, GuardTrial(self.trial.since)
                 self.placement.age()
 
     def _set(self, alarm: Alarm, stands: bool, version: int, holds: bool) -> None:
         if stands == (alarm in self.alarms):
             return
-        self.trial = Trial(version + 1)  # No snapshot from before this is a candidate.
+        self.trial = GuardTrial(version + 1)  # No snapshot from before this is a candidate.
         if not stands:
             self.alarms.remove(alarm)
             for watch in self._feedback_watches if alarm == "shift" else ():
@@ -242,7 +246,7 @@ class Guard(Struct):
 
     def _begin_afresh(self, version: int) -> None:
         """Compare the policies anew, with the decisions from `version` on."""
-        self.since, self.trial = version, Trial(version)
+        self.since, self.trial = version, GuardTrial(version)
         self.worse, self.regressions = WorseTest(), Regressions()
         self.alarms = [alarm for alarm in self.alarms if alarm == "shift"]
 

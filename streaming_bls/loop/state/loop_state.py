@@ -102,14 +102,14 @@ class LoopState(Struct, kw_only=True):
         return {"ledger": msgspec.to_builtins(self)}
 
 
-class Snapshot(NamedTuple):
+class LoadedSnapshot(NamedTuple):
     info: SnapshotInfo
     learner: Learning
     loop_state: LoopState
     passed_over: int  # Newer snapshots that were damaged.
 
 
-def load_newest(store: SnapshotStore) -> Snapshot | None:
+def load_newest(store: SnapshotStore) -> LoadedSnapshot | None:
     for passed_over, info in enumerate(reversed(store.entries())):
         data = store.read(info.name)  # A store that is down is no reason to fall back.
         try:
@@ -117,7 +117,7 @@ def load_newest(store: SnapshotStore) -> Snapshot | None:
             loop_state = msgspec.convert(extra["ledger"], LoopState)
             for name in distrusted_in_weights(data):
                 loop_state.judge.reviewers.habit_of(None, name).suspicion = 2 * DISTRUSTED_FROM
-            return Snapshot(info, learner, loop_state, passed_over)
+            return LoadedSnapshot(info, learner, loop_state, passed_over)
         except (NewerFormatError, EncoderFileError):
             raise
         except (FileError, KeyError, msgspec.ValidationError) as error:
@@ -127,7 +127,7 @@ def load_newest(store: SnapshotStore) -> Snapshot | None:
     return None
 
 
-def require_newest(store: SnapshotStore) -> Snapshot:
+def require_newest(store: SnapshotStore) -> LoadedSnapshot:
     if (snapshot := load_newest(store)) is None:
         raise FileError(store.location, "there is no usable snapshot here")
     return snapshot

@@ -93,7 +93,7 @@ class Naming(Watch):
         self.weigh(log_ratio / 16, hits, count)
 
 
-class Ratings(Watch):
+class FallingRatings(Watch):
     """Have the ratings of whole answers fallen by more than a margin?"""
 
     def add(self, loss: float, margin: float) -> None:
