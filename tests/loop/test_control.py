@@ -129,6 +129,9 @@ def test_discarding_rejects_all_that_is_not_yet_learned(start, clock, settings):
     plane.teach(1)
     clock.now_s += 10
     plane.expect(learned=learned + 1, invalid=9 - learned)
+    name = plane.parameter_server.snapshot()
+    plane.restart_parameter_server()
+    assert plane.parameter_server.status().snapshot == name
 
 
 def test_a_batch_that_a_pause_and_a_rollback_overtake_is_not_learned(start, monkeypatch):

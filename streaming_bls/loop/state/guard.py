@@ -102,6 +102,7 @@ class Guard(Struct):
         for event in events:
             self._watch(task, event, settings)
             self._review(version, settings)
+        self._end_trial(settings)
 
     def compare(self, judgements: Sequence[Judgement], settings: GuardSettings) -> None:
         """Set the losses of the live policy against those of the control group."""
@@ -210,12 +211,14 @@ class Guard(Struct):
             is_proven = hold.events >= hold.probation and max(evidence.values()) <= _CALM_EVIDENCE
             if (is_sound and is_proven) or not settings.guard_hold:
                 self.hold, self.since = None, version + 1
-        elif self.trial.candidate and self.trial.events >= settings.guard_trial:
+
+    def _end_trial(self, settings: GuardSettings) -> None:
+        if self.trial.candidate and self.trial.events >= settings.guard_trial:
             watches = (*self._feedback_watches, self.regressions)
             is_calm = max(watch.evidence for watch in watches) <= _CALM_EVIDENCE
             if is_calm and self.worse.wealth < _SUSPICIOUS_WEALTH:
                 self.trusted, self.trial = self.trial.candidate, GuardTrial(self.trial.since)
-                self.placement.age()
+                self.placement.change_policy()
 
     def _set(self, alarm: Alarm, stands: bool, version: int, holds: bool) -> None:
         if stands == (alarm in self.alarms):

@@ -114,7 +114,7 @@ def load_newest(store: SnapshotStore) -> LoadedSnapshot | None:
         data = store.read(info.name)  # A store that is down is no reason to fall back.
         try:
             learner, extra = decode_model(data, store.describe(info.name), store.read)
-            loop_state = msgspec.convert(extra["ledger"], LoopState)
+            loop_state = msgspec.convert(extra["ledger"], LoopState, str_keys=True)
             for name in distrusted_in_weights(data):
                 loop_state.judge.reviewers.habit_of(None, name).suspicion = 2 * DISTRUSTED_FROM
             return LoadedSnapshot(info, learner, loop_state, passed_over)

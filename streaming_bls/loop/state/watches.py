@@ -14,16 +14,19 @@ _LARGEST_STEP = 1 / 20
 _LEAK = 1 / 2000  # Events that say nothing slowly lift an alarm too.
 _MEMORY = 1000  # Of the values that make what is usual.
 _KNOWN_FROM = 40
+_SETTLED_FROM = 15
+_SOUND_SHARE, _RANDOM_SHARE = 0.25, 0.04  # Of corrections that another policy seconds.
 
 
 class Watch(Struct):
-    """Values become part of what is `usual` only once the evidence is back at 0."""
+    """Values become part of what is `usual` once the evidence is back at 0 without an alarm."""
 
     evidence: float = 0.0
     usual: float = 0.0
     count: int = 0
     suspect_sum: float = 0.0
     suspect_count: int = 0
+    has_peaked: bool = False
 
     @property
     def knows_usual(self) -> bool:
@@ -34,12 +37,15 @@ class Watch(Struct):
         step = min(max(step, -2 * _LARGEST_STEP), _LARGEST_STEP) - _LEAK
         self.evidence = min(max(self.evidence + step, 0.0), 1.0)
         self.suspect_sum, self.suspect_count = self.suspect_sum + total, self.suspect_count + count
+        self.has_peaked |= self.evidence == 1
         if self.evidence == 1 or self.suspect_count > _MEMORY:
             # `accept` wants the level of the latest values alone.
             kept = min(self.suspect_count, 2 * _KNOWN_FROM)
             self.suspect_sum *= kept / max(self.suspect_count, 1)
             self.suspect_count = kept
-        if not self.evidence and self.suspect_count:
+        if not self.evidence and self.has_peaked:
+            self.dismiss()
+        elif not self.evidence and self.suspect_count:
             known = min(self.count, _MEMORY)
             self.count = known + self.suspect_count
             self.usual = (self.usual * known + self.suspect_sum) / self.count
@@ -48,6 +54,7 @@ class Watch(Struct):
     def dismiss(self) -> None:
         """What was suspect came from a fault."""
         self.evidence, self.suspect_sum, self.suspect_count = 0.0, 0.0, 0
+        self.has_peaked = False
 
     def accept(self) -> None:
         """What was suspect is the new normal."""
@@ -60,15 +67,20 @@ class Placement(Watch):
     """Are the faults on tokens that the trusted policy was sure of?"""
 
     at_random: float = 0.0  # The mean sureness of recent tokens.
-    events: int = 0
+    events: int = 0  # Under this trusted policy.
+    earlier_at_random: float = 100.0  # Under the one before it.
 
-    def age(self) -> None:
-        """Another policy is trusted, so what was usual must soon give way."""
-        self.count, self.events = min(self.count, 3 * _KNOWN_FROM), min(self.events, 3)
+    def change_policy(self) -> None:
+        """What was usual must soon give way, and at once if the new policy is much surer."""
+        self.count = min(self.count, 3 * _KNOWN_FROM)
+        self.earlier_at_random, self.events = self.at_random, 0
 
     def add(self, signs: Signs) -> None:
         self.events += 1
         self.at_random += (signs.mean_sureness - self.at_random) / min(self.events, 100)
+        if self.events == _SETTLED_FROM and self.earlier_at_random < self.at_random - 0.5:
+            self.count = 0
+            self.dismiss()
         total, count = sum(signs.faults), len(signs.faults)
         if self.knows_usual:
             limit = self.usual + min(max(0.22 * (self.at_random - self.usual), 0.45), 0.7)
@@ -86,11 +98,11 @@ class Naming(Watch):
 
     def add(self, signs: Signs) -> None:
         hits, count = sum(signs.seconded), len(signs.seconded)
-        usual, log_ratio = min(self.usual, 0.4), 0.0
-        if self.knows_usual and usual >= 0.2:  # Against: a quarter as often as usual.
-            log_ratio = (count - hits) * math.log((1 - usual / 4) / (1 - usual))
-            log_ratio -= hits * math.log(4)
-        self.weigh(log_ratio / 16, hits, count)
+        log_ratio = 0.0
+        if self.knows_usual and self.usual >= _SOUND_SHARE:
+            log_ratio = (count - hits) * math.log((1 - _RANDOM_SHARE) / (1 - _SOUND_SHARE))
+            log_ratio += hits * math.log(_RANDOM_SHARE / _SOUND_SHARE)
+        self.weigh(log_ratio / 12, hits, count)
 
 
 class FallingRatings(Watch):
