@@ -30,7 +30,7 @@ _EXAMPLES_A_CLASS, _VW_START_PASSES = 2, 3
 _VW_EXPLORERS = ("--epsilon 0", "--epsilon 0.05", "--first 100", "--bag 4", "--cover 3 --nounif")
 _VW_SETTINGS = [
     *(f"{explorer} -l 0.5" for explorer in _VW_EXPLORERS),
-    *(f"--epsilon 0 -l {rate}" for rate in (0.1, 1, 2)),
+    *(f"--epsilon 0 -l {rate}" for rate in (0.1, 1, 2, 4)),
     *(f"--epsilon 0 --cb_type dr -l {rate}" for rate in (0.05, 0.1, 0.2, 0.5)),
     "--epsilon 0 --cb_type ips -l 0.1",
 ]

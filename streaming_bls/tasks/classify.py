@@ -28,7 +28,6 @@ from streaming_bls.text.tokeniser import Tokeniser
 
 CLASSES_SHOWN = 5
 _LONGEST_WORD = 24
-_VECTOR_LENGTH = 1.0
 
 
 class ClassifyTask(TagTask):
@@ -43,7 +42,7 @@ class ClassifyTask(TagTask):
     rates = Rates(softmax=0.06, regression=0.02, normalised=0.1, normalised_temperature=0.07)
     templates = ("",)
     base_templates = ("base[0]",)
-    vector_slots = (Slot(POSITION, 0, 1.0),)
+    vector_slots = (Slot(POSITION, 0, 2.5),)
 
     def label_set(self, found: set[str]) -> tuple[str, ...]:
         if len(found) == 1 and not self.spec.labels and not self.spec.settings.new_labels:
@@ -84,7 +83,7 @@ class ClassifyTask(TagTask):
         """The mean over each text's words. A mean of many is short, so vectors get one length."""
         means = np.stack([encoder.encode(self.sentences_of(it))[0].mean(axis=0) for it in inputs])
         vectors = means[:, : encoder.spec.dimensions]
-        vectors *= _VECTOR_LENGTH / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-6)
+        vectors /= np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-6)
         return means
 
     def bags(self, inputs: Sequence[Input], bits: int) -> Bags:
