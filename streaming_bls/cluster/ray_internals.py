@@ -10,9 +10,10 @@ from ray._private import ray_constants, services, utils
 from ray.experimental import internal_kv
 
 
-def stay_on_loopback() -> None:
-    """The program may have imported Ray before the variable that sets this was in place."""
+def reread_environment() -> None:
+    """The program may have imported Ray before loopback and the token were asked for."""
     ray_constants.ENABLE_RAY_CLUSTER = False
+    ray._raylet.Config.initialize("")
 
 
 @contextmanager

@@ -32,6 +32,7 @@ _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # Older versions warn at each start without it.
     "RAY_DEDUP_LOGS": "0",  # Ray would hold back an error that differs from the last by a number.
 }
 
@@ -63,6 +64,7 @@ def private_environment(home: Path) -> dict[str, str]:
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_worker_niceness": "0",  # At Ray's 15, any busy process starves the servers.
+        "RAY_AUTH_MODE": "token",  # Not every version of Ray has it on by default.
         "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN),
     }
 
@@ -80,9 +82,9 @@ def _start_embedded(stack: ExitStack) -> None:
     with _environment(private_environment(Path(directory))), ExitStack() as starting:
         import ray
 
-        from streaming_bls.cluster.ray_internals import own_process_groups, stay_on_loopback
+        from streaming_bls.cluster.ray_internals import own_process_groups, reread_environment
 
-        stay_on_loopback()
+        reread_environment()
         starting.enter_context(own_process_groups())
         starting.enter_context(_own_sigterm_handler())
         others = set(psutil.Process().children(recursive=True))
@@ -91,6 +93,9 @@ def _start_embedded(stack: ExitStack) -> None:
             ray.init(
                 "local",
                 num_gpus=0,
+                resources={
+                    "TPU": 0
+                },  # Where Ray suspects one, it asks a metadata address about it.
                 object_store_memory=_OBJECT_STORE_BYTES,
                 include_dashboard=False,
                 logging_level=logging.ERROR,

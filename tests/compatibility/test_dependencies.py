@@ -34,11 +34,11 @@ PRIVATE_IMPORTS = {
 IMPORTED_EARLY = """
 from unittest import mock
 import ray
-from streaming_bls.cluster.ray_internals import stay_on_loopback
+from streaming_bls.cluster.ray_internals import reread_environment
 with mock.patch("ray._private.services.node_ip_address_from_perspective", return_value="public"):
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = True  # As without the variable.
     print(ray.util.get_node_ip_address())
-    stay_on_loopback()
+    reread_environment()
     print(ray.util.get_node_ip_address())
 """
 
