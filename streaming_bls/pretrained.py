@@ -1,10 +1,11 @@
 """What `--encoder`, `--base` and `--rename` make of a new model."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from streaming_bls.corpora.schemes import OPENS, read_scheme
 from streaming_bls.encoders.checkpoints import PRESETS, Checkpoint, find_checkpoint
 from streaming_bls.encoders.encoder import Encoder
 from streaming_bls.errors import SettingsError
@@ -14,8 +15,7 @@ from streaming_bls.spec import Spec
 from streaming_bls.tasks import task_named
 
 _REQUEST = "request"
-_SPAN_LABEL = re.compile(r"(?:([BIESLU])[-_])?(.+)")
-_OPENING = ("B", "S", "U")
+_UNNAMED = re.compile(r"LABEL_\d+")  # What transformers saves where nobody named the labels.
 
 
 def has_classifier(training: TrainingSettings) -> bool:
@@ -43,9 +43,12 @@ def check_pretrained(spec: Spec, training: TrainingSettings) -> None:
 
 
 def with_pretrained(
-    spec: Spec, training: TrainingSettings, text: Sequence[Sequence[str]]
+    spec: Spec, training: TrainingSettings, text: Sequence[Sequence[str]], known: Sequence[str] = ()
 ) -> tuple[Spec, Encoder | None]:
-    """Fetch and prepare the encoder, if there is one. Its whitening is fitted to `text`."""
+    """Fetch and prepare the encoder, if there is one. Its whitening is fitted to `text`.
+
+    `known` are the labels that the user's files and options have.
+    """
     if training.base == _REQUEST:
         spec = replace(spec, base="request")
     classifier = has_classifier(training)
@@ -64,14 +67,14 @@ def with_pretrained(
     if layers > depth:
         raise SettingsError(f"--encoder-layers is {layers}, and {name} has {depth} layers")
     if classifier:
-        labels = _classifier_labels(spec, checkpoint, training.rename or ())
+        labels = _classifier_labels(spec, checkpoint, training.rename or (), known)
         spec = replace(spec, base="classifier", classifier_labels=labels)
     encoder = build_encoder(checkpoint, layers, text, classifies=classifier)
     return replace(spec, encoder=encoder.spec), encoder
 
 
 def _classifier_labels(
-    spec: Spec, checkpoint: Checkpoint, renames: Sequence[str]
+    spec: Spec, checkpoint: Checkpoint, renames: Sequence[str], known: Sequence[str]
 ) -> tuple[str, ...]:
     """Our label for each of a classifier's logits."""
     config, task = checkpoint.config, task_named(spec.task)
@@ -82,25 +85,52 @@ def _classifier_labels(
             "to learn over it, give it as --encoder"
         )
     theirs = [label for _, label in sorted(config.id2label.items())]
-    if task.annotation != "spans":
-        names = _new_names(renames, theirs, checkpoint.source)
-        return tuple(names[label] for label in theirs)
-    parts = [match.groups() for label in theirs if (match := _SPAN_LABEL.fullmatch(label))]
-    names = _new_names(renames, [kind for _, kind in parts if kind != "O"], checkpoint.source)
-    kept = set(spec.keep_types or names.values()) - {"O"}
-    return tuple(
-        f"{'B' if place in _OPENING else 'I'}-{names[kind]}" if names.get(kind) in kept else "O"
-        for place, kind in parts
+    source, names, of_spans = checkpoint.source, _new_names(renames), task.annotation == "spans"
+    labels = [names.get(label, label) for label in theirs]
+    unnamed = [label for label in labels if _UNNAMED.fullmatch(label) and label not in known]
+    if unnamed and (of_spans or known):
+        raise SettingsError(
+            f"{source} does not say what its labels mean; name each, as in "
+            f"--rename {unnamed[-1]}={'B-PER' if of_spans else known[0]}"
+        )
+    of_types = {old: new for old, new in names.items() if old not in theirs}
+    if not of_spans:
+        _require_known(of_types, theirs, source, str)
+        return tuple(labels)
+    try:
+        scheme = read_scheme(labels, known)
+    except KeyError as error:
+        raise SettingsError(
+            f"the label {error.args[0]} of {source} is no span label such as B-PER; say what it "
+            f"means, as in --rename {error.args[0]}=O"
+        ) from None
+    _require_known(
+        of_types, sorted({kind for _, kind in scheme.values() if kind}), source, str.casefold
     )
+    of_types = {old.casefold(): new for old, new in of_types.items()}
+    kept = {kind.casefold() for kind in spec.keep_types or ()}
+
+    def ours(label: str) -> str:
+        position, kind = scheme[label]
+        kind = of_types.get(kind.casefold(), kind)
+        is_kept = kind not in ("", "O") and (not kept or kind.casefold() in kept)
+        return f"{'B' if position in OPENS else 'I'}-{kind}" if is_kept else "O"
+
+    return tuple(map(ours, labels))
 
 
-def _new_names(renames: Sequence[str], known: Sequence[str], source: str) -> dict[str, str]:
-    names = {name: name for name in known}
+def _new_names(renames: Sequence[str]) -> dict[str, str]:
+    names = {}
     for rename in renames:
-        old, _, new = (part.strip() for part in rename.partition("="))
-        if not new:
+        old, _, names[old] = (part.strip() for part in rename.partition("="))
+        if not names[old]:
             raise SettingsError(f"--rename takes THEIRS=OURS, as PER=person, not {rename!r}")
-        if old not in names:
-            raise SettingsError(f"--rename names {old}, and {source} has only {', '.join(names)}")
-        names[old] = new
     return names
+
+
+def _require_known(
+    renamed: Iterable[str], theirs: Sequence[str], source: str, spell: Callable[[str], str]
+) -> None:
+    for old in renamed:
+        if spell(old) not in map(spell, theirs):
+            raise SettingsError(f"--rename names {old}, and {source} has only {', '.join(theirs)}")

@@ -124,13 +124,15 @@ def train(
     task = build_task(spec)
     examples = task.split_examples(examples)
     text = [words for example in examples for words in task.sentences_of(example.input)]
-    spec, encoder = with_pretrained(replace(spec, columns=columns), training, text)
+    labels = [*labels, *declared]
+    known = [*labels, *sorted(labels_in(examples))]
+    spec, encoder = with_pretrained(replace(spec, columns=columns), training, text, known)
     resources = constant_tensors(encoder.files) if encoder else _resources(training)
     if spec.tokeniser_version == 2:
         resources = (resources or {}) | constant_tensors(fit_tokeniser(examples))
     if task.annotation == "trees":
         spec, resources = with_tagger(spec, examples, resources or {})
-    return train_reference(spec, examples, [*labels, *declared, *spec.classifier_labels], resources)
+    return train_reference(spec, examples, [*labels, *spec.classifier_labels], resources)
 
 
 def _resources(training: TrainingSettings) -> Tensors | None:

@@ -8,7 +8,7 @@ from streaming_bls.corpora.document import Document, Source, quoted
 _PREFIXED = re.compile(r"([BIESLUMW])(?:[-_](.+))?", re.IGNORECASE)
 _SUFFIXED = re.compile(r"(.+)[-_]([BIESLU])", re.IGNORECASE)
 _OTHER_MARKUP = re.compile(r"[][()*|]")  # Of brackets or stacked spans, and not of a bare type.
-_OPENS, _CLOSES = "BSUW", "ELSUW"
+OPENS, _CLOSES = "BSUW", "ELSUW"
 _UNTYPED = "CHUNK"
 _OUTSIDE = ("O", "")
 
@@ -36,30 +36,39 @@ def convert_to_iob2(source: Source, document: Document) -> None:
         labels, open_type = [], ""
         for label in example.labels or ():
             position, kind = meanings[label]
-            begins = position in _OPENS or kind != open_type
+            begins = position in OPENS or kind != open_type
             labels.append(f"{'B' if begins else 'I'}-{kind}" if kind else "O")
             open_type = "" if position in _CLOSES else kind
         example.labels = labels
 
 
-def _meanings(source: Source, document: Document) -> dict[str, tuple[str, str]]:
-    """Each label's position in a span, and its type."""
-    found = dict.fromkeys(label for example in document.examples for label in example.labels or ())
-    parts = {label: _parts(label) for label in found}
+def read_scheme(labels: Iterable[str], known: Iterable[str] = ()) -> dict[str, tuple[str, str]]:
+    """Each label's position in a span, and its type, which is spelled as in the `known` labels.
+
+    Raises KeyError with a label that does not fit.
+    """
+    parts = {label: _parts(label) for label in labels}
     bare = [label for label, part in parts.items() if part is None]
     if marked := [label for label in bare if _OTHER_MARKUP.search(label)]:
-        bare = marked
-    if bare and not marked and set(parts.values()) == {None, _OUTSIDE}:  # As in Stanford NER.
-        parts.update((label, ("I", label)) for label in bare)
-    elif bare:
+        raise KeyError(marked[0])
+    if bare and set(parts.values()) != {None, _OUTSIDE}:  # Stanford NER has types alone.
+        raise KeyError(bare[0])
+    read = {label: part or ("I", label) for label, part in parts.items()}
+    spelled = _spellings(known, list(read.values()))
+    return {label: (at.upper(), spelled[kind.casefold()]) for label, (at, kind) in read.items()}
+
+
+def _meanings(source: Source, document: Document) -> dict[str, tuple[str, str]]:
+    found = dict.fromkeys(label for example in document.examples for label in example.labels or ())
+    try:
+        read = read_scheme(found, source.spec.labels)
+    except KeyError as error:
         cause = (
-            f"{quoted(bare[0])} is not a span label such as B-NP, I-NP or O; mend it, or name the "
-            "column of span labels with --answer-column"
+            f"{quoted(error.args[0])} is not a span label such as B-NP, I-NP or O; mend it, or "
+            "name the column of span labels with --answer-column"
         )
-        raise source.error(cause, _first_line(document, bare[0]))
-    read = {label: part for label, part in parts.items() if part is not None}
-    spelled = _spellings(source, list(read.values()))
-    kept = _kept(source, {spelled[kind.casefold()] for _, kind in read.values() if kind})
+        raise source.error(cause, _first_line(document, error.args[0])) from None
+    kept = _kept(source, {kind for _, kind in read.values() if kind})
     if "O" in kept and not _has_type_o(source, kept):
         label = next(label for label, (_, kind) in read.items() if kind.upper() == "O")
         readings = {
@@ -68,10 +77,7 @@ def _meanings(source: Source, document: Document) -> dict[str, tuple[str, str]]:
         }
         what = f"{quoted(label)} has two meanings"
         raise source.ambiguity(what, readings, _first_line(document, label))
-    return {
-        label: (position.upper(), name) if (name := spelled[kind.casefold()]) in kept else _OUTSIDE
-        for label, (position, kind) in read.items()
-    }
+    return {label: part if part[1] in kept else _OUTSIDE for label, part in read.items()}
 
 
 def _has_type_o(source: Source, kinds: Iterable[str]) -> bool:
@@ -90,9 +96,9 @@ def _parts(label: str) -> tuple[str, str] | None:
     return None
 
 
-def _spellings(source: Source, parts: list[tuple[str, str]]) -> dict[str, str]:
+def _spellings(labels: Iterable[str], parts: list[tuple[str, str]]) -> dict[str, str]:
     """One spelling for each type: the model's, else the file's, with `b-np` read as `B-NP`."""
-    known = [label[2:] for label in source.spec.labels if label[1:2] == "-"]
+    known = [label[2:] for label in labels if label[1:2] == "-"]
     known += [kind for position, kind in parts if position.isupper()]
     known += [kind.upper() if kind.islower() else kind for _, kind in parts]
     spelled = {kind.casefold(): kind for kind in reversed(known)}

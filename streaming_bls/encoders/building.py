@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from streaming_bls.encoders.checkpoints import Checkpoint
+from streaming_bls.encoders.comparing import outputs_of, require_same
 from streaming_bls.encoders.encoder import (
     GRAPH,
     IDS,
@@ -21,17 +22,16 @@ from streaming_bls.encoders.encoder import (
 from streaming_bls.encoders.export import onnx_files
 from streaming_bls.encoders.graph import add_word_vectors, cut, layer_output
 from streaming_bls.encoders.pieces import Splitter
-from streaming_bls.encoders.quantising import quantise
+from streaming_bls.encoders.quantising import quantise_products, quantise_tables
 from streaming_bls.encoders.whitening import fit_whitening
 from streaming_bls.errors import SettingsError
 from streaming_bls.spec import EncoderSpec
 
-_LONGEST_WINDOW = 512
 # Attention costs the square of a window, and for plain vectors a shorter one is as good.
 _ENCODER_WINDOW = 256
-_RESERVED_POSITIONS = 2  # RoBERTa counts its positions from 2.
 _MOST_WORDS, _LEAST_WORDS = 16_000, 4_000  # Of the text that the whitening is fitted to.
 _CALIBRATION_WINDOWS = 24
+_TOLERANCE = 0.3  # docs/encoders.md has the errors of models that work.
 _MADE_UP_LENGTH, _MADE_UP_VOCABULARY = 16, 10_000
 _LARGEST_GRAPH_BYTES = 2**31 - 2**24  # A protocol buffer holds no more.
 
@@ -40,19 +40,37 @@ def build_encoder(
     checkpoint: Checkpoint, layers: int, text: Sequence[Sequence[str]], *, classifies: bool
 ) -> Encoder:
     """Vectors come from the layer `layers`. One that `classifies` keeps the layers above it too."""
-    graph_file, tokenizer_file = onnx_files(checkpoint)
-    config = checkpoint.config
-    window = config.max_position_embeddings
-    window -= _RESERVED_POSITIONS * (window % 8 == _RESERVED_POSITIONS)
-    window = min(window, _LONGEST_WINDOW if classifies else _ENCODER_WINDOW)
-    model, tokenizer, splitter = _read(checkpoint.source, graph_file, tokenizer_file, window)
-    hidden = layer_output(model.graph, layers)
-    cut(model.graph, [hidden, LOGITS] if classifies else [hidden])
-    if sum(each.ByteSize() for each in model.graph.initializer) > _LARGEST_GRAPH_BYTES:
-        raise SettingsError(f"{checkpoint.source} is over 2 GB with those layers; take fewer")
+    try:
+        return _build(checkpoint, layers, text, classifies)
+    except SettingsError:
+        if not (checkpoint.onnx_file and checkpoint.has_weights):
+            raise
+    return _build(checkpoint.without_graph(), layers, text, classifies)  # Our own export may do.
 
-    windows = [each for words in _sample(text, splitter) for each in splitter.windows(words)]
-    quantise(model, [each.ids for each in windows[:_CALIBRATION_WINDOWS]])
+
+def _build(
+    checkpoint: Checkpoint, layers: int, text: Sequence[Sequence[str]], classifies: bool
+) -> Encoder:
+    graph_file, tokenizer_file = onnx_files(checkpoint)
+    source, window = checkpoint.source, checkpoint.config.window
+    window = window if classifies else min(window, _ENCODER_WINDOW)
+    model, tokenizer, splitter = _read(source, graph_file, tokenizer_file, window)
+    hidden = layer_output(model.graph, layers)
+    cut(model.graph, names := [hidden, LOGITS] if classifies else [hidden])
+
+    sample = _sample(text, splitter)
+    windows = [each for words in sample for each in splitter.windows(words)]
+    words = [word for sentence in sample for word in sentence]
+    probes = [next(splitter.windows(words[:count])).ids for count in (_MADE_UP_LENGTH, window)]
+    original = model.SerializeToString() if _fits(model) else str(graph_file)
+    wanted = outputs_of(original, names, probes)
+    quantise_tables(model.graph)
+    if not _fits(model):
+        raise SettingsError(f"{source} is over 2 GB with those layers; take fewer")
+    quantise_products(model, [each.ids for each in windows[:_CALIBRATION_WINDOWS]])
+    found = outputs_of(model.SerializeToString(), names, probes)
+    require_same(f"{source} in 8 bits", probes, found, wanted, _TOLERANCE)
+
     session = open_session(model.SerializeToString())
     pooled = [each.pooling() @ session.run([hidden], {IDS: each.ids})[0][0] for each in windows]
     whitening = fit_whitening(np.concatenate(pooled))
@@ -72,6 +90,10 @@ def build_encoder(
         digest=digest_of(files),
     )
     return load_encoder(spec, files)
+
+
+def _fits(model: onnx.ModelProto) -> bool:
+    return sum(len(each.raw_data) for each in model.graph.initializer) <= _LARGEST_GRAPH_BYTES
 
 
 def _read(

@@ -10,7 +10,8 @@ from streaming_bls.errors import SettingsError
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 TOKENIZER_FILE = "tokenizer.json"
 _SMALL_FILES = ["*.json", "vocab.txt", "merges.txt", "*.model"]
-_DEFAULT_POSITIONS = 512
+_DEFAULT_POSITIONS = _LONGEST_WINDOW = 512
+_EARLY_PADDING = 8
 
 
 class Preset(NamedTuple):
@@ -34,6 +35,7 @@ class Config(msgspec.Struct):
     n_layers: int = 0  # DistilBERT's word for it.
     max_position_embeddings: int = _DEFAULT_POSITIONS
     vocab_size: int = 0
+    pad_token_id: int | None = None
     is_decoder: bool = False
     is_encoder_decoder: bool = False
     auto_map: Any = None
@@ -42,6 +44,14 @@ class Config(msgspec.Struct):
     @property
     def layers(self) -> int:
         return self.num_hidden_layers or self.n_layers
+
+    @property
+    def window(self) -> int:
+        """The most pieces to give it. RoBERTa's kind counts positions from after the padding's id,
+        which no setting says, and the others lose nothing by leaving as many unused."""
+        padding = self.pad_token_id or 1
+        reserved = padding + 1 if padding < _EARLY_PADDING else 0
+        return min(self.max_position_embeddings - reserved, _LONGEST_WINDOW)
 
     def is_made_for(self, *heads: str) -> bool:
         return any(name.endswith(heads) for name in self.architectures or ())
@@ -62,6 +72,13 @@ class Checkpoint(NamedTuple):
         found = (name for name in ONNX_FILES if name in self.files)
         return next(found, None) if TOKENIZER_FILE in self.files else None
 
+    @property
+    def has_weights(self) -> bool:
+        return any(name.endswith(".safetensors") for name in self.files)
+
+    def without_graph(self) -> "Checkpoint":
+        return self._replace(files=[name for name in self.files if name not in ONNX_FILES])
+
     def download(self) -> Path:
         if self.revision is None:
             return Path(self.source).expanduser()
@@ -70,17 +87,18 @@ class Checkpoint(NamedTuple):
 
 
 def find_checkpoint(name: str) -> Checkpoint:
-    """Read the configuration of a folder or a hub model. This refuses what is not an encoder."""
+    """Read the configuration of a folder or of `NAME[@REVISION]`, and refuse all but an encoder."""
     if (folder := Path(name).expanduser()).is_dir():
         files = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
         checkpoint = Checkpoint(name, _read_config(name, folder), files)
     else:
-        folder = _from_hub(name, ["config.json", "README.md"])
+        name, _, revision = name.partition("@")
+        folder = _from_hub(name, ["config.json", "README.md"], revision or None)
         files = _hub_files(name, folder)
         checkpoint = Checkpoint(
             name, _read_config(name, folder), files, folder.name, _licence(folder / "README.md")
         )
-    if not checkpoint.onnx_file and not any(each.endswith(".safetensors") for each in files):
+    if not checkpoint.onnx_file and not checkpoint.has_weights:
         raise SettingsError(
             f"{name} has neither safetensors weights, nor model.onnx with {TOKENIZER_FILE}; "
             "pickled weights are never loaded"
@@ -113,6 +131,8 @@ def _from_hub(name: str, patterns: list[str], revision: str | None = None) -> Pa
         raise SettingsError(
             f"{name} is gated: accept its terms on the hub, then run `hf auth login`"
         ) from error
+    except errors.RevisionNotFoundError as error:
+        raise SettingsError(f"{name} has no branch, tag or commit {revision}") from error
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise SettingsError(
             f"{name} is not a folder, a public model on the hub or a preset ({', '.join(PRESETS)})"
@@ -130,7 +150,7 @@ def _hub_files(name: str, cached: Path) -> list[str]:
     from huggingface_hub import model_info
 
     try:
-        return [file.rfilename for file in model_info(name).siblings or ()]
+        return [file.rfilename for file in model_info(name, revision=cached.name).siblings or ()]
     except Exception:  # The errors of the hub's HTTP library share no base with its own.
         return [path.relative_to(cached).as_posix() for path in cached.rglob("*")]
 

@@ -123,7 +123,8 @@ def digest_of(files: Files) -> str:
     return digest.hexdigest()[:32]
 
 
-def open_session(graph: bytes) -> Any:
+def open_session(graph: bytes | str) -> Any:
+    """`graph` is its bytes, or its path."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

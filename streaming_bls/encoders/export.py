@@ -7,7 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from streaming_bls.encoders.checkpoints import TOKENIZER_FILE, Checkpoint
+from streaming_bls.encoders.comparing import Ids, Outputs, outputs_of, require_same
 from streaming_bls.encoders.encoder import IDS, LOGITS
 from streaming_bls.encoders.graph import hidden_name
 from streaming_bls.errors import SettingsError
@@ -15,6 +18,9 @@ from streaming_bls.files import user_cache
 
 _GRAPH_FILE = "model.onnx"
 _OPSET = 17
+_CACHE_VERSION = 2  # Exports of version 1 were not compared with their originals.
+_TOLERANCE = 0.01
+_SHORT = 7
 _HEADS = ("ForTokenClassification", "ForSequenceClassification")
 
 
@@ -24,13 +30,16 @@ def onnx_files(checkpoint: Checkpoint) -> tuple[Path, Path]:
     if checkpoint.onnx_file:
         return folder / checkpoint.onnx_file, folder / TOKENIZER_FILE
     files = sorted(path for path in folder.resolve().iterdir() if path.is_file())
-    stamp = repr([_head_of(checkpoint), *((str(it), it.stat().st_mtime_ns) for it in files)])
+    times = [(str(path), path.stat().st_mtime_ns) for path in files]
+    stamp = repr([_CACHE_VERSION, _head_of(checkpoint), times])
     cached = user_cache() / "exports" / hashlib.sha256(stamp.encode()).hexdigest()[:16]
     if not cached.exists():
         cached.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
             (made := Path(scratch, "export")).mkdir()
-            _export(checkpoint, folder, made)
+            names, inputs, wanted = _export(checkpoint, folder, made)
+            found = outputs_of(str(made / _GRAPH_FILE), names, inputs)
+            require_same(f"the export of {checkpoint.source}", inputs, found, wanted, _TOLERANCE)
             with suppress(OSError):  # Another process has finished the same export first.
                 made.rename(cached)
     return cached / _GRAPH_FILE, cached / TOKENIZER_FILE
@@ -40,8 +49,13 @@ def _head_of(checkpoint: Checkpoint) -> str:
     return next(filter(checkpoint.config.is_made_for, _HEADS), "")
 
 
-def _export(checkpoint: Checkpoint, folder: Path, out: Path) -> None:
-    """Write a graph that gives every layer's output, and a classifier's logits."""
+def _export(
+    checkpoint: Checkpoint, folder: Path, out: Path
+) -> tuple[list[str], list[Ids], Outputs]:
+    """Write a graph that gives every layer's output, and a classifier's logits.
+
+    Returns the names of those, some inputs, and what the original gives for them.
+    """
     try:
         import torch
         import transformers
@@ -69,20 +83,35 @@ def _export(checkpoint: Checkpoint, folder: Path, out: Path) -> None:
             return (*result.hidden_states[1:], *([result.logits] if classifies else []))
 
     transformers.logging.set_verbosity_error()
-    outputs = [hidden_name(layer + 1) for layer in range(checkpoint.config.layers)]
+    config = checkpoint.config
+    names = [hidden_name(layer + 1) for layer in range(config.layers)] + [LOGITS] * classifies
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        # Without its files, transformers makes a tokenizer that knows only the special pieces.
+        if 2 * len(tokenizer) < config.vocab_size:
+            raise ValueError(
+                f"its tokenizer has {len(tokenizer)} pieces, and the model {config.vocab_size}; "
+                "are the tokenizer's files missing?"
+            )
         tokenizer.backend_tokenizer.save(str(out / TOKENIZER_FILE))
-        with warnings.catch_warnings(action="ignore"):
+        known = range(min(len(tokenizer), config.vocab_size))
+        pieces = np.setdiff1d(known, tokenizer.all_special_ids)
+        longest = np.random.default_rng(0).choice(pieces, (1, config.window))
+        inputs = [longest[:, :_SHORT], longest[:, : config.window // 2], longest]
+        model = EveryLayer().eval()
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            wanted = [[each.numpy() for each in model(torch.from_numpy(ids))] for ids in inputs]
             torch.onnx.export(
-                EveryLayer().eval(),
-                (tokenizer("An example to trace.", return_tensors="pt").input_ids,),
-                out / _GRAPH_FILE,
+                model,
+                # A short input would leave out of the trace a mask for local attention.
+                (torch.from_numpy(longest),),
+                str(out / _GRAPH_FILE),
                 input_names=[IDS],
-                output_names=outputs + [LOGITS] * classifies,
+                output_names=names,
                 dynamic_axes={IDS: {1: "pieces"}},
                 opset_version=_OPSET,
                 dynamo=False,
             )
     except Exception as error:  # transformers, safetensors and torch share no type of error.
         raise SettingsError(f"cannot export {checkpoint.source} to ONNX: {error}") from error
+    return names, inputs, wanted

@@ -30,8 +30,7 @@ def layer_output(graph: GraphProto, layer: int) -> str:
         if any(map(bias.search, node.input)):
             return node.output[0]
     raise SettingsError(
-        f"cannot find layer {layer} in the model's ONNX graph; give a folder that holds its "
-        "safetensors and no graph"
+        f"cannot find layer {layer} in the model's ONNX graph, and it has no safetensors to export"
     )
 
 

@@ -5,6 +5,7 @@ cost a classifier one span in twenty. Here each piece has its own scale, and eac
 is shared between activations and weights, as in SmoothQuant (Xiao et al. 2023).
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,25 +22,31 @@ _LARGEST_EMBEDDING = 127
 _LEAST_COLUMNS = 128  # A narrower matrix, such as a classifier's head, is not worth the error.
 _LEAST_WORDS = 1024  # Nor is a table of positions.
 _RANGE_FLOOR = 0.05
+_LEAST_SIZE = np.array(1e-20, np.float32)  # A row may be all zeros, as after a ReLU.
 _AXES_AS_INPUT = 18  # The opset from which ReduceMax takes its axes as an input.
 
 
-def quantise(model: ModelProto, samples: Sequence[NDArray[np.int64]]) -> None:
+def quantise_tables(graph: GraphProto) -> None:
+    """This needs no run, so it can bring a graph under the size that a run can take."""
+    weights, nodes = _matrices(graph), []
+    for node in graph.node:
+        table = weights.get(node.input[0]) if node.op_type == "Gather" else None
+        is_large = table is not None and table.dims[0] >= _LEAST_WORDS
+        nodes += _look_up(graph, node, weights[node.input[0]]) if is_large else [node]
+    set_nodes(graph, nodes)
+
+
+def quantise_products(model: ModelProto, samples: Sequence[NDArray[np.int64]]) -> None:
     """`samples` are a few sentences' pieces, which show the range of each channel."""
-    graph = model.graph
-    weights = {each.name: each for each in graph.initializer if len(each.dims) == 2}
-    uses = [name for node in graph.node for name in node.input if name in weights]
-    weights = {name: each for name, each in weights.items() if uses.count(name) == 1}
+    graph, weights = model.graph, _matrices(model.graph)
 
     def is_product(node: NodeProto) -> bool:
         matrix = weights.get(node.input[1]) if node.op_type == "MatMul" else None
         return matrix is not None and matrix.dims[1] >= _LEAST_COLUMNS
 
-    def is_look_up(node: NodeProto) -> bool:
-        table = weights.get(node.input[0]) if node.op_type == "Gather" else None
-        return table is not None and table.dims[0] >= _LEAST_WORDS
-
     inputs = sorted({node.input[0] for node in graph.node if is_product(node)})
+    if not inputs:
+        return
     ranges = _channel_ranges(model, inputs, samples)
     opset = next(each.version for each in model.opset_import if not each.domain)
     nodes: list[NodeProto] = []
@@ -49,12 +56,20 @@ def quantise(model: ModelProto, samples: Sequence[NDArray[np.int64]]) -> None:
                 inputs.remove(node.input[0])
                 nodes += _normalised(graph, node.input[0], ranges[node.input[0]], opset)
             nodes += _product(graph, node, weights[node.input[1]], ranges[node.input[0]])
-        elif is_look_up(node):
-            nodes += _look_up(graph, node, weights[node.input[0]])
         else:
             nodes.append(node)
     set_nodes(graph, nodes)
     model.opset_import.append(helper.make_opsetid(_DOMAIN, 1))
+
+
+def _matrices(graph: GraphProto) -> dict[str, TensorProto]:
+    """Those of floats that one node alone uses."""
+    uses = Counter(name for node in graph.node for name in node.input)
+    return {
+        each.name: each
+        for each in graph.initializer
+        if len(each.dims) == 2 and each.data_type == TensorProto.FLOAT and uses[each.name] == 1
+    }
 
 
 def _channel_ranges(
@@ -69,7 +84,7 @@ def _channel_ranges(
     for ids in samples:
         for name, values in zip(tensors, session.run(None, {IDS: ids}), strict=True):
             sizes = np.abs(values.reshape(-1, values.shape[-1]))
-            shares = (sizes / sizes.max(axis=1, keepdims=True)).max(axis=0)
+            shares = (sizes / (sizes.max(axis=1, keepdims=True) + _LEAST_SIZE)).max(axis=0)
             largest[name] = np.maximum(largest.get(name, shares), shares)
     return {name: np.sqrt(shares + np.float32(_RANGE_FLOOR)) for name, shares in largest.items()}
 
@@ -78,16 +93,17 @@ def _normalised(
     graph: GraphProto, name: str, ranges: NDArray[np.float32], opset: int
 ) -> list[NodeProto]:
     """Split a tensor into `name/unit`, whose rows reach 1, and their `name/size`."""
-    smooth, sizes, size = f"{name}/smooth", f"{name}/sizes", f"{name}/size"
+    smooth, sizes, most, size = (f"{name}/{part}" for part in ("smooth", "sizes", "most", "size"))
     if opset < _AXES_AS_INPUT:
-        largest = helper.make_node("ReduceMax", [sizes], [size], axes=[-1])
+        largest = helper.make_node("ReduceMax", [sizes], [most], axes=[-1])
     else:
         axes = add_constant(graph, f"{name}/axes", np.array([-1], np.int64))
-        largest = helper.make_node("ReduceMax", [sizes, axes], [size])
+        largest = helper.make_node("ReduceMax", [sizes, axes], [most])
     return [
         helper.make_node("Mul", [name, add_constant(graph, f"{name}/by", 1 / ranges)], [smooth]),
         helper.make_node("Abs", [smooth], [sizes]),
         largest,
+        helper.make_node("Add", [most, add_constant(graph, f"{name}/least", _LEAST_SIZE)], [size]),
         helper.make_node("Div", [smooth, size], [f"{name}/unit"]),
     ]
 
@@ -121,6 +137,6 @@ def _store_integers(
     tensor: TensorProto, values: NDArray[np.float32], axis: int, largest: int
 ) -> NDArray[np.float32]:
     """Replace a tensor by `values` in whole multiples of a scale along `axis`, which it returns."""
-    scales = np.abs(values).max(axis=axis, keepdims=True) / np.float32(largest) + np.float32(1e-20)
+    scales = np.abs(values).max(axis=axis, keepdims=True) / np.float32(largest) + _LEAST_SIZE
     tensor.CopyFrom(numpy_helper.from_array(np.rint(values / scales).astype(np.int8), tensor.name))
     return scales

@@ -33,7 +33,7 @@ class CorpusSettings(ReadingSettings, frozen=True, kw_only=True):
 class TrainingSettings(CorpusSettings, frozen=True, kw_only=True):
     encoder: Annotated[
         str | None,
-        about("A frozen encoder: small, base, multilingual, a name on the hub, or a folder."),
+        about("A frozen encoder: small, base, multilingual, a hub's NAME[@REVISION], or a folder."),
     ] = None
     encoder_layers: Annotated[
         PositiveCount | None, about("Take the vectors from this layer; a middle one unless set.")
@@ -43,7 +43,7 @@ class TrainingSettings(CorpusSettings, frozen=True, kw_only=True):
         about("Start from a classifier (a name on the hub, or a folder), or from `request`."),
     ] = None
     rename: Annotated[
-        tuple[str, ...] | None, about("Map a classifier's type to ours, as PER=person. Repeatable.")
+        tuple[str, ...] | None, about("Map a classifier's type or label to ours, as PER=person.")
     ] = None
     grammar: Annotated[File | None, about("The Hiero grammar of `translate`.")] = None
     language_model: Annotated[File | None, about("The ARPA language model of `translate`.")] = None

@@ -9,6 +9,7 @@ import pytest
 from numba import njit
 
 from streaming_bls import Model
+from streaming_bls.encoders.checkpoints import find_checkpoint
 from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.features.vectors import Slot, add_vectors, descend_vectors, new_vectors
@@ -140,6 +141,14 @@ def test_a_loop_keeps_one_encoder_and_replays_to_the_same_weights(tmp_path):
         spoil()
         refused = subprocess.run(predict, capture_output=True, text=True)
         assert refused.returncode == 2 and "`serve --model` puts it back" in refused.stderr
+
+
+def test_a_name_may_have_a_revision():
+    spec = small_tagger().spec.encoder
+    for revision in ("main", spec.revision):
+        found = find_checkpoint(f"{spec.source}@{revision}")
+        assert (found.source, found.revision) == (spec.source, spec.revision)
+        assert found.onnx_file
 
 
 def test_it_is_served(tmp_path):
