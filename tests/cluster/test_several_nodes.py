@@ -81,9 +81,9 @@ def test_two_detached_loops(environment, store, kafka, tmp_path):  # noqa: F811
     assert "already running" in serve("tag", 0, status=2)
     assert "already in use" in serve("chunk", port, status=2)
     chunker = client_for(serve("chunk", 0))
-    # Its snapshots are on the disk of the head, where it was started, and so are their readers.
+    # Its snapshots are on the disk of the node where it was started, and so are their readers.
     homes = {actor["role"]: actor["node"] for actor in chunker.status()["actors"]}
-    assert homes["ingestor"] == homes["parameter_server"] != homes["prediction_server"]
+    assert homes["ingestor"] == homes["parameter_server"]
 
     # Both drivers have gone, and each loop learns from its own feedback alone.
     before = teach(tagger, streams["tag"])
@@ -98,6 +98,7 @@ def test_two_detached_loops(environment, store, kafka, tmp_path):  # noqa: F811
     assert len(set(server_nodes(status))) == len({each["node"] for each in status["actors"]}) == 3
 
     workers = set(server_nodes(status))
+    assert homes["prediction_server"] in workers
 
     actors = [psutil.Process(actor["pid"]) for actor in chunker.status()["actors"]]
     command("stop", name="chunk")

@@ -12,6 +12,7 @@ from deploy.kafka.broker import free_port
 from tests.support.serving import wait_for
 
 BUCKET = "models"
+_ATTEMPTS = 3
 _KEY, _SECRET = "loop", "s3-secret"
 
 
@@ -23,6 +24,16 @@ def s3_server(folder):
     credentials = [{"accessKey": _KEY, "secretKey": _SECRET}]
     identity = {"name": _KEY, "credentials": credentials, "actions": ["Admin"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+    for _ in range(_ATTEMPTS):  # Something else may take one of its eight ports before it does.
+        with _attempt(folder) as store:
+            if store is not None:
+                yield store
+                return
+    pytest.fail("weed does not start")
+
+
+@contextmanager
+def _attempt(folder):
     ports = {part: free_port() for part in ("master", "volume", "filer", "s3")}
     command = ["weed", "server", "-ip=127.0.0.1", "-master.telemetry=false", f"-dir={folder}"]
     command += ["-master.volumeSizeLimitMB=64", "-volume.max=20", "-volume.minFreeSpace=0"]
@@ -42,8 +53,8 @@ def s3_server(folder):
                 for name, value in variables.items():
                     patch.setenv(name, value)
                 store = s3fs.S3FileSystem(skip_instance_cache=True, use_listings_cache=False)
-                wait_for(lambda: _made_bucket(store))
-                yield store
+                wait_for(lambda: server.poll() is not None or _made_bucket(store))
+                yield store if server.poll() is None else None
         finally:
             server.kill()
 
