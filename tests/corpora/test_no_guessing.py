@@ -129,6 +129,12 @@ def test_a_row_without_its_sentence_s_name_cuts_no_span(saved):
     assert spans(saved(merged, "a.csv")) == [ANN, ROME]
 
 
+@pytest.mark.parametrize("start", [9, 10])
+def test_pubtator_s_offsets_may_count_a_space_at_the_title_s_end(saved, start):
+    lines = ["7|t|Ann Lee. ", "7|a|Rome", f"7\t{start}\t{start + 4}\tRome\tLOC\t-"]
+    assert spans(saved("\n".join(lines))) == [ROME]
+
+
 def bracketed(saved, fields, *cells):
     rows = [
         f"{at}\t{word}\t_\tX\t_\t_\t0\troot\t_\t{(cell and 'Entity=' + cell) or '_'}"

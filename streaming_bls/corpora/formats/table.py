@@ -32,7 +32,7 @@ from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.features.tokeniser import tokenise
 
-_NO_NAME = ("", "nan", "NaN", "NA", "<NA>", "None", "null", "NULL")  # As data frames write it.
+_NO_NAME = ("", "nan", "NaN", "NA", "N/A", "n/a", "<NA>", "None", "null", "NULL")
 
 
 def recognises(source: Source) -> bool:
