@@ -13,7 +13,7 @@ from ray.experimental import internal_kv
 def reread_environment() -> None:
     """The program may have imported Ray before loopback and the token were asked for."""
     ray_constants.ENABLE_RAY_CLUSTER = False
-    ray._raylet.Config.initialize("")
+    vars(ray._raylet)["Config"].initialize("")  # Its type stubs leave this out.
 
 
 @contextmanager

@@ -28,7 +28,7 @@ _AXES_AS_INPUT = 18  # The opset from which ReduceMax takes its axes as an input
 
 def quantise_tables(graph: GraphProto) -> None:
     """This needs no run, so it can bring a graph under the size that a run can take."""
-    weights, nodes = _matrices(graph), []
+    weights, nodes = _matrices(graph), list[NodeProto]()
     for node in graph.node:
         table = weights.get(node.input[0]) if node.op_type == "Gather" else None
         is_large = table is not None and table.dims[0] >= _LEAST_WORDS
