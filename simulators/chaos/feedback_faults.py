@@ -83,10 +83,10 @@ def retry_requests(tested: LoopUnderTest, random: Random) -> float:
 
 
 def false_reviewer(tested: LoopUnderTest, random: Random) -> float:
-    """One reviewer of three also crosses out two tokens that are right."""
+    """One reviewer of three also crosses out half of the tokens that are right."""
 
     def lying(right: list[bool]) -> list[int]:
-        return sorted({*_true(right), *_inverted(right)[:2]})
+        return sorted({*_true(right), *_inverted(right)[::2]})
 
     for name, marks in (("first", _true), ("second", _true), ("third", lying)):
         _send(tested, random, 25, marks, reviewer=name)

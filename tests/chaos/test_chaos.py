@@ -18,7 +18,7 @@ pytestmark = [
 def chaos(*arguments):
     # Times and scores are for the long run to judge, on an idle machine.
     command = [sys.executable, "-m", "simulators", "chaos", "--corpus=generated"]
-    command += ["--resume-within=400", "--score-within=2"]
+    command += ["--resume-within=120", "--score-within=2"]
     root = Path(__file__).parents[2]
     return subprocess.run([*command, *arguments], capture_output=True, text=True, cwd=root)
 
