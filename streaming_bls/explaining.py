@@ -105,6 +105,8 @@ def _of_search(learner: SearchLearner, sentence: Input, token: int) -> _Choice:
         sentence, search.words.attributes, learner.spec.labels, base, state, task.fields
     )
     parts = _features(task.feature_names, values[search.rows], reading)
+    if search.bias.any():
+        parts.append(_Part("feature", search.bias, "span rate"))
     if task.labels_whole_texts:
         parts += _words(sentence.tokens[0], values[search.bags.rows])
     without: dict[Source, Search] = {}

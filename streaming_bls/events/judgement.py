@@ -22,6 +22,7 @@ class Judgement(Struct, gc=False):
     reviewer: str | None = None
     weight: float = 1.0  # The share of a full step that it may take.
     distrust: str | None = None  # Why it is not believed. Nothing learns from such a judgement.
+    whole: "Judgement | None" = None  # That of the text, if this is of one of its sentences.
 
     @property
     def is_rating(self) -> bool:

@@ -18,17 +18,13 @@ from streaming_bls.weights.table import Table, new_table, touch
 
 # An entry holds the low 24 bits of its word's hash, then labels counted from 1, with 0 for none.
 _CHECK, _CONFIRMED, _CROSSED, _CROSSED_EARLIER = range(4)
-_VOTES, _LAST_DISSENT, _CONFIRMATIONS, _DISSENTS = range(4)
-_MOST_VOTES, _FIRM_VOTES = 250.0, 4.0
-# After this many confirmations, it takes that many dissents to be believed in full.
-_COMMON_FROM, _BELIEVED_DISSENTS = 20.0, 12.0
-_DISSENTS_KEPT = 0.998  # At each confirmation.
-_EVENT_NUMBERS = 1 << 24  # What a float holds exactly.
+_VOTES, _SIGHTINGS = 0, 2
+_MOST_SIGHTINGS, _KEPT_AT_DISSENT = 250.0, 0.85
 
 
 class Lexicon(NamedTuple):
-    """Each confirmation is a vote for an entry's label, and each dissent halves the votes. The
-    label stands while it has any, so a few slips do not outweigh a thousand confirmations."""
+    """A word's label has a vote for each time that the word was seen, and loses some at each
+    dissent in a row. It stands while it has any, so a common word's entry is steady."""
 
     entries: Table
     support: Table
@@ -59,22 +55,14 @@ def prefetch_entry(lexicon: Lexicon, token: NDArray[np.uint32]) -> None:
 
 
 @inlined
-def has_firm_view(lexicon: Lexicon, token: NDArray[np.uint32]) -> bool:
+def sightings(lexicon: Lexicon, token: NDArray[np.uint32]) -> float:
+    """How often a word has had a label confirmed or corrected."""
     row = _row(lexicon, token)
-    entry, votes = lexicon.entries.values[row], lexicon.support.values[row, _VOTES]
-    # A label with no votes is from a model of format version 1, which did not count them.
-    return entry[_CHECK] == _check(token) and entry[_CONFIRMED] > 0 and not 0 < votes < _FIRM_VOTES
-
-
-@inlined
-def credit_of_dissent(lexicon: Lexicon, token: NDArray[np.uint32], label: int) -> float:
-    """How far to believe that a word does not have `label`, which may be its usual one."""
-    row = _row(lexicon, token)
-    entry, support = lexicon.entries.values[row], lexicon.support.values[row]
-    is_usual = entry[_CHECK] == _check(token) and entry[_CONFIRMED] == label + 1
-    if not is_usual or support[_CONFIRMATIONS] < _COMMON_FROM:
-        return 1.0
-    return min((support[_DISSENTS] + 1) / _BELIEVED_DISSENTS, 1.0) ** 2
+    entry = lexicon.entries.values[row]
+    if entry[_CHECK] != _check(token) or not entry[_CONFIRMED]:
+        return 0.0
+    # A label with no sightings is from a model of format version 1, which did not count them.
+    return lexicon.support.values[row, _SIGHTINGS] or _MOST_SIGHTINGS
 
 
 @inlined
@@ -84,12 +72,10 @@ def remember(lexicon: Lexicon, token: NDArray[np.uint32], label: int, confirmed:
     entry, support = lexicon.entries.values[row], lexicon.support.values[row]
     if entry[_CHECK] != _check(token):
         entry[_CHECK], entry[_CONFIRMED], entry[_CROSSED] = _check(token), 0, 0
-        support[_VOTES] = support[_CONFIRMATIONS] = support[_DISSENTS] = 0
+        support[_VOTES] = support[_SIGHTINGS] = 0
     if confirmed:
         agrees = entry[_CONFIRMED] == label + 1
-        support[_VOTES] = min(support[_VOTES] * agrees + 1, _MOST_VOTES)
-        support[_CONFIRMATIONS] = min(support[_CONFIRMATIONS] * agrees + 1, _MOST_VOTES)
-        support[_DISSENTS] *= _DISSENTS_KEPT
+        support[_VOTES] = support[_SIGHTINGS] = min(support[_SIGHTINGS] + 1, _MOST_SIGHTINGS)
         touch(lexicon.support, row)
         if agrees and not entry[_CROSSED]:
             return
@@ -101,31 +87,23 @@ def remember(lexicon: Lexicon, token: NDArray[np.uint32], label: int, confirmed:
 
 @inlined
 def outvotes(
-    lexicon: Lexicon,
-    token: NDArray[np.uint32],
-    label: int,
-    confirmed: bool,
-    odds: float,
-    event: int,
+    lexicon: Lexicon, token: NDArray[np.uint32], label: int, confirmed: bool, odds: float
 ) -> bool:
-    """Whether a word's label has the votes to stand against a verdict, which then costs it half.
+    """Whether a word's label has the votes to stand against a verdict, which then costs it some.
 
-    An event dissents once for each word. `odds` on the label stand in for votes never counted.
+    `odds` on the label stand in for votes never counted.
     """
     row = _row(lexicon, token)
     entry, support = lexicon.entries.values[row], lexicon.support.values[row]
     if not entry[_CONFIRMED] or entry[_CHECK] != _check(token):
         return False
     if not support[_VOTES]:
-        support[_VOTES] = support[_CONFIRMATIONS] = min(max(odds, 1.0), _MOST_VOTES)
+        support[_VOTES] = support[_SIGHTINGS] = min(max(odds, 1.0), _MOST_SIGHTINGS)
         touch(lexicon.support, row)
     if (entry[_CONFIRMED] == label + 1) == confirmed:
         return False
-    if support[_LAST_DISSENT] != event % _EVENT_NUMBERS + 1:
-        support[_LAST_DISSENT] = event % _EVENT_NUMBERS + 1
-        support[_VOTES] = max(support[_VOTES] / 2, 0.5)
-        support[_DISSENTS] += 1
-        touch(lexicon.support, row)
+    support[_VOTES] = max(support[_VOTES] * _KEPT_AT_DISSENT - 0.5, 0.5)
+    touch(lexicon.support, row)
     return support[_VOTES] > 1
 
 

@@ -26,6 +26,9 @@ NO_TOKEN = -1
 VALUE = -1  # In place of an attribute: the field itself.
 REACH = 3  # The largest offset.
 PARTS = 3
+_OF_FEW_WORDS = {
+    ATTRIBUTES[name] for name in ("form", "lower", "prefix3", "suffix3", "suffix4", "suffix5")
+}
 ATOM = re.compile(r"(?P<near>\w+)\[(?P<offset>-?[0-3])]|(?P<field>\w+)(?:\.(?P<attribute>\w+))?")
 
 
@@ -50,6 +53,7 @@ class Templates(NamedTuple):
     atoms: NDArray[np.int32]  # The atoms that read other fields.
     parts: NDArray[np.uint32]  # For each template after the fixed ones, three of those.
     paces: NDArray[np.float32]  # For each template, a factor on the learning rate.
+    shared: NDArray[np.bool_]  # And whether many words share each of its features.
     fixed: int
 
 
@@ -88,6 +92,7 @@ def compile_templates(
         np.array(atoms, np.int32),
         np.array(parts, np.uint32).reshape(-1, PARTS),
         np.array([_pace(parsed[name]) for name in order], np.float32),
+        np.array([_OF_FEW_WORDS.isdisjoint(it.attribute for it in parsed[name]) for name in order]),
         len(order) - len(parts),
     )
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
 from streaming_bls.features.templates import END, FIRST, POSITION
-from streaming_bls.weights.adagrad import NEGLIGIBLE, AdaGrad, row_total
+from streaming_bls.weights.adagrad import NEGLIGIBLE, AdaGrad
 from streaming_bls.weights.lanes import LANES, load, minimum, splat, sqrt, store, total
 from streaming_bls.weights.rows import Row
 from streaming_bls.weights.table import CHANGED, Table, touch
@@ -105,9 +105,7 @@ def descend_vectors(
                 continue
             seen = load(table.squares[first], start) + slope * slope
             store(table.squares[first], start, minimum(seen, splat(optimiser.ceiling)))
-            if optimiser.caution:
-                seen = seen + splat(optimiser.caution * row_total(table.squares[first]))
-            step = rate * slope / sqrt(seen + splat(_DAMPING))
+            step = rate * slope / sqrt(seen + splat(_DAMPING + optimiser.shared_damping))
             for at in range(dimensions):
                 store(rows[at], start, load(rows[at], start) - step * splat(vector[at]))
         if not table.flags[first] & CHANGED:

@@ -1,7 +1,7 @@
 """The bound on what one event may do to a model, whatever its kind and its length.
 
-An event's surprise is minus the log probability that the loop's confidences gave to its verdicts,
-plus one for each fault. Its weight is `min(1, BUDGET / surprise)`.
+The loop's confidences expect E faults among the tokens that an event judges. Its weight falls as
+the square of its distance from that, once the distance is over `3 + min(E, 40)`.
 """
 
 from collections.abc import Sequence
@@ -10,14 +10,11 @@ from itertools import accumulate
 import numpy as np
 
 from streaming_bls.events.decision import CONFIDENCE_STEPS
-from streaming_bls.events.judgement import REMOVED, RIGHT, WRONG, Judgement
+from streaming_bls.events.judgement import RIGHT, UNJUDGED, Judgement
 from streaming_bls.judging.surprise import standing
 from streaming_bls.tasks.base import Task
 
-BUDGET = 50.0
-_CONFIDENCES = np.linspace(0, 1, CONFIDENCE_STEPS + 1).clip(0.01, 0.9999)
-_SURPRISES = np.zeros((REMOVED + 1, CONFIDENCE_STEPS + 1))  # By verdict and confidence.
-_SURPRISES[RIGHT], _SURPRISES[WRONG:] = -np.log(_CONFIDENCES), 1 - np.log1p(-_CONFIDENCES)
+_FREE_FAULTS, _MOST_EXPECTED = 3.0, 40.0
 
 
 def bound_influence(task: Task, judgements: Sequence[Judgement]) -> None:
@@ -25,7 +22,10 @@ def bound_influence(task: Task, judgements: Sequence[Judgement]) -> None:
     if not judgements or not all(lengths):  # An answer with no tokens is one choice.
         return
     starts = [*accumulate(lengths[:-1], initial=0)]
-    surprises = np.add.reduceat(_SURPRISES[standing(task, judgements)], starts)
-    for judgement, surprise in zip(judgements, surprises.tolist(), strict=True):
-        if surprise > BUDGET:
-            judgement.weight = BUDGET / surprise
+    verdicts, confidences = standing(task, judgements)
+    doubts = (verdicts != UNJUDGED) * (1 - confidences / CONFIDENCE_STEPS)
+    faults, expected = np.add.reduceat([verdicts > RIGHT, doubts], starts, axis=1).tolist()
+    for judgement, found, due in zip(judgements, faults, expected, strict=True):
+        allowed = _FREE_FAULTS + min(due, _MOST_EXPECTED)
+        if abs(found - due) > allowed:
+            judgement.weight = (allowed / (found - due)) ** 2

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG
 from streaming_bls.features.hashing import mix
-from streaming_bls.features.lexicon import Lexicon, has_firm_view
+from streaming_bls.features.lexicon import Lexicon, sightings
 from streaming_bls.features.phrases import (
     MAX_PHRASE_TOKENS,
     NO_ROW,
@@ -25,7 +25,7 @@ from streaming_bls.features.phrases import (
     find,
     match,
 )
-from streaming_bls.features.words import Words, word_row
+from streaming_bls.features.words import FORM, LOWER, SUFFIX, Words, word_row
 from streaming_bls.tasks.evidence import Evidence, Marks
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, touch
@@ -38,6 +38,7 @@ _NEAR = 8  # Tokens this near a correction are held as they were confirmed, lest
 # second correction is often of an answer that was given before the first was learned.
 _OF_CORRECTION, _OF_CONFIRMATION, _OF_NAME = 40.0, 4.0, 5.0
 _NAME_RISE, _NAME_FALL, _MOST_OF_NAME = 0.1, 0.2, 8.0
+_COMMON_FROM = 6  # Sightings.
 _CONTEXT_SEED = 1 << 40
 
 
@@ -91,9 +92,7 @@ def _recall_contexts(
 
 
 @inner
-def memorise(
-    memory: Memory, words: Words, marks: Marks, lexicon: Lexicon, sentence: int, tenant: int
-) -> None:
+def memorise(memory: Memory, words: Words, marks: Marks, sentence: int, tenant: int) -> None:
     """Keep a sentence's corrections, and forget what its marks go against."""
     first, end = words.starts[sentence], words.starts[sentence + 1]
     held = first  # The tokens before this one have been dealt with.
@@ -110,14 +109,14 @@ def memorise(
                     if row == NO_ROW or memory.table.values[row, VALUE] != marks.named[near] + 1:
                         _keep(memory, key, -marks.named[near] - 1)
                 held = near + 1
-    if memory.entries[0] and len(memory.following):
-        _memorise_names(memory, words, marks, lexicon, sentence, tenant)
 
 
-@inlined
-def _memorise_names(
+@inner
+def memorise_names(
     memory: Memory, words: Words, marks: Marks, lexicon: Lexicon, sentence: int, tenant: int
 ) -> None:
+    if not (memory.entries[0] and len(memory.following)):
+        return
     first, last = words.starts[sentence], words.starts[sentence + 1]
     for start in range(first, last):
         key, faulted = np.uint64(tenant), False
@@ -128,18 +127,28 @@ def _memorise_names(
             _reweigh_names(memory, key, marks.shown[start], -_NAME_FALL)
             _forget(memory, key)
     for start in range(first, last):
-        end, corrected, known, firm = _name_end(memory, marks.named, start, last), False, True, True
+        end, corrected, known = _name_end(memory, marks.named, start, last), False, True
         for token in range(start, end):
             corrected |= marks.verdicts[token] == CORRECTED
             known &= marks.verdicts[token] in (RIGHT, CORRECTED)
-            firm &= has_firm_view(lexicon, words.attributes[token])
-        if corrected and known and not firm:
+        if corrected and known and not _is_common(words, lexicon, start, end):
             key = np.uint64(tenant)
             for token in range(start, end):
                 key = extended(key, words.attributes[token])
                 touch(memory.table, claim(Phrases(memory.table.values, 1), key))
             _reweigh_names(memory, key, marks.named[start], _NAME_RISE)
             _keep(memory, key, marks.named[start] + 1)
+
+
+@inlined
+def _is_common(words: Words, lexicon: Lexicon, start: int, end: int) -> bool:
+    """A common name's label depends on its context, so it is left to the weights. A new model has
+    counted no words, but in any language the commonest are short and have no capital."""
+    word, common = words.attributes[start], True
+    is_short = word[SUFFIX + 3] == word[SUFFIX + 4]  # Its last four characters are its last five.
+    for token in range(start, end):
+        common &= sightings(lexicon, words.attributes[token]) >= _COMMON_FROM
+    return common or (end == start + 1 and is_short and word[FORM] == word[LOWER])
 
 
 @inlined

@@ -17,8 +17,9 @@ _EXTREME = 1e-6
 Calibration = NDArray[np.float64]
 
 
-def new_calibration() -> Calibration:
-    return np.array([1.0, 0.0, 0.0, 0.0, 0.0])
+def new_calibration(odds: float = 1.0) -> Calibration:
+    """It starts by multiplying the odds of each belief by `odds`."""
+    return np.array([1.0, math.log(odds), 0.0, 0.0, 0.0])
 
 
 @inlined

@@ -48,6 +48,7 @@ from streaming_bls.weights.table import Table
 _REMEMBERED_POSITIONS = 8
 _NOWHERE = -1
 _EMPTY: NDArray[Any] = np.empty(0)
+NO_BIAS = np.empty(0, np.float32)
 _LEXICON_AHEAD = 32  # Tokens of the sentences to come.
 _AHEAD = 2  # Positions between fetching rows from memory and adding them.
 
@@ -64,8 +65,9 @@ class Search(NamedTuple):
     rows: NDArray[np.uint32]  # The features of the state last looked at.
     vectors: Vectors
     base: BaseScores
-    tenants: Tenants
     bags: Bags
+    tenants: Tenants
+    bias: Row  # Unless it is empty, a policy's scores start from it.
 
 
 class Scorer(NamedTuple):
@@ -90,10 +92,11 @@ def new_search(
     base: BaseScores = NO_BASE,
     tenants: Tenants = NO_TENANTS,
     bags: Bags = NO_BAGS,
+    bias: Row = NO_BIAS,
 ) -> Search:
     """`breadth` is the number of states to make room for at each step."""
     no_room = ExtractedFeatures(bits, _EMPTY, _EMPTY, _EMPTY), lexicon, _EMPTY, _EMPTY
-    blank = Search(system, words, templates, *no_room, vectors, base, tenants, bags)
+    blank = Search(system, words, templates, *no_room, vectors, base, bags, tenants, bias)
     return with_words(blank, words, breadth)
 
 
@@ -112,8 +115,9 @@ def with_words(search: Search, words: Words, breadth: int) -> Search:
         np.empty(len(templates.seeds), np.uint32),
         search.vectors,
         search.base,
-        search.tenants,
         search.bags,
+        search.tenants,
+        search.bias,
     )
 
 
@@ -182,7 +186,8 @@ def score(search: Search, scorer: Scorer, state: int) -> None:
         if search.states[state, POSITION] + _AHEAD < search.states[state, END]:
             prefetch_rows(scorer.values, hashes[:fixed, place + _AHEAD])
         fill(shared, 0)
-        add_rows(scorer.values, hashes[:fixed, place], shared, shared)
+        start = search.bias if scorer.is_policy and len(search.bias) else shared
+        add_rows(scorer.values, hashes[:fixed, place], start, shared)
         if search.vectors.fixed:
             add_vectors(search.vectors, scorer.values, search.states[state], boolean(True), shared)
         if len(search.bags.starts):
@@ -240,10 +245,12 @@ def learn_at(
     _forget(scorer)
     if len(search.vectors.slots):
         descend_vectors(search.vectors, table, search.states[state], gradient, optimiser)
-    norm = descend(table, search.rows, search.templates.paces, gradient, optimiser)
+    paces, shared = search.templates.paces, search.templates.shared
+    norm = descend(table, search.rows, paces, shared, gradient, optimiser)
     if len(search.bags.starts):
         bags, (first, end) = search.bags, extent(search.bags, search.states[state, POSITION])
-        norm += descend(table, bags.rows[first:end], bags.paces[first:end], gradient, optimiser)
+        rows, paces = bags.rows[first:end], bags.paces[first:end]
+        norm += descend(table, rows, paces, shared[:0], gradient, optimiser)
     return norm
 
 
@@ -290,10 +297,12 @@ def _descend_tenant(search: Search, state: int, gradient: Row, optimiser: AdaGra
         return 1.0
     find_rows(search, state)
     move_to_tenant(tenants, key, search.rows)
-    descend(tenants.table, search.rows, search.templates.paces, gradient, own)
+    paces, shared = search.templates.paces, search.templates.shared
+    descend(tenants.table, search.rows, paces, shared, gradient, own)
     if len(search.bags.starts):
         bags, (first, end) = search.bags, _move_bag(search, key, now[POSITION])
-        descend(tenants.table, bags.moved[: end - first], bags.paces[first:end], gradient, own)
+        rows, paces = bags.moved[: end - first], bags.paces[first:end]
+        descend(tenants.table, rows, paces, shared[:0], gradient, own)
     of_words, slots, fixed, _ = search.vectors
     bank = bank_of(tenants, key, of_words.shape[1])
     descend_vectors(Vectors(of_words, slots[:1], fixed, bank), tenants.table, now, gradient, own)

@@ -34,7 +34,7 @@ from streaming_bls.weights.state import (
     is_constant,
 )
 
-FORMAT_VERSION = 2  # Version 1 has the same layout, with fewer settings and tensors.
+FORMAT_VERSION = 3  # Earlier ones have the same layout, with other settings and tensors.
 _HEADER_KEY = "streaming-bls"
 _ENCODERS = "encoders"
 

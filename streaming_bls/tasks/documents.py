@@ -96,7 +96,9 @@ def split_judgement(judgement: Judgement, task: TokenTask) -> list[Judgement]:
             # A correction that crossed the sentence's end may now be what was shown.
             if verdicts[token] == CORRECTED and named[token] == shown[token]:
                 verdicts[token] = RIGHT
-        part = replace(judgement, decision=own, verdicts=bytes(verdicts), named=named)
+        part = replace(
+            judgement, decision=own, verdicts=bytes(verdicts), named=named, whole=judgement
+        )
         part.relations = _within(judgement.relations, first, end)
         if verdicts and UNJUDGED not in verdicts:
             part.loss = task.loss_of(part)

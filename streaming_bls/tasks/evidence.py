@@ -13,6 +13,7 @@ from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG
 
 UNKNOWN_VALUE = -1  # A label that the model does not have.
 NO_ACTION = -1
+CERTAIN = 25.0  # The weight of evidence that is not in doubt.
 
 
 class Marks(NamedTuple):

@@ -29,8 +29,7 @@ class AdaGrad(NamedTuple):
     damping: float  # Added to the sum of squares: it tempers a weight's first steps.
     ceiling: float  # The sum of squares stops here.
     dense_pace: float = 0.0  # A factor on the rate, for the weights of an encoder's vectors.
-    # The share of a row's squares, over all actions, that each of its weights counts as its own.
-    caution: float = 0.0
+    shared_damping: float = 0.0  # More of it, for the weights that many words share.
     # Whether a step stops short of a squared error's target, however high the rate is
     # (Karampatziakis and Langford 2011).
     normalised: bool = False
@@ -38,25 +37,23 @@ class AdaGrad(NamedTuple):
 
 @inlined
 def slowed(optimiser: AdaGrad, pace: float) -> AdaGrad:
-    rate, damping, ceiling, dense_pace, caution, normalised = optimiser
-    return AdaGrad(rate * pace, damping, ceiling, dense_pace, caution, normalised)
-
-
-@inlined
-def row_total(row: Row) -> float:
-    sums = splat(0)
-    for start in range(0, len(row), LANES):
-        sums = sums + load(row, start)
-    return total(sums)
+    rate, damping, ceiling, dense_pace, shared_damping, normalised = optimiser
+    return AdaGrad(rate * pace, damping, ceiling, dense_pace, shared_damping, normalised)
 
 
 @inner
 def descend(
-    table: Table, rows: NDArray[np.uint32], paces: Row, gradient: Row, optimiser: AdaGrad
+    table: Table,
+    rows: NDArray[np.uint32],
+    paces: Row,
+    shared: NDArray[np.bool_],
+    gradient: Row,
+    optimiser: AdaGrad,
 ) -> float:
     """Step each row against the gradient, and return its squared norm.
 
     No weight moves by more than the rate times its row's pace, however large the gradient is.
+    `shared` marks the rows that many words have, and is empty if none does.
     """
     rate, damping = splat(optimiser.rate), splat(optimiser.damping)
     ceiling = splat(optimiser.ceiling)
@@ -84,8 +81,8 @@ def descend(
             values, squares = table.values[rows[index]], table.squares[rows[index]]
             seen = load(squares, start) + square
             store(squares, start, minimum(seen, ceiling))
-            if optimiser.caution:
-                seen = seen + splat(optimiser.caution * row_total(squares))
+            if len(shared) and shared[index]:
+                seen = seen + splat(optimiser.shared_damping)
             change = step * splat(paces[index]) / sqrt(seen + damping)
             store(values, start, load(values, start) - change)
     if norm > 0:

@@ -1,6 +1,6 @@
 """`marginal`: raise the total probability of the outputs that agree with the feedback.
 
-Any feedback becomes evidence about each token, which `marginal_update.py` learns from.
+Any feedback becomes evidence about each token, which `likelihood.py` learns from.
 """
 
 from collections.abc import Sequence
@@ -11,27 +11,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import Held
-from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Input
-from streaming_bls.events.judgement import RIGHT, UNJUDGED, Judgement
+from streaming_bls.events.decision import Input
+from streaming_bls.events.judgement import Judgement
 from streaming_bls.features.words import describe_words
 from streaming_bls.learners.marginal.cold_start import MANY_LABELS, gumbel_noise, temperature_after
+from streaming_bls.learners.marginal.complaints import new_praise
 from streaming_bls.learners.marginal.discovery import TRIAL_BITS
-from streaming_bls.learners.marginal.misses import new_misses
+from streaming_bls.learners.marginal.first_steps import GROWN_UP
 from streaming_bls.learners.marginal.noise import new_tallies
-from streaming_bls.learners.marginal.ratings import NO_LOSS, new_histograms
-from streaming_bls.learners.marginal.update import Lasting, hold_lasting, study_events
+from streaming_bls.learners.marginal.ratings import new_ratings
+from streaming_bls.learners.marginal.reports import new_ties
+from streaming_bls.learners.marginal.sentences import confidences, describe_sentences
+from streaming_bls.learners.marginal.span_rate import new_span_rate
+from streaming_bls.learners.marginal.update import Lasting, Safeguards, hold_lasting, study_events
 from streaming_bls.learners.search.learner import Explored, SearchLearner
 from streaming_bls.learners.search.training_batch import new_training_batch
+from streaming_bls.policies.calibration import new_calibration
 from streaming_bls.policies.rollout import best_derivations
 from streaming_bls.policies.search import Search
 from streaming_bls.spec import Spec
-from streaming_bls.tasks.evidence import NO_MARKS
+from streaming_bls.tasks.evidence import NO_MARKS, UNKNOWN_VALUE
 from streaming_bls.weights.random import Random
-from streaming_bls.weights.rows import Row
 from streaming_bls.weights.state import State
-from streaming_bls.weights.table import new_table
+from streaming_bls.weights.table import USED, new_table, start_at_mean, used_rows
 
-_UNPACKED = np.arange(2**16, dtype=np.float32) / np.float32(CONFIDENCE_STEPS)
+_UNBORN = -1.0  # The age of a model that has yet to learn from feedback.
 
 
 class Marginal(SearchLearner):
@@ -49,10 +53,19 @@ class Marginal(SearchLearner):
 
     def __init__(self, spec: Spec, state: State) -> None:
         super().__init__(spec, state)
-        self.tallies = new_tallies(state)
-        self.histograms = state.array("ratings", new_histograms(), served=False)
-        self.misses = state.array("misses", new_misses(), served=False)
-        self.balance = state.array("balance", np.zeros(2), served=False)
+        self.safeguards = Safeguards(*[bool(spec.settings.safeguards)] * len(Safeguards._fields))
+        self.ties, self.praise, self.tallies = (
+            new_ties(state),
+            new_praise(state),
+            new_tallies(state),
+        )
+        self.ratings = new_ratings(state, self.task.loss_reading)
+        self.age = state.array("age", np.array([_UNBORN]), served=False)
+        if self.task.outside == UNKNOWN_VALUE:
+            self.span_rate = new_span_rate(State(), 0, self.policy.values.shape[1])
+        else:
+            self.span_rate = new_span_rate(state, *self.policy.values.shape)
+            self.bias = self.span_rate.bias[0]
         self.cold = state.array("cold", np.zeros(1), served=True)  # The temperature of its guesses.
         self.trials = new_table(0, 0, 0)
         if self.task.labels_words:
@@ -64,9 +77,22 @@ class Marginal(SearchLearner):
         return super().defaults(spec) | {"safeguards": True}
 
     def begin_stream(self) -> None:
-        is_blank = self.spec.base is None and not self.policy.flags.any()
-        if is_blank and self.task.varies_first_guesses and len(self.spec.labels) >= MANY_LABELS:
+        if self.policy.flags.any():
+            return
+        labels = len(self.spec.labels)
+        if self.spec.base is None and self.task.varies_first_guesses and labels >= MANY_LABELS:
             self.cold[0] = temperature_after(0)
+        if self.spec.base == "request" and self.task.labels_words:
+            # Its margin is over each other label, and its answer is no less sure for their number.
+            self.calibration[:] = new_calibration(odds=max(labels - 1, 1))
+
+    def begin_labels(self, old: int) -> None:
+        super().begin_labels(old)
+        if len(self.span_rate.first_model.flags):
+            opening = np.flatnonzero(self.task.system.masks[0, :old])
+            start_at_mean(
+                self.span_rate.first_model, opening, np.arange(old, len(self.spec.labels))
+            )
 
     def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored:
         if not self.cold[0] or self.spec.settings.epsilon:
@@ -78,27 +104,26 @@ class Marginal(SearchLearner):
         return [(output, None) for output in self.outputs(search.words, played)]
 
     def study(self, events: Sequence[Judgement]) -> NDArray[np.float64]:
+        if self.age[0] == _UNBORN:
+            self._keep_first_model()
         inputs, earlier = [each.decision.input for each in events], int(self.events[0])
         if self.reads_only_words(inputs):
             held, words = self._held_memory, describe_words(inputs)
         else:
             search = self.search(inputs, 0)
             held, words = self._hold(search), search.words
-        marks, shown = self.task.marks(events), _confidences(events)
-        of_events: list[float] = []
-        for each in events:
-            loss = per_error = NO_LOSS
-            if each.is_rating:
-                loss, per_error = each.loss or 0.0, self.task.loss_per_error(each.decision.output)
-            is_partial = UNJUDGED in each.verdicts and RIGHT not in each.verdicts
-            of_events += loss, per_error, each.weight, is_partial
-        (attributes, starts), (verdicts, named, values) = words, marks
-        progress = study_events(
-            held, attributes, starts, verdicts, named, values, shown, np.array(of_events), earlier
-        )
+        told = confidences(events), describe_sentences(self.task, events)
+        progress = study_events(held, *words, *self.task.marks(events), *told, earlier)
         if self.cold[0]:
             self.cold[0] = temperature_after(earlier + len(events))
         return progress
+
+    def _keep_first_model(self) -> None:
+        rows, first = used_rows(self.policy), self.span_rate.first_model
+        if len(first.flags):
+            first.values[rows], first.flags[rows] = self.policy.values[rows], USED
+        # A blank model has nothing to lose, and one of an earlier release may have learned much.
+        self.age[0] = self.events[0] if len(rows) or self.spec.base else GROWN_UP
 
     @cached_property
     def _held_memory(self) -> Held[Lasting]:
@@ -109,15 +134,6 @@ class Marginal(SearchLearner):
         batch = new_training_batch(
             search, self.policy, self.sharpness, self.optimiser, NO_MARKS, memory
         )
-        of_users = bool(self.spec.settings.safeguards), self.tallies, self.misses, self.balance
-        of_ratings = self.task.loss_reading, self.histograms
-        return hold_lasting(Lasting(batch, *of_users, *of_ratings, self.trials, self.corrections))
-
-
-def _confidences(events: Sequence[Judgement]) -> Row:
-    """What each token was shown with. Another system's output has none."""
-    found = []
-    for decision in (each.decision for each in events):
-        packed, size = decision.output.packed_confidence, 2 * len(decision.input.tokens)
-        found.append(packed if len(packed) == size else bytes(size))
-    return _UNPACKED.take(np.frombuffer(b"".join(found), CONFIDENCE))
+        of_users = self.ties, self.praise, self.span_rate, self.age, self.tallies, self.ratings
+        lasting = Lasting(batch, self.safeguards, *of_users, self.trials, self.corrections)
+        return hold_lasting(lasting)

@@ -15,10 +15,9 @@ from numba import int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.events.judgement import CORRECTED, RIGHT, WRONG
+from streaming_bls.events.judgement import RIGHT, WRONG
 from streaming_bls.features.words import FIRST_COLUMN, SUFFIX
 from streaming_bls.learners.search.training_batch import TrainingBatch
-from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.weights.state import State
 
 _CROSSED, _SEEN = range(2)
@@ -28,7 +27,6 @@ _NEARLY_CERTAIN = 0.99
 _ALLOWANCE = 0.015
 _MOST_FLIPPED = 0.3
 _KINDS, _MEMORY_OF_KIND = 256, 400
-CERTAIN = 25.0  # The weight of a mark that is not in doubt.
 
 
 class Tallies(NamedTuple):
@@ -86,14 +84,3 @@ def _kind_of(batch: TrainingBatch, first: int, token: int) -> int:
 def _count(tally: NDArray[np.float64], is_crossed: bool, memory: int) -> None:
     tally[_CROSSED] += is_crossed - tally[_CROSSED] / memory
     tally[_SEEN] += 1 - tally[_SEEN] / memory
-
-
-@inlined
-def weigh_marks(batch: TrainingBatch, sentence: int, flipped: float, evidence: Evidence) -> None:
-    """Nobody types a correction by accident, so only plain marks are doubted."""
-    starts = batch.search.words.starts
-    trust = min(math.log((1 - flipped) / flipped), CERTAIN) if flipped else CERTAIN
-    for token in range(starts[sentence], starts[sentence + 1]):
-        verdict = batch.marks.verdicts[token]
-        signed = trust * ((verdict == RIGHT) - (verdict == WRONG))
-        evidence.weights[token] = CERTAIN if verdict == CORRECTED else signed

@@ -1,106 +1,85 @@
-"""The update of `marginal`, once feedback has become marks.
+"""The kernel of `marginal`: for each sentence, weigh the evidence, keep the counts, and step."""
 
-At every state that the posterior passes through, the gradient is the policy's distribution over
-actions minus the posterior's.
-"""
-
-import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64
+from numba import boolean, int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import Held, inlined, kernel
-from streaming_bls.events.judgement import RIGHT
-from streaming_bls.features.lexicon import credit_of_dissent
-from streaming_bls.features.templates import POSITION
+from streaming_bls.compiled import Held, also_compiled, inlined, kernel
+from streaming_bls.events.judgement import UNJUDGED
+from streaming_bls.features.tenants import Tenants
 from streaming_bls.features.words import Words
-from streaming_bls.learners.marginal.bounds import (
-    COUNTED_FROM,
-    MEMORISED_FROM,
-    UNBOUNDED,
-    Balance,
-    Bounds,
-    bounded,
-    bounds_of,
-    one_sided,
-    trust_at,
-)
-from streaming_bls.learners.marginal.discovery import count_trials, favour_untried
-from streaming_bls.learners.marginal.misses import (
-    Misses,
-    count_drift,
-    count_misses,
-    report_rate,
-    reread_gaps,
-    weigh_passed_over,
-)
-from streaming_bls.learners.marginal.noise import (
-    CERTAIN,
-    Tallies,
-    flip_rate,
-    tally,
-    weigh_marks,
-)
+from streaming_bls.learners.marginal.complaints import Praise, Sample, is_fair, take_sample
+from streaming_bls.learners.marginal.discovery import count_trials
+from streaming_bls.learners.marginal.first_steps import GROWN_UP, at_age
+from streaming_bls.learners.marginal.likelihood import Step, learn_sentence, settle
+from streaming_bls.learners.marginal.noise import Tallies, flip_rate, tally
 from streaming_bls.learners.marginal.ratings import (
-    NO_LOSS,
     Ratings,
+    new_scratch,
     says_only_imperfect,
     weigh_rating,
 )
+from streaming_bls.learners.marginal.reports import (
+    Ties,
+    count_ties,
+    report_rate,
+    weigh_marks,
+    weight_of_unjudged,
+)
+from streaming_bls.learners.marginal.sentences import FAULTS, RATING, SPANS, TOKENS
+from streaming_bls.learners.marginal.span_rate import (
+    SpanRate,
+    count_faulted_spans,
+    move_bias,
+    shortfall,
+)
 from streaming_bls.learners.search.training_batch import (
-    SKIP_BELOW,
     TrainingBatch,
-    calibrate_by_marks,
+    calibrate_by,
     is_audited,
     update_lexicon,
-    update_policy_by,
     with_events,
 )
-from streaming_bls.overrides.corrections import Memory, memorise
-from streaming_bls.policies.calibration import confidence
-from streaming_bls.policies.posterior import (
-    NO_EDGE,
-    Lattice,
-    build_lattice,
-    new_lattice,
-    outlook,
-    weigh_actions,
-)
-from streaming_bls.policies.rollout import roll_out
-from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Evidence, LossReading, Marks, new_evidence
+from streaming_bls.overrides.corrections import Memory, memorise, memorise_names
+from streaming_bls.policies.posterior import new_lattice
+from streaming_bls.policies.rollout import new_played, roll_out
+from streaming_bls.policies.search import Search, new_scorer
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Evidence, Marks, new_evidence
+from streaming_bls.weights.random import uniform
 from streaming_bls.weights.rows import Row
 from streaming_bls.weights.table import Table
 
 _BEAM = 8
 _PRUNE_BELOW = 1e-3
-_SETTLED_BELIEF = 1 - SKIP_BELOW / 2
-_HISTORY = 2  # The labels that a state remembers.
+_SOME_MISSES = 0.75
 
 
-class Users(NamedTuple):
-    """What is known of those who judged a batch."""
+class Safeguards(NamedTuple):
+    """Which are on. A study takes each out in turn."""
 
-    guarded: bool  # Whether the safeguards are on.
-    shares: NDArray[np.float64]  # For each sentence, the most of its weight that it may have.
-    one_sided: NDArray[np.float64]
-    shown: Row  # The confidence that each token was shown with.
-    tallies: Tallies
-    misses: Misses
-    balance: Balance
+    reports: bool
+    hold: bool  # Of what is unjudged, in `reports.py`.
+    complaints: bool
+    span_rate: bool
+    first_steps: bool
+    noise: bool
+    votes: bool  # In the lexicon.
+    corrections: bool  # Their memory.
 
 
 class Lasting(NamedTuple):
     """What the kernel reads that is the same from one batch to the next."""
 
     batch: TrainingBatch  # Of no events.
-    guarded: bool
+    safeguards: Safeguards
+    ties: Ties
+    praise: Praise
+    span_rate: SpanRate
+    age: NDArray[np.float64]
     tallies: Tallies
-    misses: Misses
-    balance: Balance
-    reading: LossReading
-    histograms: NDArray[np.float64]
+    ratings: Ratings
     trials: Table
     corrections: Memory
 
@@ -119,185 +98,129 @@ def study_events(
     named: NDArray[np.int32],
     shown_values: NDArray[np.int32],
     shown: Row,
-    of_events: NDArray[np.float64],
+    sentences: NDArray[np.void],
     earlier_events: int,
 ) -> NDArray[np.float64]:
-    """`of_events` has four numbers for each: its loss, what one error adds to that, the most of
-    its weight that it may have, and whether it names only errors."""
-    blank, guarded, tallies, misses, balance, reading, histograms, trials, corrections = held.value
-    marks, numbers = Marks(verdicts, named, shown_values), of_events.reshape(-1, 4)
-    batch = with_events(blank, Words(attributes, starts), marks, int64(_BEAM), earlier_events)
-    users = Users(guarded, numbers[:, 2], numbers[:, 3], shown, tallies, misses, balance)
-    search, ratings = batch.search, Ratings(numbers, reading, histograms)
-    steps = len(search.states) // _BEAM
+    """`shown` is the confidence that each token was shown with."""
+    lasting, marks = held.value, Marks(verdicts, named, shown_values)
+    on, memory, rate = lasting.safeguards, lasting.corrections, lasting.span_rate
+    served = with_events(
+        lasting.batch, Words(attributes, starts), marks, int64(_BEAM), earlier_events
+    )
+    batch, alone = _unbiased(served), _first_models(served.search)
+    first_model, theirs = new_scorer(rate.first_model.values, 1.0, boolean(True)), new_played(alone)
+    steps = len(alone.states) // _BEAM
     lattice = new_lattice(steps, len(batch.scorer.scores), _BEAM, _PRUNE_BELOW)
     evidence = new_evidence(marks.named, np.empty(len(marks.named), np.float32))
-    scratch, said = np.empty((4, steps)), marks.verdicts.copy()
-    outside = corrections.outside
-    for sentence, most in enumerate(users.shares):
-        if not most:
+    scratch = new_scratch(steps, sentences)
+    for sentence, told in enumerate(sentences):
+        first, end = int64(starts[sentence]), int64(starts[sentence + 1])
+        if told.judges in (TOKENS, FAULTS) and not _any_judged(marks, first, end):
             continue
-        first, end = starts[sentence], starts[sentence + 1]
-        bounds = UNBOUNDED
-        if users.guarded:
-            bounds = bounds_of(marks, users.shown, first, end, most)
-        biased = users.one_sided[sentence] > 0 and bounds.errors > 0
-        if biased:
-            bounds = one_sided(bounds, marks, first, end, outside, users.balance)
-        if bounds.errors and bounds.share >= MEMORISED_FROM:
-            tenant = int64(search.tenants.keys[first] if len(search.tenants.keys) else 0)
-            memorise(corrections, search.words, marks, search.lexicon, sentence, tenant)
-        rejected = says_only_imperfect(ratings, sentence)
-        is_rating = ratings.losses[sentence, 0] != NO_LOSS
+        sample = take_sample(lasting.praise, told, marks, first, end, on.complaints)
+        # A count takes a sentence whole or not at all.
+        counted = told.weight >= 1 or uniform(batch.random) < told.weight
+        if on.corrections and sample.faults:
+            tenants = served.search.tenants.keys
+            tenant = int64(tenants[first] if len(tenants) else 0)
+            memorise(memory, alone.words, marks, sentence, tenant)
+            if counted:
+                memorise_names(memory, alone.words, marks, alone.lexicon, sentence, tenant)
+
+        is_own, is_rating = shown[first] > 0, told.judges == RATING
+        reported = _report_rates(lasting, told.judges, is_own)
+        unreported = 1 - _misses_reported(told.judges, is_own, reported[1]) ** 2
+        audited = counted and told.judges != FAULTS and is_audited(batch, sentence)
+        has_rate = counted and on.span_rate and memory.outside != UNKNOWN_VALUE
+        compared = has_rate and (audited or unreported > 0)
+        if is_rating or audited or compared:
+            roll_out(served.search, served.scorer, served.own, sentence, int64(0))
         if is_rating:
-            weigh_rating(batch, ratings, sentence, scratch, evidence)
+            weigh_rating(served, lasting.ratings, told, sample, scratch, evidence)
         else:
-            counted = bounds.share >= COUNTED_FROM and not biased
-            _weigh(batch, users, said, sentence, outside, counted, evidence)
-            _settle(batch, sentence, users.shown, evidence)
-        push = _learn_sentence(
-            batch, evidence, sentence, rejected, lattice, trials, bounds, outside
-        )
-        if outside != UNKNOWN_VALUE and not (is_rating or biased):
-            count_drift(misses, push)
-        if not rejected and bounds.share >= COUNTED_FROM:
-            update_lexicon(batch, evidence, sentence, users.shown[: len(said) * users.guarded])
-            if len(trials.flags):
-                count_trials(search, trials, evidence, sentence)
+            flipped = on.noise * flip_rate(lasting.tallies)
+            unjudged = on.hold * weight_of_unjudged(told.judges)
+            weigh_marks(marks, sample, memory.outside, reported, flipped, unjudged, evidence)
+            if audited:
+                _audit(lasting, served, sentence, sample, is_own, evidence)
+            settle(batch, sentence, shown, evidence)
+        if has_rate and is_own:
+            count_faulted_spans(rate, marks, sample, memory.following, told.judges == FAULTS)
+        if compared:
+            roll_out(alone, first_model, theirs, sentence, int64(0))
+            values, kinds = (served.own.values, theirs.values), (memory.following, memory.outside)
+            move_bias(rate, shortfall(rate, *values, sample, *kinds, unreported), memory.following)
+
+        optimiser = at_age(batch.optimiser, lasting.age[0] if on.first_steps else GROWN_UP)
+        rejected = is_rating and says_only_imperfect(lasting.ratings, told, sample)
+        step = Step(optimiser, told.weight * sample.pace, rejected)
+        lasting.age[0] += step.weight * (sample.faults > 0 or told.loss > 0)
+        learn_sentence(batch, evidence, sentence, step, lattice, lasting.trials)
+        if counted and not rejected:
+            if not is_rating:
+                _forget_unjudged(marks, first, end, evidence)
+            update_lexicon(batch, evidence, sentence, shown[: len(shown) * on.votes])
+            if len(lasting.trials.flags):
+                count_trials(batch.search, lasting.trials, evidence, sentence)
     return batch.progress
 
 
 @inlined
-def _weigh(
-    batch: TrainingBatch,
-    users: Users,
-    said: NDArray[np.int8],
-    sentence: int,
-    outside: int,
-    counted: bool,
-    evidence: Evidence,
-) -> None:
-    """Turn a sentence's marks into evidence, by what is known of the users."""
-    first, end = batch.search.words.starts[sentence], batch.search.words.starts[sentence + 1]
-    audited, reported = counted and is_audited(batch, sentence), 1.0
-    if audited:
-        roll_out(batch.search, batch.scorer, batch.own, sentence, int64(0))
-    if outside != UNKNOWN_VALUE:
-        if audited and not users.shown[first]:
-            _own_confidences(batch, first, end, users.shown)
-        if counted:
-            count_misses(batch, users.shown, first, end, outside, users.misses)
-        reported = report_rate(users.misses) if users.guarded else 1.0
-        reread_gaps(batch.marks, first, end, outside, reported)
-    if audited:
-        unseen = outside if reported < 1 else UNKNOWN_VALUE
-        calibrate_by_marks(batch, sentence, flip_rate(users.tallies), unseen)
-        tally(batch, sentence, users.tallies)
-    weigh_marks(batch, sentence, flip_rate(users.tallies), evidence)
-    if reported < 1:
-        weigh_passed_over(said, batch.marks, first, end, users.misses, evidence)
+def _report_rates(lasting: Lasting, judges: int, is_own: bool) -> tuple[float, float]:
+    """Another system's output may be right where ours is tied, so it is taken at face value."""
+    if not (lasting.safeguards.reports and is_own and judges in (TOKENS, SPANS)):
+        return 1.0, 1.0
+    return report_rate(lasting.ties, boolean(False)), report_rate(lasting.ties, boolean(True))
 
 
 @inlined
-def _own_confidences(batch: TrainingBatch, first: int, end: int, shown: Row) -> None:
-    """Another system's output has no confidences, so take the policy's where it agrees."""
+def _misses_reported(judges: int, is_own: bool, of_gaps: float) -> float:
+    """A rating counts misses without naming them, and so does another system's output."""
+    if judges in (SPANS, FAULTS):
+        return 0.0
+    return of_gaps if is_own and judges == TOKENS else _SOME_MISSES
+
+
+@inlined
+def _audit(
+    lasting: Lasting,
+    batch: TrainingBatch,
+    sentence: int,
+    sample: Sample,
+    is_own: bool,
+    evidence: Evidence,
+) -> None:
+    """Compare the marks of a sentence with what the policy answers now."""
+    for token in range(sample.first, sample.end):
+        if batch.marks.verdicts[token] != UNJUDGED and is_fair(sample, token):
+            calibrate_by(batch, token, evidence.weights[token])
+    tally(batch, sentence, lasting.tallies)
+    if is_own:
+        count_ties(batch, sentence, sample, lasting.corrections.outside, lasting.ties)
+
+
+@inlined
+def _any_judged(marks: Marks, first: int, end: int) -> bool:
+    judged = False
     for token in range(first, end):
-        if batch.own.values[token] == batch.marks.shown[token]:
-            shown[token] = confidence(batch.calibration, batch.own.belief[token])
+        judged |= marks.verdicts[token] != UNJUDGED
+    return judged
 
 
 @inlined
-def _settle(batch: TrainingBatch, sentence: int, shown: Row, evidence: Evidence) -> None:
-    """Most tokens were shown with great confidence and confirmed, and need no second look."""
-    starts, sure = batch.search.words.starts, confidence(batch.calibration, _SETTLED_BELIEF)
-    confirmed = _HISTORY  # After a label in doubt, the state is not the one that was shown.
-    for token in range(starts[sentence], starts[sentence + 1]):
-        is_right = (batch.marks.verdicts[token] == RIGHT) & (evidence.weights[token] >= CERTAIN)
-        confirmed = (confirmed + 1) * is_right
-        evidence.settled[token] = (confirmed > _HISTORY) & (shown[token] >= sure)
+def _forget_unjudged(marks: Marks, first: int, end: int, evidence: Evidence) -> None:
+    for token in range(first, end):
+        evidence.weights[token] *= marks.verdicts[token] != UNJUDGED
 
 
-@inlined
-def _learn_sentence(
-    batch: TrainingBatch,
-    evidence: Evidence,
-    sentence: int,
-    rejected: bool,
-    lattice: Lattice,
-    trials: Table,
-    bounds: Bounds,
-    outside: int,
-) -> float:
-    """Gives the sum of the gradients for the action `outside`, if the task has one."""
-    search, starts, push = batch.search, batch.search.words.starts, 0.0
-    if rejected:
-        for token in range(starts[sentence], starts[sentence + 1]):
-            evidence.weights[token] = CERTAIN
-    search.system.prepare(evidence, starts[sentence], starts[sentence + 1])
-    nodes = build_lattice(search, batch.scorer, evidence, sentence, lattice)
-    # With P the probability of the output, the gradient of log(1 - P) is that of log P, times this.
-    scale = -_odds(lattice, nodes) if rejected else 1.0
-    for node in range(nodes):
-        # Among many untried labels, crossing out the best moves little, and still matters.
-        enough = min(SKIP_BELOW, lattice.nodes[node].favourite / 2)
-        if abs(scale) * _disagreement(lattice, node) > enough:
-            _move_to_posterior(batch, evidence, lattice, node, scale, trials, bounds)
-            if outside != UNKNOWN_VALUE:
-                push += lattice.policy[outside]
-    return push
+@also_compiled
+def _unbiased(batch: TrainingBatch) -> TrainingBatch:
+    search = Search(*batch.search[:-2], batch.search.tenants, batch.search.bias[:0])
+    return TrainingBatch(search, new_scorer(batch.table.values, 1.0, boolean(True)), *batch[2:])
 
 
-@inlined
-def _odds(lattice: Lattice, nodes: int) -> float:
-    """The policy's odds on the one output that a lattice holds."""
-    probability = 1.0
-    for node in lattice.nodes[:nodes]:
-        probability *= node.agreement**node.mass
-    return probability / (max(1 - probability, 0.0) + 1e-3)
-
-
-@inlined
-def _disagreement(lattice: Lattice, node: int) -> float:
-    """How much probability the evidence moves at a node, at most."""
-    here = lattice.nodes[node]
-    moved, index = 1 - here.agreement, here.last_edge
-    while index != NO_EDGE:
-        edge = lattice.edges[index]
-        moved += edge.share * abs(outlook(lattice, edge.target) / here.future - 1) / 2
-        index = edge.previous
-    return here.mass * moved
-
-
-@inlined
-def _move_to_posterior(
-    batch: TrainingBatch,
-    evidence: Evidence,
-    lattice: Lattice,
-    node: int,
-    scale: float,
-    trials: Table,
-    bounds: Bounds,
-) -> None:
-    here, gradient, posterior = lattice.nodes[node], lattice.policy, lattice.posterior
-    search, credit = batch.search, 1.0
-    if len(search.lexicon.entries.flags):
-        token = search.states[node, POSITION]
-        credit = credit_of_dissent(
-            search.lexicon, search.words.attributes[token], batch.marks.shown[token]
-        )
-    trust = trust_at(bounds, here.favourite, here.agreement, credit)
-    weigh_actions(batch.search, batch.scorer, evidence, node, lattice)
-    index = here.last_edge
-    while index != NO_EDGE:
-        edge = lattice.edges[index]
-        posterior[edge.action] *= min(outlook(lattice, edge.target) / here.future, 1e30)
-        index = edge.previous
-    if len(trials.flags):
-        favour_untried(batch.search, trials, evidence, node, posterior)
-    total = np.float32(0)
-    for action in range(len(posterior)):
-        total += posterior[action]
-    mass, share = np.float32(scale * here.mass * math.sqrt(trust)), np.float32(1 / total)
-    for action in range(len(posterior)):
-        gradient[action] = mass * (gradient[action] - share * posterior[action])
-    update_policy_by(batch, node, gradient, bounded(batch.optimiser, bounds, trust))
+@also_compiled
+def _first_models(search: Search) -> Search:
+    """The first model had no bias and no tenant."""
+    table, hashed_rows, keys = search.tenants
+    return Search(*search[:-2], Tenants(table, hashed_rows, keys[:0]), search.bias[:0])

@@ -160,7 +160,7 @@ def replay(batch: TrainingBatch, logged: Logged, sentence: int) -> bool:
     """Rebuild the states that were played, in rows 0 and up, if this model could have."""
     search, system = batch.search, batch.search.system
     if is_audited(batch, sentence):
-        audit(batch, sentence, 0.0)
+        audit(batch, sentence)
     first, deviation = first_step(search, sentence), logged.deviations[sentence]
     steps = begin(search, sentence)
     for step in range(steps):

@@ -31,7 +31,7 @@ def imitate(
     no_confidences = np.empty(0, np.float32)
     for sentence in order:
         if calibrating and is_audited(batch, sentence):
-            audit(batch, sentence, 0.0)
+            audit(batch, sentence)
         system.prepare(evidence, search.words.starts[sentence], search.words.starts[sentence + 1])
         for step in range(begin(search, sentence)):
             mask = system.masks[system.legal(search.states, step)]

@@ -54,7 +54,7 @@ from streaming_bls.policies.rollout import (
     hold_policy,
     new_played,
 )
-from streaming_bls.policies.search import NO_SCORER, Search, new_scorer, new_search
+from streaming_bls.policies.search import NO_BIAS, NO_SCORER, Search, new_scorer, new_search
 from streaming_bls.protocols import Progress
 from streaming_bls.settings.learning import ExplorerName
 from streaming_bls.spec import Spec
@@ -85,6 +85,7 @@ class SearchLearner(Learner):
     damping: ClassVar[float] = 0.03
     dense_pace: ClassVar[float] = 40.0
     supervisor: ClassVar[AdaGrad] = AdaGrad(0.1, 0.1, math.inf, 40.0)  # Trains the reference.
+    bias = NO_BIAS  # Of its answers.
     breadth = 1  # The states that learning keeps at each step.
 
     def __init__(self, spec: Spec, state: State) -> None:
@@ -133,7 +134,8 @@ class SearchLearner(Learner):
             keys = np.repeat(tenant_keys(inputs), np.diff(words.starts))
             tenants = Tenants(self._tenants, self._tenant_rows, keys)
         features, bags = (task.features, self.bits, self.lexicon), task.bags(inputs, self.bits)
-        return new_search(task.system, words, *features, breadth, vectors, base, tenants, bags)
+        added = vectors, base, tenants, bags, self.bias
+        return new_search(task.system, words, *features, breadth, *added)
 
     @property
     def corrections(self) -> Memory:

@@ -1,5 +1,6 @@
 """A batch of feedback as the kernels of the search learners see it, and what they all do to it."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,13 +8,13 @@ from numba import boolean, int64
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import also_compiled, inlined, inner
-from streaming_bls.events.judgement import CORRECTED, UNJUDGED, WRONG
+from streaming_bls.events.judgement import UNJUDGED, WRONG
 from streaming_bls.features.lexicon import outvotes, remember
 from streaming_bls.features.words import Words
 from streaming_bls.policies.calibration import Calibration, confidence, new_calibration, observe
 from streaming_bls.policies.rollout import Played, new_played, roll_out
 from streaming_bls.policies.search import Scorer, Search, learn_at, new_scorer, with_words
-from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Evidence, Marks
+from streaming_bls.tasks.evidence import CERTAIN, Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.rows import Row
@@ -86,14 +87,13 @@ def update_policy_by(batch: TrainingBatch, state: int, gradient: Row, optimiser:
 def update_lexicon(batch: TrainingBatch, evidence: Evidence, sentence: int, shown: Row) -> None:
     """With the confidences that were `shown`, a word's votes may overrule a verdict."""
     lexicon, (attributes, starts) = batch.search.lexicon, batch.search.words
-    event = batch.earlier_events + sentence
     for token in range(starts[sentence], starts[sentence + 1] if len(lexicon.entries.flags) else 0):
         weight, label, word = evidence.weights[token], evidence.named[token], attributes[token]
         if _CROSSES_OUT < weight < _CONFIRMS or label < 0:
             continue
         if len(shown):
             odds = _VOTES_PER_ODDS * shown[token] / (1.0001 - shown[token])
-            if outvotes(lexicon, word, label, weight > 0, odds, event):
+            if outvotes(lexicon, word, label, weight > 0, odds):
                 continue
         remember(lexicon, word, label, weight > 0)
 
@@ -106,22 +106,23 @@ def is_audited(batch: TrainingBatch, sentence: int) -> bool:
 
 
 @inner
-def audit(batch: TrainingBatch, sentence: int, flip_rate: float) -> None:
+def audit(batch: TrainingBatch, sentence: int) -> None:
     """Predict a sentence again before learning from it, and calibrate against its marks."""
     roll_out(batch.search, batch.scorer, batch.own, sentence, int64(0))
-    calibrate_by_marks(batch, sentence, flip_rate, int64(UNKNOWN_VALUE))
+    starts = batch.search.words.starts
+    for token in range(starts[sentence], starts[sentence + 1]):
+        verdict = batch.marks.verdicts[token]
+        if verdict != UNJUDGED:
+            calibrate_by(batch, token, -CERTAIN if verdict == WRONG else CERTAIN)
 
 
 @inner
-def calibrate_by_marks(batch: TrainingBatch, sentence: int, flip_rate: float, unseen: int) -> None:
-    """Tokens shown with the value `unseen` are left out: only their errors get a verdict."""
-    marks, own, starts = batch.marks, batch.own, batch.search.words.starts
-    for token in range(starts[sentence], starts[sentence + 1]):
-        verdict, agrees = marks.verdicts[token], own.values[token] == marks.named[token]
-        if verdict == UNJUDGED or marks.shown[token] == unseen or (verdict == WRONG and not agrees):
-            continue
-        doubt = 0.0 if verdict == CORRECTED else flip_rate
-        said_right = 1 - doubt if agrees and verdict != WRONG else doubt
-        prior = confidence(batch.calibration, own.belief[token])
-        right = prior * said_right / (prior * said_right + (1 - prior) * (1 - said_right) + 1e-300)
-        observe(batch.calibration, own.belief[token], right)
+def calibrate_by(batch: TrainingBatch, token: int, weight: float) -> None:
+    """Learn from the `weight` of evidence for the value that is named, after a roll-out."""
+    belief, agrees = batch.own.belief[token], batch.own.values[token] == batch.marks.named[token]
+    if agrees or weight > 0:
+        prior, ratio = (
+            confidence(batch.calibration, belief),
+            math.exp(weight if agrees else -weight),
+        )
+        observe(batch.calibration, belief, prior * ratio / (prior * ratio + 1 - prior))

@@ -1,0 +1,69 @@
+"""What the kernel is told of each sentence, beside its marks."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS
+from streaming_bls.events.judgement import RIGHT, UNJUDGED, Judgement
+from streaming_bls.tasks.tokens import TokenTask
+from streaming_bls.weights.rows import Row
+
+# What an event judges: any tokens that it chooses, the spans and no gap, only its faults, or the
+# answer as a whole.
+TOKENS, SPANS, FAULTS, RATING = range(4)
+# All but the last two are of the sentence's whole text.
+SENTENCE = np.dtype(
+    [
+        ("judges", "i8"),
+        ("weight", "f8"),
+        ("faults", "i8"),
+        ("loss", "f8"),  # Of a rating, like the next.
+        ("loss_per_error", "f8"),
+        ("share", "f8"),  # Of the text's sentences.
+        ("errors_elsewhere", "f8"),  # That the confidences expect in the text's other sentences.
+    ]
+)
+_UNPACKED = np.arange(2**16, dtype=np.float32) / np.float32(CONFIDENCE_STEPS)
+
+
+def describe_sentences(task: TokenTask, sentences: Sequence[Judgement]) -> NDArray[np.void]:
+    return np.fromiter(_described(task, sentences), SENTENCE, len(sentences))
+
+
+def confidences(judgements: Sequence[Judgement]) -> Row:
+    """What each token was shown with. Another system's output has none, and gets zeros."""
+    found = []
+    for decision in (each.decision for each in judgements):
+        packed, size = decision.output.packed_confidence, 2 * len(decision.input.tokens)
+        found.append(packed if len(packed) == size else bytes(size))
+    return _UNPACKED.take(np.frombuffer(b"".join(found), CONFIDENCE))
+
+
+def _described(task: TokenTask, sentences: Sequence[Judgement]) -> Iterator[tuple[float, ...]]:
+    for _, run in groupby(sentences, lambda each: id(each.whole or each)):
+        parts = [*run]
+        whole = parts[0].whole or parts[0]
+        share = 1 / (1 + len(whole.decision.input.sentences or ()))
+        if not whole.is_rating:
+            judges = _scope(task, whole) if UNJUDGED in whole.verdicts else TOKENS
+            yield from [(judges, whole.weight, whole.errors, 0, 0, share, 0)] * len(parts)
+            continue
+        rating = whole.loss or 0.0, task.loss_per_error(whole.decision.output)
+        errors = _expected_errors(whole) if share < 1 else 0.0
+        for part in parts:
+            elsewhere = errors and max(errors - _expected_errors(part), 0.0)
+            yield RATING, whole.weight, 0, *rating, share, elsewhere
+
+
+def _scope(task: TokenTask, judgement: Judgement) -> int:
+    verdicts, gaps = judgement.verdicts, task.gaps(judgement.decision.output)
+    if RIGHT not in verdicts and judgement.errors and judgement.loss is None:
+        return FAULTS
+    return SPANS if gaps == [at for at, it in enumerate(verdicts) if it == UNJUDGED] else TOKENS
+
+
+def _expected_errors(judgement: Judgement) -> float:
+    return float((1 - confidences([judgement])).sum())
