@@ -17,6 +17,7 @@ class Judgement(Struct, gc=False):
     loss: float | None = None  # Of the whole answer, if the event gives it or judges every token.
     verdicts: bytes = b""  # One for each token, unless the event judges none.
     named: dict[int, Any] = {}  # The label or head of each token that was corrected or removed.
+    only_edits: bool = False  # Whether it confirms nothing beside what it edits.
     relations: dict[int, str] = {}
     pair_losses: tuple[float, float] | None = None
     reviewer: str | None = None

@@ -18,7 +18,8 @@ from streaming_bls.weights.table import Table, new_table, touch
 
 # An entry holds the low 24 bits of its word's hash, then labels counted from 1, with 0 for none.
 _CHECK, _CONFIRMED, _CROSSED, _CROSSED_EARLIER = range(4)
-_VOTES, _SIGHTINGS = 0, 2
+_VOTES, _SIGHTINGS, _DISSENTS = 0, 2, 3
+_USUAL_FROM, _DISSENTS_KEPT = 20, 0.998  # Sightings; and at each confirmation.
 _MOST_SIGHTINGS, _KEPT_AT_DISSENT = 250.0, 0.85
 
 
@@ -66,16 +67,26 @@ def sightings(lexicon: Lexicon, token: NDArray[np.uint32]) -> float:
 
 
 @inlined
+def dissents_from_usual(lexicon: Lexicon, token: NDArray[np.uint32], label: int) -> float:
+    """How often a common word was lately denied its usual `label`. Infinite for any other."""
+    row = _row(lexicon, token)
+    is_usual = lexicon.entries.values[row, _CONFIRMED] == label + 1
+    is_common = sightings(lexicon, token) >= _USUAL_FROM
+    return lexicon.support.values[row, _DISSENTS] if is_usual and is_common else np.inf
+
+
+@inlined
 def remember(lexicon: Lexicon, token: NDArray[np.uint32], label: int, confirmed: bool) -> None:
     """A word takes its row over from any other that had it."""
     row = _row(lexicon, token)
     entry, support = lexicon.entries.values[row], lexicon.support.values[row]
     if entry[_CHECK] != _check(token):
         entry[_CHECK], entry[_CONFIRMED], entry[_CROSSED] = _check(token), 0, 0
-        support[_VOTES] = support[_SIGHTINGS] = 0
+        support[_VOTES] = support[_SIGHTINGS] = support[_DISSENTS] = 0
     if confirmed:
         agrees = entry[_CONFIRMED] == label + 1
         support[_VOTES] = support[_SIGHTINGS] = min(support[_SIGHTINGS] + 1, _MOST_SIGHTINGS)
+        support[_DISSENTS] = support[_DISSENTS] * _DISSENTS_KEPT + (not agrees)
         touch(lexicon.support, row)
         if agrees and not entry[_CROSSED]:
             return
@@ -103,6 +114,7 @@ def outvotes(
     if (entry[_CONFIRMED] == label + 1) == confirmed:
         return False
     support[_VOTES] = max(support[_VOTES] * _KEPT_AT_DISSENT - 0.5, 0.5)
+    support[_DISSENTS] += 1
     touch(lexicon.support, row)
     return support[_VOTES] > 1
 

@@ -188,6 +188,9 @@ class TokenTask(Task):
             for position in feedback.wrong or ():
                 verdicts[position] = WRONG
         judgement.verdicts = bytes(verdicts)
+        judgement.only_edits = not (
+            judges_all or feedback.right or feedback.confirm or feedback.reviewed
+        )
         if judges_all and judgement.loss is None:
             judgement.loss = self.loss_of(judgement)
         return judgement

@@ -20,7 +20,7 @@ def score(values, chosen, base, mask, sharpness):
 
 @njit
 def step(table, chosen, paces, gradient, optimiser):
-    return descend(table, chosen, paces, gradient, optimiser)
+    return descend(table, chosen, paces, chosen % 2 == 1, gradient, optimiser)
 
 
 @njit

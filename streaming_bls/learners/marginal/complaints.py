@@ -50,7 +50,7 @@ def take_sample(
     if told.judges != FAULTS:
         praise[0] = _MEMORY_EVENTS if is_clean else max(praise[0] - told.share, 0.0)
     only_complaints = guarded and (told.judges == FAULTS or not praise[0])
-    is_only_edit = 0 < faults == told.faults == stop - start
+    is_only_edit = 0 < faults == told.faults and (faults == stop - start or told.judges == FAULTS)
     if not (only_complaints and is_only_edit):
         start = stop = end
     is_biased = only_complaints and (is_only_edit or told.judges in (FAULTS, RATING))

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
-from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG
+from streaming_bls.events.judgement import RIGHT, UNJUDGED, WRONG
 from streaming_bls.features.templates import NO_TOKEN
 from streaming_bls.learners.marginal.complaints import Sample, is_fair
 from streaming_bls.learners.marginal.sentences import FAULTS, SPANS
@@ -46,11 +46,12 @@ def report_rate(ties: Ties, of_gaps: bool) -> float:
 
 @inner
 def count_ties(
-    batch: TrainingBatch, sentence: int, sample: Sample, outside: int, ties: Ties
+    batch: TrainingBatch, sentence: int, sample: Sample, outside: int, bias: float, ties: Ties
 ) -> None:
     """Count those of a sentence that the policy has just answered again."""
     search, own, marks = batch.search, batch.own, batch.marks
     offset, last = first_step(search, sentence), NO_TOKEN
+    of_gap = 2 / (1 + math.exp(bias))  # A gap that ties in spite of a bias is less often wrong.
     for step in range((sample.end - sample.first) * search.system.steps_per_token):
         if own.probabilities[offset + step] > 1 / (1 + _TIED_FROM):
             continue
@@ -59,9 +60,10 @@ def count_ties(
             continue
         is_known = marks.verdicts[token] != UNJUDGED and is_fair(sample, token)
         if is_known and _is_tied(batch, step, own.actions[offset + step]):
-            last, counts = token, ties[int(marks.shown[token] == outside)]
+            is_gap = marks.shown[token] == outside
+            last, counts = token, ties[int(is_gap)]
             counts[_FAULTED] += (marks.verdicts[token] > RIGHT) - counts[_FAULTED] / _MEMORY_TIES
-            counts[_SEEN] += 1 - counts[_SEEN] / _MEMORY_TIES
+            counts[_SEEN] += (of_gap if is_gap else 1) - counts[_SEEN] / _MEMORY_TIES
 
 
 @inlined
@@ -95,11 +97,7 @@ def weigh_marks(
             weight = of_gap if shown == outside else of_other
         elif verdict == WRONG:
             weight = -trust
-        elif verdict == REMOVED or (verdict == CORRECTED and marks.named[token] == outside):
-            # Unless users report every miss, its token may lie in a span that nobody added.
-            is_gap = verdict == CORRECTED and rates[1] == 1
-            evidence.named[token], weight = (outside, CERTAIN) if is_gap else (shown, -CERTAIN)
-        elif verdict == CORRECTED:
+        elif verdict != UNJUDGED:
             weight = CERTAIN
         evidence.weights[token] = weight
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS
-from streaming_bls.events.judgement import RIGHT, UNJUDGED, Judgement
+from streaming_bls.events.judgement import UNJUDGED, Judgement
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.rows import Row
 
@@ -59,9 +59,9 @@ def _described(task: TokenTask, sentences: Sequence[Judgement]) -> Iterator[tupl
 
 
 def _scope(task: TokenTask, judgement: Judgement) -> int:
-    verdicts, gaps = judgement.verdicts, task.gaps(judgement.decision.output)
-    if RIGHT not in verdicts and judgement.errors and judgement.loss is None:
+    if judgement.only_edits and judgement.errors:
         return FAULTS
+    verdicts, gaps = judgement.verdicts, task.gaps(judgement.decision.output)
     return SPANS if gaps == [at for at, it in enumerate(verdicts) if it == UNJUDGED] else TOKENS
 
 

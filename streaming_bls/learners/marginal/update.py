@@ -21,6 +21,7 @@ from streaming_bls.learners.marginal.ratings import (
     says_only_imperfect,
     weigh_rating,
 )
+from streaming_bls.learners.marginal.removals import share_blame
 from streaming_bls.learners.marginal.reports import (
     Ties,
     count_ties,
@@ -29,10 +30,12 @@ from streaming_bls.learners.marginal.reports import (
     weight_of_unjudged,
 )
 from streaming_bls.learners.marginal.sentences import FAULTS, RATING, SPANS, TOKENS
+from streaming_bls.learners.marginal.slips import doubt_slips
 from streaming_bls.learners.marginal.span_rate import (
     SpanRate,
-    count_faulted_spans,
+    count_spans,
     move_bias,
+    present_bias,
     shortfall,
 )
 from streaming_bls.learners.search.training_batch import (
@@ -61,11 +64,12 @@ class Safeguards(NamedTuple):
 
     reports: bool
     hold: bool  # Of what is unjudged, in `reports.py`.
+    removals: bool
     complaints: bool
     span_rate: bool
     first_steps: bool
     noise: bool
-    votes: bool  # In the lexicon.
+    slips: bool  # With the lexicon's votes.
     corrections: bool  # Their memory.
 
 
@@ -112,7 +116,8 @@ def study_events(
     steps = len(alone.states) // _BEAM
     lattice = new_lattice(steps, len(batch.scorer.scores), _BEAM, _PRUNE_BELOW)
     evidence = new_evidence(marks.named, np.empty(len(marks.named), np.float32))
-    scratch = new_scratch(steps, sentences)
+    said = new_evidence(marks.named, np.empty(len(marks.named), np.float32))
+    scratch, kinds = new_scratch(steps, sentences), (memory.following, memory.outside)
     for sentence, told in enumerate(sentences):
         first, end = int64(starts[sentence]), int64(starts[sentence + 1])
         if told.judges in (TOKENS, FAULTS) and not _any_judged(marks, first, end):
@@ -141,15 +146,19 @@ def study_events(
             flipped = on.noise * flip_rate(lasting.tallies)
             unjudged = on.hold * weight_of_unjudged(told.judges)
             weigh_marks(marks, sample, memory.outside, reported, flipped, unjudged, evidence)
+            if on.removals and sample.faults and memory.outside != UNKNOWN_VALUE:
+                share_blame(marks, sample, shown, *kinds, reported[1] == 1, evidence)
             if audited:
                 _audit(lasting, served, sentence, sample, is_own, evidence)
             settle(batch, sentence, shown, evidence)
-        if has_rate and is_own:
-            count_faulted_spans(rate, marks, sample, memory.following, told.judges == FAULTS)
+        _keep_judged(marks, sample, is_rating, said, evidence)
+        if on.slips and sample.faults:
+            doubt_slips(batch, sample, evidence)
         if compared:
+            wasted = count_spans(rate, served, sample, memory.following, told.judges == FAULTS)
             roll_out(alone, first_model, theirs, sentence, int64(0))
-            values, kinds = (served.own.values, theirs.values), (memory.following, memory.outside)
-            move_bias(rate, shortfall(rate, *values, sample, *kinds, unreported), memory.following)
+            lacking = shortfall(served.own.values, theirs.values, sample, *kinds, unreported)
+            move_bias(rate, lacking, wasted, memory.following)
 
         optimiser = at_age(batch.optimiser, lasting.age[0] if on.first_steps else GROWN_UP)
         rejected = is_rating and says_only_imperfect(lasting.ratings, told, sample)
@@ -157,11 +166,9 @@ def study_events(
         lasting.age[0] += step.weight * (sample.faults > 0 or told.loss > 0)
         learn_sentence(batch, evidence, sentence, step, lattice, lasting.trials)
         if counted and not rejected:
-            if not is_rating:
-                _forget_unjudged(marks, first, end, evidence)
-            update_lexicon(batch, evidence, sentence, shown[: len(shown) * on.votes])
+            update_lexicon(batch, said, sentence, shown[: len(shown) * on.slips])
             if len(lasting.trials.flags):
-                count_trials(batch.search, lasting.trials, evidence, sentence)
+                count_trials(batch.search, lasting.trials, said, sentence)
     return batch.progress
 
 
@@ -196,7 +203,8 @@ def _audit(
             calibrate_by(batch, token, evidence.weights[token])
     tally(batch, sentence, lasting.tallies)
     if is_own:
-        count_ties(batch, sentence, sample, lasting.corrections.outside, lasting.ties)
+        outside, bias = lasting.corrections.outside, present_bias(lasting.span_rate)
+        count_ties(batch, sentence, sample, outside, bias, lasting.ties)
 
 
 @inlined
@@ -208,9 +216,14 @@ def _any_judged(marks: Marks, first: int, end: int) -> bool:
 
 
 @inlined
-def _forget_unjudged(marks: Marks, first: int, end: int, evidence: Evidence) -> None:
-    for token in range(first, end):
-        evidence.weights[token] *= marks.verdicts[token] != UNJUDGED
+def _keep_judged(
+    marks: Marks, sample: Sample, is_rating: bool, said: Evidence, weighed: Evidence
+) -> None:
+    """Words' counts take in what may be a slip, and nothing that is only held."""
+    for token in range(sample.first, sample.end):
+        said.weights[token] = weighed.weights[token] * (
+            is_rating or marks.verdicts[token] != UNJUDGED
+        )
 
 
 @also_compiled
