@@ -4,9 +4,10 @@ Users who seldom report a miss still teach which spans are the likelier, but the
 number. So answers get a bias towards starting a span, which keeps as many as the first model finds
 in the same text. Learning never sees the bias, and so does not work against it.
 
-The first model's spans count only as far as a miss would go unreported. F1 gains from a span that
-is right with a probability over half of F1. So the bias gives way once users remove more than that
-of the spans which it brings in, and it has a floor that rises as precision falls.
+The first model's spans count only as far as a miss would go unreported, and not at all if users no
+longer want their type. F1 gains from a span that is right with a probability over half of F1, which
+a bias of log(2 / precision - 1) would about give. So the bias stays between half of that and a
+little over it.
 """
 
 import math
@@ -19,28 +20,33 @@ from streaming_bls.compiled import inlined, inner
 from streaming_bls.events.judgement import RIGHT, UNJUDGED
 from streaming_bls.learners.marginal.complaints import Sample, is_fair
 from streaming_bls.learners.search.training_batch import TrainingBatch
+from streaming_bls.tasks.evidence import Marks
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table
 
-_STEP, _MOST_BIAS = 0.1, 4.0  # For each span too few.
-_OF_COMPLAINT = 0.15  # A lone removal lowers the rate at once, which other spans are slow to show.
-_ALL, _BROUGHT_IN = range(2)
-_MEMORY_SPANS = (100, 20)
-_LEAST_PRECISION = 0.2
-_SHARE_OF_FLOOR = 0.5  # A policy is surer than it should be, and so needs less.
+_STEP = 0.1  # For each span too few.
+_MEMORY_SPANS, _LEAST_PRECISION = 50, 0.2
+# A type is unwanted after a run of faults that is this surprising, by the share of all spans that
+# are faulted. No one fault counts for more than 1.
+_UNWANTED_FROM = 15.0
+_LEEWAY = 0.7  # Of the bias, over what F1 calls for.
 
 
 class SpanRate(NamedTuple):
     first_model: Table  # The weights as they were before any feedback.
     bias: NDArray[np.float32]  # One row, with a value for each label.
-    faulted: NDArray[np.float64]  # Lately, of all spans and of those that the bias brought in.
+    faulted: NDArray[np.float64]  # The share of spans, lately.
+    in_a_row: NDArray[
+        np.float64
+    ]  # One row: for each label, the surprise of the faults since one was kept.
 
 
 def new_span_rate(state: State, rows: int, width: int) -> SpanRate:
     return SpanRate(
         state.table("first_model", rows, width, served=False),
         state.array("span_bias", np.zeros((1, width), np.float32), served=True),
-        state.array("spans_faulted", np.zeros(2), served=False),
+        state.array("spans_faulted", np.zeros(1), served=False),
+        state.array("spans_faulted_in_a_row", np.zeros((1, width)), served=False),
     )
 
 
@@ -53,59 +59,65 @@ def present_bias(rate: SpanRate) -> float:
 
 
 @inner
-def count_spans(
+def hold_span_rate(
     rate: SpanRate,
     batch: TrainingBatch,
-    sample: Sample,
-    following: NDArray[np.int32],
-    only_faults: bool,
-) -> int:
-    """Count the spans of a sentence that the policy has just answered again, and answers as it
-    did. Gives the number that the bias brought in and the user faulted."""
-    marks, own, wasted = batch.marks, batch.own, 0
-    doubtful = 1 / (1 + math.exp(-present_bias(rate)))
-    for token in range(sample.first, sample.end):
-        label, verdict = marks.shown[token], marks.verdicts[token]
-        is_known = (verdict != UNJUDGED or only_faults) and is_fair(sample, token)
-        if is_known and _starts_span(following, label) and own.values[token] == label:
-            brought_in = own.belief[token] < doubtful
-            for kind in range(1 + brought_in):
-                rate.faulted[kind] += ((verdict > RIGHT) - rate.faulted[kind]) / _MEMORY_SPANS[kind]
-            wasted += brought_in and verdict > RIGHT
-    return wasted
-
-
-@inner
-def shortfall(
-    ours: NDArray[np.int32],
     theirs: NDArray[np.int32],
     sample: Sample,
     following: NDArray[np.int32],
     outside: int,
     unreported: float,
-) -> float:
-    """The first model's spans in our gaps, less ours in its gaps."""
-    lacking = 0.0
+) -> None:
+    """Both the policy and the first model, whose labels are `theirs`, have just answered again."""
+    ours, lacking = batch.own.values, 0.0
+    _count_faults(rate, batch, sample, following, unreported)
     for token in range(sample.first, sample.end):
-        if is_fair(sample, token):
-            lacking += unreported * (
-                ours[token] == outside and _starts_span(following, theirs[token])
-            )
-            lacking -= theirs[token] == outside and _starts_span(following, ours[token])
-        elif _starts_span(following, ours[token]):
-            lacking += unreported * _OF_COMPLAINT
-    return lacking
-
-
-@inner
-def move_bias(rate: SpanRate, lacking: float, wasted: int, following: NDArray[np.int32]) -> None:
-    precision = max(1 - rate.faulted[_ALL], _LEAST_PRECISION)
-    if 1 - rate.faulted[_BROUGHT_IN] < precision / 2:
-        lacking = min(lacking, -wasted)
-    floor = _SHARE_OF_FLOOR * math.log(2 / precision - 1)
-    bias = min(max(present_bias(rate) + _STEP * lacking, floor), _MOST_BIAS)
+        if not is_fair(sample, token):
+            continue
+        if ours[token] == outside and _starts_span(following, theirs[token]):
+            lacking += unreported * _is_wanted(rate, theirs[token])
+        lacking -= theirs[token] == outside and _starts_span(following, ours[token])
+    called_for = math.log(2 / max(1 - rate.faulted[0], _LEAST_PRECISION) - 1)
+    bias = min(max(present_bias(rate) + _STEP * lacking, called_for / 2), called_for + _LEEWAY)
     for label in range(len(following)):
         rate.bias[0, label] = bias * _starts_span(following, label)
+
+
+@inlined
+def _count_faults(
+    rate: SpanRate,
+    batch: TrainingBatch,
+    sample: Sample,
+    following: NDArray[np.int32],
+    unreported: float,
+) -> None:
+    marks, own = batch.marks, batch.own
+    for token in range(sample.first, sample.end):
+        label, faulted = marks.shown[token], marks.verdicts[token] > RIGHT
+        is_known = marks.verdicts[token] != UNJUDGED or (sample.only_complaints and sample.faults)
+        if not (is_known and _starts_span(following, label) and own.values[token] == label):
+            continue
+        surprise = min(-math.log(rate.faulted[0] + 1e-9), 1.0)
+        rate.in_a_row[0, label] = faulted * (rate.in_a_row[0, label] + surprise)
+        if not _is_wanted(rate, label):
+            continue
+        # Lone removals lower the rate sooner than the few other spans in their events can show.
+        share = 1.0 if is_fair(sample, token) else unreported / 2
+        rate.faulted[0] += share * (faulted - rate.faulted[0]) / _MEMORY_SPANS
+
+
+@inlined
+def faults_unwanted_type(rate: SpanRate, marks: Marks, sample: Sample) -> bool:
+    for token in range(sample.first, sample.end):
+        label = marks.shown[token]
+        if marks.verdicts[token] > RIGHT and label >= 0 and not _is_wanted(rate, label):
+            return True
+    return False
+
+
+@inlined
+def _is_wanted(rate: SpanRate, label: int) -> bool:
+    return rate.in_a_row[0, label] < _UNWANTED_FROM
 
 
 @inlined

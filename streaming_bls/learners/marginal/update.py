@@ -33,10 +33,9 @@ from streaming_bls.learners.marginal.sentences import FAULTS, RATING, SPANS, TOK
 from streaming_bls.learners.marginal.slips import doubt_slips
 from streaming_bls.learners.marginal.span_rate import (
     SpanRate,
-    count_spans,
-    move_bias,
+    faults_unwanted_type,
+    hold_span_rate,
     present_bias,
-    shortfall,
 )
 from streaming_bls.learners.search.training_batch import (
     TrainingBatch,
@@ -56,7 +55,7 @@ from streaming_bls.weights.table import Table
 
 _BEAM = 8
 _PRUNE_BELOW = 1e-3
-_SOME_MISSES = 0.75
+_SOME_MISSES, _PACE_OF_UNWANTED = 0.75, 2.0
 
 
 class Safeguards(NamedTuple):
@@ -151,18 +150,20 @@ def study_events(
             if audited:
                 _audit(lasting, served, sentence, sample, is_own, evidence)
             settle(batch, sentence, shown, evidence)
-        _keep_judged(marks, sample, is_rating, said, evidence)
+        _keep_judged(marks, sample, told.judges != SPANS, said, evidence)
         if on.slips and sample.faults:
             doubt_slips(batch, sample, evidence)
+        age, pace = lasting.age[0] if on.first_steps else GROWN_UP, sample.pace
         if compared:
-            wasted = count_spans(rate, served, sample, memory.following, told.judges == FAULTS)
             roll_out(alone, first_model, theirs, sentence, int64(0))
-            lacking = shortfall(served.own.values, theirs.values, sample, *kinds, unreported)
-            move_bias(rate, lacking, wasted, memory.following)
+            hold_span_rate(rate, served, theirs.values, sample, *kinds, unreported)
+            if faults_unwanted_type(rate, marks, sample):
+                pace = _PACE_OF_UNWANTED
+            elif sample.only_complaints and not is_rating:
+                age *= 1 - unreported  # Removals that nothing offsets must not move every word.
 
-        optimiser = at_age(batch.optimiser, lasting.age[0] if on.first_steps else GROWN_UP)
         rejected = is_rating and says_only_imperfect(lasting.ratings, told, sample)
-        step = Step(optimiser, told.weight * sample.pace, rejected)
+        step = Step(at_age(batch.optimiser, age), told.weight * pace, rejected)
         lasting.age[0] += step.weight * (sample.faults > 0 or told.loss > 0)
         learn_sentence(batch, evidence, sentence, step, lattice, lasting.trials)
         if counted and not rejected:
