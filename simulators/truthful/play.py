@@ -21,7 +21,7 @@ class Player:
     """Plays the draws of one corpus. It trains each start once."""
 
     def __init__(self, corpus: Corpus, **settings: Any) -> None:
-        self._corpus, self._settings = corpus, settings
+        self._corpus, self._settings, self.task = corpus, settings, corpus.task
         self._field = "heads" if corpus.task == "parse" else "labels"
         self._folder = tempfile.TemporaryDirectory(prefix="truthful-")
         self._last: Model | None = None  # It keeps its encoder, and so the vectors, in memory.
@@ -30,8 +30,8 @@ class Player:
     def play(self, habits: Draw) -> list[float]:
         """The held-out score at the start, and at each checkpoint."""
         texts, held_out = (
-            self._texts("stream", habits),
-            self._texts("held_out", habits._replace(sentences=1)),
+            self.texts("stream", habits),
+            self.texts("held_out", habits._replace(sentences=1)),
         )
         model, user = self.start(habits), User(self._corpus.task, habits)
         batch = max(1, habits.delay // habits.sentences // 4)
@@ -43,7 +43,7 @@ class Player:
                 answers = model.predict_many([request for request, _ in some])
                 for answer, (request, gold) in zip(answers, some, strict=True):
                     shown = (
-                        request["shown"][self._field] if "shown" in request else self._read(answer)
+                        request["shown"][self._field] if "shown" in request else self.read(answer)
                     )
                     waiting.append([(answer, event) for event in user.events(gold, shown)])
                 in_flight = (
@@ -74,17 +74,17 @@ class Player:
 
     def score(self, model: Model, texts: Sequence[tuple[Record, list[Any]]]) -> float:
         requests = [request | {"shown": None} for request, _ in texts]
-        answers = [self._read(each) for each in model.predict_many(requests, learn=False)]
+        answers = [self.read(each) for each in model.predict_many(requests, learn=False)]
         pairs = zip(texts, answers, strict=True)
         right, total = zip(
             *(counts(self._corpus.task, gold, it) for (_, gold), it in pairs), strict=True
         )
         return 100 * sum(right) / sum(total)
 
-    def _read(self, answer: Any) -> list[Any]:
+    def read(self, answer: Any) -> list[Any]:
         return getattr(answer, self._field) or [answer.label]
 
-    def _texts(self, part: str, habits: Draw) -> list[tuple[Record, list[Any]]]:
+    def texts(self, part: str, habits: Draw) -> list[tuple[Record, list[Any]]]:
         """Each request with its gold answer. What is `shown` is gold or a good model's answer."""
         records, texts = getattr(self._corpus, part), []
         golds = [record[self._field] for record in records]
@@ -113,7 +113,7 @@ class Player:
             last, answers = self._last, self.start(Draw("")).predict_many(requests, learn=False)
             self._last, self._other_answers[part] = (
                 last,
-                [self._read(it) for it in answers],
+                [self.read(it) for it in answers],
             )
         return self._other_answers[part]
 

@@ -18,6 +18,7 @@ class User:
 
     def __init__(self, task: str, habits: Draw) -> None:
         self._task, self._habits, self._chance = task, habits, random.Random(habits.seed)
+        self._names = random.Random(habits.seed)  # Apart, so that names change no event.
         self._is_lenient = self._chance.random() < 0.5  # A thumb goes up if half is right.
         self._says_reviewed = not habits.misses and self._chance.random() < 0.3
 
@@ -31,7 +32,7 @@ class User:
         else:
             events = self._edits(gold, shown)
         if habits.reviewers:
-            name = f"reviewer-{self._chance.randrange(habits.reviewers)}"
+            name = f"reviewer-{self._names.randrange(habits.reviewers)}"
             return [event | {"reviewer": name} for event in events]
         return events
 

@@ -14,7 +14,7 @@ def command(
     selection: Selection,
     log: LogSettings,
     *,
-    out: Annotated[Path, about("The corpus to write: .jsonl, .conllu, or else columns.")],
+    out: Annotated[Path, about("The corpus to write: .jsonl, .conllu, .csv, or else columns.")],
 ) -> None:
     """Write the sentences that a loop's users confirmed or corrected in full, as a corpus."""
     from streaming_bls.corpora import write_examples
@@ -32,5 +32,8 @@ def command(
         raise StreamingBlsError(
             f"none of {len(believed):,} events confirms or corrects a whole sentence"
         )
-    write_examples(out, examples, book.newest.spec)
-    note(f"Wrote {out}: {len(examples):,} distinct sentences from {len(believed):,} events.")
+    causes: list[str] = []
+    written = write_examples(out, examples, book.newest.spec, causes.append)
+    if causes:
+        note(f"Left out {len(causes):,} sentence(s) that this format cannot hold: {causes[0]}")
+    note(f"Wrote {out}: {written:,} distinct sentences from {len(believed):,} events.")

@@ -14,6 +14,9 @@ _DELIMITERS = ",;\t|"
 _TITLE_LINES = 10  # How far down a header is looked for.
 _SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
 
+# A spreadsheet runs a cell that begins so, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*[=+@-].")
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -88,7 +91,7 @@ def read_rows(source: Source, dialect: Dialect) -> Iterator[Row]:
     line = skipped + 1
     try:
         for cells in reader:
-            fields = [cell.strip(" \t") for cell in cells]
+            fields = [_unescaped(cell.strip(" \t")) for cell in cells]
             while fields and not fields[-1]:
                 fields.pop()
             yield Row(line, [] if "-DOCSTART-" in fields else fields)
@@ -96,6 +99,15 @@ def read_rows(source: Source, dialect: Dialect) -> Iterator[Row]:
     except csv.Error as error:
         cause = f'a quoted cell does not end properly ({error}); a lone " is written """"'
         raise source.error(cause, line) from error
+
+
+def escaped(cell: str) -> str:
+    """A cell that a spreadsheet shows as text, and that `read_rows` gives back as it was."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def _unescaped(cell: str) -> str:
+    return cell.removeprefix("'") if _FORMULA.match(cell) else cell
 
 
 def even_out(source: Source, rows: list[Row], named: int) -> None:

@@ -1,11 +1,14 @@
 """Writing examples as a corpus that reads back the same."""
 
+import csv
+import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 
+from streaming_bls.corpora.cells import escaped
 from streaming_bls.corpora.document import joined, quoted
 from streaming_bls.corpora.grid import labels_or_relations
 from streaming_bls.errors import FileError
@@ -18,24 +21,41 @@ from streaming_bls.tasks import task_named
 _FITS_A_ROW = re.compile(r"(?![\s\ufeff]|-DOCSTART-|\".+\"$)[^\t\n\r\0]+(?<!\s)")
 
 
-def write_examples(path: str | Path, examples: Iterable[Example], spec: Spec) -> None:
-    """Write JSON Lines (`.jsonl`), CoNLL-U (`.conllu`) or else columns; `.gz` compresses."""
+_FITS_A_CELL = re.compile(r"(?![\s\ufeff])[^\r\0]+(?<!\s)")
+_INPUT_TITLES = ("pos", "lemma", "feat", "xpos")  # Those that a table's reader takes for inputs.
+
+
+def write_examples(
+    path: str | Path,
+    examples: Iterable[Example],
+    spec: Spec,
+    leave_out: Callable[[str], object] | None = None,
+) -> int:
+    """Write JSON Lines (`.jsonl`), CoNLL-U (`.conllu`), CSV or else columns; `.gz` compresses.
+
+    An example that the format cannot hold is an error, unless `leave_out` takes its cause. Gives
+    the number written.
+    """
     path, task = Path(path), task_named(spec.task)
     examples, annotation = task.split_examples(examples), task.annotation
-    suffix = Path(path.name.removesuffix(".gz")).suffix
+    suffix = Path(path.name.removesuffix(".gz")).suffix.lower()
     if suffix in (".jsonl", ".json"):
         text = (as_classes if annotation == "classes" else as_json_lines)(examples)
-    elif annotation in ("classes", "candidates", "translations") or (suffix, annotation) == (
-        ".conllu",
-        "spans",
-    ):
+    elif (suffix, annotation) == (".csv", "classes"):
+        examples = _fitting(path, examples, _FITS_A_CELL, leave_out)
+        rows = ([*each.input.tokens, *(each.labels or ())] for each in examples)
+        text = _csv([["text", "label"], *rows])
+    elif annotation in ("classes", "candidates", "translations") or not _holds(suffix, spec):
         raise FileError(path, f"this format cannot hold the task {spec.task}; use .jsonl")
     else:
-        _require_plain_fields(path, examples)
+        examples = _fitting(path, examples, _FITS_A_ROW, leave_out)
         conllu = suffix == ".conllu" or (annotation == "trees" and spec.columns == 1)
-        text = (as_conllu if conllu else as_columns)(examples, spec)
+        text = (as_table if suffix == ".csv" else as_conllu if conllu else as_columns)(
+            examples, spec
+        )
     with open_atomically(path, gzipped=path.suffix == ".gz") as file:
         file.write(text.encode())
+    return len(examples)
 
 
 def as_columns(examples: Sequence[Example], spec: Spec) -> str:
@@ -45,6 +65,17 @@ def as_columns(examples: Sequence[Example], spec: Spec) -> str:
         fields = example.input.tokens, *example.input.columns, *heads, labels_or_relations(example)
         lines += [*map("\t".join, zip(*fields, strict=True)), ""]
     return joined(lines)
+
+
+def as_table(examples: Sequence[Example], spec: Spec) -> str:
+    has_trees = task_named(spec.task).annotation == "trees"
+    answers = ["head", "relation"] if has_trees else ["label"]
+    rows: list[Sequence[str]] = [["sentence", "token", *_INPUT_TITLES[: spec.columns], *answers]]
+    for number, example in enumerate(examples, 1):
+        heads = [map(str, example.heads or ())] if has_trees else []
+        fields = example.input.tokens, *example.input.columns, *heads, labels_or_relations(example)
+        rows += [(str(number), *row) for row in zip(*fields, strict=True)]
+    return _csv(rows)
 
 
 def as_conllu(examples: Sequence[Example], spec: Spec) -> str:
@@ -104,9 +135,34 @@ def _json_lines(records: Iterable[Mapping[str, object]]) -> str:
     )
 
 
-def _require_plain_fields(path: Path, examples: Sequence[Example]) -> None:
+def _csv(rows: Iterable[Sequence[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(escaped, row) for row in rows)
+    return text.getvalue()
+
+
+def _holds(suffix: str, spec: Spec) -> bool:
+    annotation = task_named(spec.task).annotation
+    if suffix == ".csv":
+        return spec.columns <= (1 if annotation == "trees" else len(_INPUT_TITLES))
+    return (suffix, annotation) != (".conllu", "spans")
+
+
+def _fitting(
+    path: Path,
+    examples: Sequence[Example],
+    fits: re.Pattern[str],
+    leave_out: Callable[[str], object] | None,
+) -> list[Example]:
+    kept = []
     for example in examples:
-        for column in (example.input.tokens, *example.input.columns, example.labels or ()):
-            for field in column:
-                if not _FITS_A_ROW.fullmatch(field):
-                    raise FileError(path, f"{quoted(field)} cannot stand in a column; use .jsonl")
+        columns = example.input.tokens, *example.input.columns, example.labels or ()
+        unfit = [field for column in columns for field in column if not fits.fullmatch(field)]
+        if not unfit:
+            kept.append(example)
+            continue
+        cause = f"{quoted(unfit[0])} cannot stand in a column; use .jsonl"
+        if leave_out is None:
+            raise FileError(path, cause)
+        leave_out(cause)
+    return kept

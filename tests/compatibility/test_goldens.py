@@ -24,7 +24,7 @@ GOLDENS = Path(__file__).with_name("goldens")
 RELEASES = ["545a822", "470bab1"]
 MODELS = sorted(f"{path.parent.name}/{path.stem}" for path in GOLDENS.glob("*/*.model"))
 # What safeguards that are gone had estimated, and what a loop now keeps of its reviewers.
-RETIRED = ("reviewers.", "reviewed_events")
+RETIRED = ("reviewers.", "reviewed_events", "misses", "balance")
 LOG = LogSettings(window=1e9, snapshot_interval=1e9)
 
 

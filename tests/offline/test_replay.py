@@ -1,5 +1,6 @@
 """`replay` and `export`."""
 
+import csv
 import json
 from datetime import UTC, datetime
 
@@ -8,10 +9,12 @@ import pytest
 from simulators.support.learning import learn
 from simulators.support.stepped_loop import honest_user, inverted_user
 from streaming_bls.cli import main
-from streaming_bls.corpora import read_examples
+from streaming_bls.corpora import read_examples, write_examples
 from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate
+from streaming_bls.events.spans import SpanEdit
 from streaming_bls.judging import Judge
 from streaming_bls.offline.confirmed import confirmed_examples
 from streaming_bls.simulation.sentence_scores import score_policy
@@ -133,6 +136,8 @@ def test_mistakes_are_named(stepped, out, capsys, flags, cause):
         ("tag", "marginal", "out.conllu"),
         ("chunk", "el", "out.txt"),
         ("parse", "marginal", "out.jsonl"),
+        ("parse", "marginal", "out.csv"),
+        ("chunk", "marginal", "out.csv"),
     ],
 )
 def test_the_exported_corpus_is_the_gold_of_what_was_settled(stepped, tmp_path, task, name, file):
@@ -178,6 +183,47 @@ def test_only_whole_answers_are_exported_and_the_last_one_stands():
     assert not exported("parse", given, Output(heads=[0, 1]), {"corrections": {0: 2}})
     (example,) = exported("chunk", given, Output(["B-X", "I-X"]), {"corrections": {0: "O"}})
     assert example.labels == ["O", "B-X"]
+
+
+def test_nothing_is_exported_that_users_did_not_say():
+    given, shown = Input([*"abc"]), Output(["B-X", "O", "O"])
+    first, last = ({"token_start": at, "token_end": at + 1, "label": "X"} for at in (0, 2))
+    first, last = SpanEdit(**first), SpanEdit(**last)
+    assert not exported("chunk", given, shown, {"remove": [first]})
+    assert not exported("chunk", given, shown, {"reviewed": "spans"})
+    (example,) = exported("chunk", given, shown, {"wrong": []}, {"add": [last], "part": "later"})
+    assert example.labels == ["B-X", "O", "B-X"]
+
+
+@pytest.mark.parametrize("file", ["out.csv", "out.txt", "out.conllu", "out.jsonl"])
+def test_any_tokens_read_back_or_cost_only_their_own_sentence(tmp_path, file):
+    odd = [
+        "=1+1",
+        "'=1+1",
+        "-LRB-",
+        "@ann",
+        "+1",
+        "-",
+        "'",
+        "'s",
+        ",",
+        '"',
+        "a,b",
+        "a;b",
+        "\0",
+        "é",
+    ]
+    spec, causes = Spec(task="tag"), []
+    examples = [Example(Input(["We", token, "go"]), ["A", "B", "C"]) for token in odd]
+    written = write_examples(tmp_path / file, examples, spec, causes.append)
+    assert len(odd) - written == len(causes) == (file != "out.jsonl")
+    if causes:
+        read = read_examples(tmp_path / file, spec)
+        assert [each.input.tokens[1] for each in read] == [it for it in odd if it != "\0"]
+    if file == "out.csv":
+        rows = [*csv.reader((tmp_path / file).read_text().splitlines())]
+        assert {len(row) for row in rows} == {3}
+        assert not any(row[1][0] in "=+-@" for row in rows if len(row[1]) > 1)
 
 
 def test_a_perfect_choice_becomes_a_reference():

@@ -24,8 +24,8 @@ def test_a_model_file_holds_everything_and_only_the_rows_in_use():
         (lambda data: data[:-1], "damaged or incomplete"),
         (lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
         (
-            lambda data: data.replace(b'version\\":2,\\"check', b'version\\":3,\\"check'),
-            "format version 3",
+            lambda data: data.replace(b'version\\":3,\\"check', b'version\\":4,\\"check'),
+            "format version 4",
         ),
     ],
 )

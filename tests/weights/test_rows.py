@@ -55,10 +55,11 @@ def test_adagrad_equals_numpy():
     for _ in range(40):
         chosen = chance.integers(12, size=3).astype(np.uint32)
         gradient = chance.normal(size=16).astype(np.float32)
-        norm = step(table, chosen, paces, gradient, AdaGrad(0.1, 0.5, 4.0))
+        norm = step(table, chosen, paces, gradient, AdaGrad(0.1, 0.5, 4.0, shared_damping=7.0))
         assert norm == pytest.approx(3 * (gradient**2).sum(), rel=1e-5)
         for row, pace in zip(chosen, paces, strict=True):
-            values[row] -= 0.1 * pace * gradient / np.sqrt(squares[row] + gradient**2 + 0.5)
+            damping = 0.5 + 7 * (row % 2)
+            values[row] -= 0.1 * pace * gradient / np.sqrt(squares[row] + gradient**2 + damping)
             squares[row] = np.minimum(squares[row] + gradient**2, 4.0)
     assert table.values == pytest.approx(values, abs=1e-5)
     assert sorted(take_changed_rows(table)) == list(used_rows(table)) == list(range(12))
