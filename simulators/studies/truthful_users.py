@@ -14,8 +14,8 @@ from simulators.truthful.one_event import single_events
 from simulators.truthful.play import Player
 from simulators.truthful.worker import Curves, play_all, play_under
 from streaming_bls import Model
+from streaming_bls.learners.marginal.knowledge import Safeguards
 from streaming_bls.learners.marginal.learner import Marginal
-from streaming_bls.learners.marginal.update import Safeguards
 from streaming_bls.weights.table import new_table
 
 Table = list[dict[str, Any]]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined
 from streaming_bls.events.judgement import RIGHT
-from streaming_bls.learners.marginal.sentences import FAULTS, RATING
+from streaming_bls.learners.marginal.sentences import FAULTS, RATING, Told
 from streaming_bls.tasks.evidence import Marks
 from streaming_bls.weights.state import State
 
@@ -40,7 +40,7 @@ def new_praise(state: State) -> Praise:
 
 @inlined
 def take_sample(
-    praise: Praise, told: np.void, marks: Marks, first: int, end: int, guarded: bool
+    praise: Praise, told: Told, marks: Marks, first: int, end: int, guarded: bool
 ) -> Sample:
     faults, start, stop = 0, end, end
     for token in range(first, end):

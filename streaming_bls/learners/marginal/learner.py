@@ -18,12 +18,13 @@ from streaming_bls.learners.marginal.cold_start import MANY_LABELS, gumbel_noise
 from streaming_bls.learners.marginal.complaints import new_praise
 from streaming_bls.learners.marginal.discovery import TRIAL_BITS
 from streaming_bls.learners.marginal.first_steps import GROWN_UP
+from streaming_bls.learners.marginal.knowledge import Knowledge, Safeguards
 from streaming_bls.learners.marginal.noise import new_tallies
 from streaming_bls.learners.marginal.ratings import new_ratings
 from streaming_bls.learners.marginal.reports import new_ties
 from streaming_bls.learners.marginal.sentences import confidences, describe_sentences
 from streaming_bls.learners.marginal.span_rate import new_span_rate
-from streaming_bls.learners.marginal.update import Lasting, Safeguards, hold_lasting, study_events
+from streaming_bls.learners.marginal.update import Lasting, hold_lasting, study_events
 from streaming_bls.learners.search.learner import Explored, SearchLearner
 from streaming_bls.learners.search.training_batch import new_training_batch
 from streaming_bls.policies.calibration import new_calibration
@@ -135,5 +136,5 @@ class Marginal(SearchLearner):
             search, self.policy, self.sharpness, self.optimiser, NO_MARKS, memory
         )
         of_users = self.ties, self.praise, self.span_rate, self.age, self.tallies, self.ratings
-        lasting = Lasting(batch, self.safeguards, *of_users, self.trials, self.corrections)
-        return hold_lasting(lasting)
+        known = Knowledge(self.safeguards, *of_users, self.trials, self.corrections)
+        return hold_lasting(Lasting(batch, known))

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import also_compiled, inlined, inner
 from streaming_bls.learners.marginal.complaints import Sample
+from streaming_bls.learners.marginal.sentences import Told
 from streaming_bls.learners.search.training_batch import TrainingBatch
 from streaming_bls.policies.calibration import confidence, observe
 from streaming_bls.tasks.evidence import Evidence, LossReading
@@ -55,7 +56,7 @@ def new_scratch(steps: int, sentences: NDArray[np.void]) -> Numbers:
 
 
 @inlined
-def says_only_imperfect(ratings: Ratings, told: np.void, sample: Sample) -> bool:
+def says_only_imperfect(ratings: Ratings, told: Told, sample: Sample) -> bool:
     """Whether one error gives the worst loss, as with one span or none, so the loss counts nothing.
 
     Weakened soft marks would not offset the perfect outputs, and rare spans would die out.
@@ -68,7 +69,7 @@ def says_only_imperfect(ratings: Ratings, told: np.void, sample: Sample) -> bool
 def weigh_rating(
     batch: TrainingBatch,
     ratings: Ratings,
-    told: np.void,
+    told: Told,
     sample: Sample,
     scratch: Numbers,
     evidence: Evidence,
@@ -129,7 +130,7 @@ def leave_one_out(counts: Numbers, chance: float, out: Numbers) -> None:
 
 
 @inlined
-def _count_rating(ratings: Ratings, told: np.void, counts: Numbers, unheard: float) -> int:
+def _count_rating(ratings: Ratings, told: Told, counts: Numbers, unheard: float) -> int:
     """Add to the histograms. Gives the number of distinct losses that have come lately."""
     observed, expected = ratings.histograms[_OBSERVED], ratings.histograms[_EXPECTED]
     levels, kept = 0, 1 - told.share / _MEMORY_EVENTS
@@ -148,7 +149,7 @@ def _count_rating(ratings: Ratings, told: np.void, counts: Numbers, unheard: flo
 
 @inlined
 def _loss_likelihood(
-    ratings: Ratings, told: np.void, levels: int, by_total: Numbers, out: Numbers
+    ratings: Ratings, told: Told, levels: int, by_total: Numbers, out: Numbers
 ) -> None:
     """The likelihood of a text's loss under each number of errors in one of its sentences."""
     most, per_error = _most_elsewhere(told.errors_elsewhere), told.loss_per_error

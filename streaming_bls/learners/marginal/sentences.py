@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,7 @@ SENTENCE = np.dtype(
         ("errors_elsewhere", "f8"),  # That the confidences expect in the text's other sentences.
     ]
 )
+Told = Any  # One such record.
 _UNPACKED = np.arange(2**16, dtype=np.float32) / np.float32(CONFIDENCE_STEPS)
 
 

@@ -36,9 +36,8 @@ class SpanRate(NamedTuple):
     first_model: Table  # The weights as they were before any feedback.
     bias: NDArray[np.float32]  # One row, with a value for each label.
     faulted: NDArray[np.float64]  # The share of spans, lately.
-    in_a_row: NDArray[
-        np.float64
-    ]  # One row: for each label, the surprise of the faults since one was kept.
+    # One row: for each label, the surprise of the faults since one of its spans was kept.
+    in_a_row: NDArray[np.float64]
 
 
 def new_span_rate(state: State, rows: int, width: int) -> SpanRate:
