@@ -14,8 +14,8 @@ _SENTENCES = (1, 1, 1, 20, 200)  # In the event's text.
 
 
 def single_events(player: Player, start: Draw, trials: int) -> Iterator[tuple[bool, float, bool]]:
-    """For each trial: whether it was true, the change in score, and whether its text then gets what
-    it said. The model has first learned from up to 300 true events."""
+    """For each trial: whether it was true, the change in score, and whether the tokens that it
+    corrected are then right. The model has first learned from up to 300 true events."""
     held_out = player.texts("held_out", start)
     for trial in range(trials):
         chance, model = random.Random(trial), player.start(start)
@@ -28,7 +28,8 @@ def single_events(player: Player, start: Draw, trials: int) -> Iterator[tuple[bo
         before, answer, is_true = player.score(model, held_out), model.predict(request), trial % 2
         events = user.events(gold, player.read(answer)) if is_true else [_lie(model, gold, chance)]
         model.learn_many((answer, it) for it in events)
-        holds = player.read(model.predict(request, learn=False)) == gold
+        answers = player.read(answer), player.read(model.predict(request, learn=False))
+        holds = all(right in (old, new) for right, old, new in zip(gold, *answers, strict=True))
         yield bool(is_true), player.score(model, held_out) - before, holds
 
 

@@ -19,7 +19,7 @@ def play_all(
     new_player: Callable[[Corpus], Player] = Player,
 ) -> Curves:
     """Draws that share a start follow each other, so that its encoder's vectors are kept."""
-    curves = {}
+    curves: Curves = {}
     for name, some in groupby(sorted(draws), lambda each: each.corpus):
         player = new_player(corpora[name])
         curves |= {each: player.play(each) for each in some}

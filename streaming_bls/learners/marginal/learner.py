@@ -113,8 +113,11 @@ class Marginal(SearchLearner):
         else:
             search = self.search(inputs, 0)
             held, words = self._hold(search), search.words
-        told = confidences(events), describe_sentences(self.task, events)
-        progress = study_events(held, *words, *self.task.marks(events), *told, earlier)
+        (attributes, starts), (verdicts, named, values) = words, self.task.marks(events)
+        shown, told = confidences(events), describe_sentences(self.task, events)
+        progress = study_events(
+            held, attributes, starts, verdicts, named, values, shown, told, earlier
+        )
         if self.cold[0]:
             self.cold[0] = temperature_after(earlier + len(events))
         return progress

@@ -134,8 +134,9 @@ class SearchLearner(Learner):
             keys = np.repeat(tenant_keys(inputs), np.diff(words.starts))
             tenants = Tenants(self._tenants, self._tenant_rows, keys)
         features, bags = (task.features, self.bits, self.lexicon), task.bags(inputs, self.bits)
-        added = vectors, base, tenants, bags, self.bias
-        return new_search(task.system, words, *features, breadth, *added)
+        return new_search(
+            task.system, words, *features, breadth, vectors, base, tenants, bags, self.bias
+        )
 
     @property
     def corrections(self) -> Memory:
