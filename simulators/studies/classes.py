@@ -77,17 +77,28 @@ def ours(corpus: str, encoder: str, learner: str, seeds: int) -> dict[str, Any]:
         progressive.append(report["score"])
     return {
         **{"Corpus": corpus, "Encoder": encoder, "Learner": learner, "All labels": supervised},
-        **{"Start": fmean(starts), "Progressive": fmean(progressive)},
-        **{"Lowest": min(progressive), "Highest": max(progressive)},
+        **{"Start": fmean(starts), **spread(progressive)},
     }
 
 
-def vowpal_wabbit(corpus: str, settings: str) -> dict[str, Any]:
-    """It has our features, our first seed's texts, and the cost of every class for the start."""
+def best_of_vw(corpus: str, seeds: int) -> dict[str, Any]:
+    """The setting is chosen on the first seed."""
+    first = {settings: vowpal_wabbit(corpus, settings, 0) for settings in _VW_SETTINGS}
+    best = max(first, key=first.__getitem__)
+    scores = [first[best], *(vowpal_wabbit(corpus, best, seed) for seed in range(1, seeds))]
+    return {"Corpus": corpus, "--cb_explore": best, **spread(scores)}
+
+
+def spread(scores: list[float]) -> dict[str, float]:
+    return {"Progressive": fmean(scores), "Lowest": min(scores), "Highest": max(scores)}
+
+
+def vowpal_wabbit(corpus: str, settings: str, seed: int) -> float:
+    """It has our features, the same texts, and the cost of every class for the start."""
     from vowpalwabbit import Workspace
 
-    start, stream = start_and_stream(read(corpus, "train"), 0)
-    labels, chance = sorted(set(map(label_of, start))), random.Random(0)
+    start, stream = start_and_stream(read(corpus, "train"), seed)
+    labels, chance = sorted(set(map(label_of, start))), random.Random(seed)
     workspace = Workspace(f"--cb_explore {len(labels)} -b 24 --quiet {settings}")
     for _, (features, gold) in product(range(_VW_START_PASSES), [*_for_vw(start)]):
         for action, label in enumerate(labels, 1):
@@ -99,7 +110,7 @@ def vowpal_wabbit(corpus: str, settings: str) -> dict[str, Any]:
         right += (is_right := labels[action] == gold)
         workspace.learn(f"{action + 1}:{-is_right}:{chances[action]} | {features}")
     workspace.finish()
-    return {"Corpus": corpus, "--cb_explore": settings, "Progressive": 100 * right / len(stream)}
+    return 100 * right / len(stream)
 
 
 def _for_vw(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
@@ -118,7 +129,7 @@ def main() -> None:
     asked = parser.parse_args()
     cases = product(asked.corpora, asked.encoders, asked.learners)
     rows = [ours(*case, seeds=asked.seeds) for case in cases]
-    peers = [vowpal_wabbit(*case) for case in product(asked.corpora, _VW_SETTINGS * asked.vw)]
+    peers = [best_of_vw(corpus, asked.seeds) for corpus in asked.corpora if asked.vw]
     for title, table in {"Accuracy": rows, "Vowpal Wabbit's accuracy": peers}.items():
         if table:
             print_table(title, table)
