@@ -30,7 +30,7 @@ from streaming_bls.tasks.evidence import Evidence, Marks
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, touch
 
-_BITS = 18  # A new entry takes its row over from an older one.
+_BITS, _PROBES = 18, 4  # A new entry that finds no free row takes one over from an older one.
 _CONTEXT = 3  # Words on each side.
 _NEAR = 8  # Tokens this near a correction are held as they were confirmed, lest it change them.
 # What each kind of entry adds to a log probability. That of a name is learned: it rises when a name
@@ -62,7 +62,7 @@ def new_memory(state: State, following: NDArray[np.int32], outside: int) -> Memo
 def recall(memory: Memory, words: Words, tenants: NDArray[np.uint32], pins: Evidence) -> None:
     """Write what is remembered of a batch into `pins`."""
     if len(memory.following):
-        names = match(Phrases(memory.table.values, 1), words, tenants)
+        names = match(Phrases(memory.table.values, _PROBES), words, tenants)
         pin_matches(names, memory.following, memory.name_weight[0], pins)
     _recall_contexts(memory, words, tenants, pins)
 
@@ -81,7 +81,7 @@ def pin_matches(
 def _recall_contexts(
     memory: Memory, words: Words, tenants: NDArray[np.uint32], pins: Evidence
 ) -> None:
-    phrases = Phrases(memory.table.values, 1)
+    phrases = Phrases(memory.table.values, _PROBES)
     for sentence, tenant in enumerate(tenants):
         for token in range(words.starts[sentence], words.starts[sentence + 1]):
             row = find(phrases, _context(memory, words, sentence, token, tenant))
@@ -105,7 +105,7 @@ def memorise(memory: Memory, words: Words, marks: Marks, sentence: int, tenant: 
             for near in range(max(held, token - _NEAR), min(token + _NEAR + 1, end)):
                 if marks.verdicts[near] == RIGHT:
                     key = _context(memory, words, sentence, near, tenant)
-                    row = find(Phrases(memory.table.values, 1), key)
+                    row = find(Phrases(memory.table.values, _PROBES), key)
                     if row == NO_ROW or memory.table.values[row, VALUE] != marks.named[near] + 1:
                         _keep(memory, key, -marks.named[near] - 1)
                 held = near + 1
@@ -135,7 +135,7 @@ def memorise_names(
             key = np.uint64(tenant)
             for token in range(start, end):
                 key = extended(key, words.attributes[token])
-                touch(memory.table, claim(Phrases(memory.table.values, 1), key))
+                touch(memory.table, claim(Phrases(memory.table.values, _PROBES), key))
             _reweigh_names(memory, key, marks.named[start], _NAME_RISE)
             _keep(memory, key, marks.named[start] + 1)
 
@@ -154,7 +154,7 @@ def _is_common(words: Words, lexicon: Lexicon, start: int, end: int) -> bool:
 @inlined
 def _reweigh_names(memory: Memory, key: np.uint64, label: int, step: float) -> None:
     """Take a step, if this name was remembered with this label."""
-    row = find(Phrases(memory.table.values, 1), key)
+    row = find(Phrases(memory.table.values, _PROBES), key)
     if row != NO_ROW and memory.table.values[row, VALUE] == label + 1:
         memory.name_weight[0] = min(max(memory.name_weight[0] + step, 0.0), _MOST_OF_NAME)
 
@@ -184,7 +184,7 @@ def _context(memory: Memory, words: Words, sentence: int, token: int, tenant: in
 
 @inlined
 def _keep(memory: Memory, key: np.uint64, value: int) -> None:
-    row = claim(Phrases(memory.table.values, 1), key)
+    row = claim(Phrases(memory.table.values, _PROBES), key)
     memory.table.values[row, VALUE] = value
     memory.entries[0] += 1
     touch(memory.table, row)
@@ -192,7 +192,7 @@ def _keep(memory: Memory, key: np.uint64, value: int) -> None:
 
 @inlined
 def _forget(memory: Memory, key: np.uint64) -> None:
-    row = find(Phrases(memory.table.values, 1), key)
+    row = find(Phrases(memory.table.values, _PROBES), key)
     if row != NO_ROW:
         memory.table.values[row, VALUE] = 0
         touch(memory.table, row)

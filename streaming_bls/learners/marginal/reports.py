@@ -52,6 +52,7 @@ def count_ties(
     search, own, marks = batch.search, batch.own, batch.marks
     offset, last = first_step(search, sentence), NO_TOKEN
     of_gap = 2 / (1 + math.exp(bias))  # A gap that ties in spite of a bias is less often wrong.
+    of_other = 1 / search.system.steps_per_token  # In a tree, either of two tokens may pay for it.
     for step in range((sample.end - sample.first) * search.system.steps_per_token):
         if own.probabilities[offset + step] > 1 / (1 + _TIED_FROM):
             continue
@@ -63,7 +64,7 @@ def count_ties(
             is_gap = marks.shown[token] == outside
             last, counts = token, ties[int(is_gap)]
             counts[_FAULTED] += (marks.verdicts[token] > RIGHT) - counts[_FAULTED] / _MEMORY_TIES
-            counts[_SEEN] += (of_gap if is_gap else 1) - counts[_SEEN] / _MEMORY_TIES
+            counts[_SEEN] += (of_gap if is_gap else of_other) - counts[_SEEN] / _MEMORY_TIES
 
 
 @inlined

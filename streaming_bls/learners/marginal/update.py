@@ -44,6 +44,7 @@ from streaming_bls.weights.rows import Row
 _BEAM = 8
 _PRUNE_BELOW = 1e-3
 _PACE_OF_UNWANTED = 2.0
+_MEMORISED_FROM = 1e-3  # An event with less weight is too far from all that was expected.
 
 
 class Lasting(NamedTuple):
@@ -89,7 +90,7 @@ def study_events(
         is_own, is_rating = shown[first] > 0, told.judges == RATING
         # A count takes a sentence whole or not at all.
         counted = told.weight >= 1 or uniform(batch.random) < told.weight
-        if on.corrections and sample.faults:
+        if on.corrections and sample.faults and told.weight >= _MEMORISED_FROM:
             _memorise(memory, batch, sentence, counted)
 
         unreported = misses_unreported(known, told, is_own)
