@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from operator import not_
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
 
 import msgspec
 
-from streaming_bls.errors import EventError, SettingsError
+from streaming_bls.errors import EventError, FileError, SettingsError
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.decoding import encode_plain
 from streaming_bls.events.explanation import ExplainRequest, Explanation
@@ -18,6 +18,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
 from streaming_bls.explaining import explain
 from streaming_bls.judging import Judge
+from streaming_bls.judging.gaps import Gaps
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import BATCH, Learner
 from streaming_bls.limits import MAX_PARTS
@@ -48,6 +49,20 @@ class _LocalPrediction(Prediction, dict=True, gc=True):
 
 
 _Parts = dict[int, tuple[_LocalPrediction, frozenset[str | None]]]  # By a prediction's identity.
+
+
+class _Judge(msgspec.Struct):
+    """What a file keeps of a `Judge`: nothing that names a reviewer."""
+
+    gaps: Gaps = msgspec.field(default_factory=Gaps)
+
+
+class _Progress(msgspec.Struct):
+    """What a model needs beside its learner to go on. A snapshot's ledger has the same names."""
+
+    policy_version: Annotated[int, msgspec.Meta(ge=0)] = 0
+    judge: _Judge = msgspec.field(default_factory=_Judge)
+    random: int | None = None
 
 
 class Model:
@@ -105,12 +120,20 @@ class Model:
         learner, extra = read_model(path)
         if settings:
             learner = with_settings(learner, _settings(settings, LearningSettings))
-        of_loop = extra.get("ledger")
-        version = (of_loop if isinstance(of_loop, dict) else extra).get("policy_version")
-        return cls(learner, version if isinstance(version, int) and version > 0 else 0)
+        try:
+            progress = msgspec.convert(extra.get("ledger", extra), _Progress)
+        except msgspec.ValidationError as error:
+            raise FileError(path, f"the model is damaged or incomplete: {error}") from error
+        model = cls(learner, progress.policy_version)
+        model._judge.gaps = progress.judge.gaps
+        if progress.random is not None and "seed" not in settings:
+            model._random.view("int64")[0] = progress.random
+        return model
 
     def save(self, path: str | Path) -> None:
-        write_model(path, self._learner, {"policy_version": self._policy_version})
+        judge = _Judge(self._judge.gaps)
+        progress = _Progress(self._policy_version, judge, self._random.view("int64").item())
+        write_model(path, self._learner, msgspec.to_builtins(progress))
 
     @property
     def task(self) -> str:
@@ -245,7 +268,7 @@ class Model:
         self._reseed()
 
     def _reseed(self) -> None:
-        """Exploration depends on the version, so a saved model goes on as this one would."""
+        """Exploration depends on the version, so that any file of this model explores alike."""
         self._random = new_random(self._learner.spec.settings.seed or 0, self._policy_version)
 
 

@@ -35,6 +35,27 @@ def test_a_saved_model_goes_on_as_the_original_does(tmp_path):
     assert loaded.predict("ok").policy_version == 60
 
 
+def test_a_model_that_is_saved_between_predictions_explores_as_the_original_does(tmp_path):
+    model = Model.train(task="tag", labels=["A", "B", "C"], learner="bls", epsilon=1.0, bits=10)
+    sentences = [["x", "y", "z"]] * 20
+    model.predict_many(sentences)
+    model.save(tmp_path / "a.model")
+    both = model, Model.load(tmp_path / "a.model")
+    ours, theirs = ([each.labels for each in it.predict_many(sentences)] for it in both)
+    assert ours == theirs and len({*map(tuple, ours)}) > 1
+
+
+def test_a_saved_model_knows_that_its_users_only_remove_spans(tmp_path):
+    model = Model.train([{"tokens": ["to", "Oslo"], "labels": ["O", "B-CITY"]}], task="chunk")
+    model.learn(model.predict(["to", "Oslo"]), remove=[{"start": 1, "end": 2}])
+    model.save(tmp_path / "a.model")
+    after = []
+    for each in model, Model.load(tmp_path / "a.model"):
+        each.learn(each.predict(["We", "saw", "Lima"], shown={"spans": []}), wrong=[])
+        after.append(each.predict(["We", "saw", "Lima"]).confidence)
+    assert after[0] == after[1]
+
+
 def test_text_gets_spans_that_can_be_sent_back_as_edits():
     model = Model.train(task="chunk", labels=["CITY"])
     prediction = model.predict("We love New York.")
