@@ -12,7 +12,7 @@ from streaming_bls.corpora.grid import Layout, Row
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 10  # How far down a header is looked for.
-_SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
+SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
 
 # A spreadsheet runs a cell that begins so, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+@-].")
@@ -117,7 +117,7 @@ def even_out(source: Source, rows: list[Row], named: int) -> None:
         if len(fields) > width:
             cause = f"this row has {len(fields)} cells, not {width}; a delimiter needs quotes"
             raise source.error(cause, line)
-        if broken := next(filter(_SPREADSHEET_ERROR.fullmatch, fields), None):
+        if broken := next(filter(SPREADSHEET_ERROR.fullmatch, fields), None):
             cause = f"a spreadsheet took a cell for a formula and left {broken}; format it as text"
             raise source.error(cause, line)
         if fields:

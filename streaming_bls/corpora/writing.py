@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
-from streaming_bls.corpora.cells import escaped
+from streaming_bls.corpora.cells import SPREADSHEET_ERROR, escaped
 from streaming_bls.corpora.document import joined, quoted
 from streaming_bls.corpora.grid import labels_or_relations
 from streaming_bls.errors import FileError
@@ -19,9 +20,10 @@ from streaming_bls.spec import Spec
 from streaming_bls.tasks import task_named
 
 _FITS_A_ROW = re.compile(r"(?![\s\ufeff]|-DOCSTART-|\".+\"$)[^\t\n\r\0]+(?<!\s)")
-
-
-_FITS_A_CELL = re.compile(r"(?![\s\ufeff])[^\r\0]+(?<!\s)")
+# The reader takes a table with such a cell for one that a spreadsheet has damaged.
+_NO_ERROR = rf"(?!({SPREADSHEET_ERROR.pattern})$)"
+_FITS_A_TABLE = re.compile(_NO_ERROR + _FITS_A_ROW.pattern)
+_FITS_A_CELL = re.compile(_NO_ERROR + r"(?![\s\ufeff]|-DOCSTART-$)[^\r\0]+(?<!\s)")
 _INPUT_TITLES = ("pos", "lemma", "feat", "xpos")  # Those that a table's reader takes for inputs.
 
 
@@ -42,13 +44,14 @@ def write_examples(
     if suffix in (".jsonl", ".json"):
         text = (as_classes if annotation == "classes" else as_json_lines)(examples)
     elif (suffix, annotation) == (".csv", "classes"):
-        examples = _fitting(path, examples, _FITS_A_CELL, leave_out)
+        examples = _fitting(path, [*map(_trimmed, examples)], _FITS_A_CELL, leave_out)
         rows = ([*each.input.tokens, *(each.labels or ())] for each in examples)
         text = _csv([["text", "label"], *rows])
     elif annotation in ("classes", "candidates", "translations") or not _holds(suffix, spec):
         raise FileError(path, f"this format cannot hold the task {spec.task}; use .jsonl")
     else:
-        examples = _fitting(path, examples, _FITS_A_ROW, leave_out)
+        fits = _FITS_A_TABLE if suffix == ".csv" else _FITS_A_ROW
+        examples = _fitting(path, examples, fits, leave_out)
         conllu = suffix == ".conllu" or (annotation == "trees" and spec.columns == 1)
         text = (as_table if suffix == ".csv" else as_conllu if conllu else as_columns)(
             examples, spec
@@ -139,6 +142,12 @@ def _csv(rows: Iterable[Sequence[str]]) -> str:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(map(escaped, row) for row in rows)
     return text.getvalue()
+
+
+def _trimmed(example: Example) -> Example:
+    """A text as a table's reader gives it. Its words are the same, and no model reads more."""
+    text = re.sub(r"\r\n?", "\n", example.input.tokens[0]).strip()
+    return replace(example, input=replace(example.input, tokens=[text]))
 
 
 def _holds(suffix: str, spec: Spec) -> bool:

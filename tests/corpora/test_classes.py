@@ -6,7 +6,8 @@ import pytest
 
 from streaming_bls.corpora import read_corpus, read_document, read_examples, write_examples
 from streaming_bls.errors import FileError
-from streaming_bls.events.decision import Output
+from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.example import Example
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.spec import Spec
 
@@ -64,6 +65,15 @@ def test_two_files_parquet_and_what_is_written(tmp_path):
     table = arrow.table(columns, metadata={"huggingface": json.dumps(names)})
     parquet.write_table(table, tmp_path / "a.parquet")
     assert pairs(tmp_path / "a.parquet") == ROWS
+
+
+def test_any_text_reads_back_from_a_table_with_its_words_or_costs_only_itself(tmp_path):
+    kept = ["a\r\n\r\nform's text\r\n", " padded ", "old\rMac", '"a"', "=1+1 ", "#1", "#N/A here"]
+    unfit = ["#N/A", " #NAME?", "-DOCSTART-", "a\0b"]
+    examples, causes = [Example(Input([text]), ["fee"]) for text in unfit + kept], []
+    assert write_examples(tmp_path / "a.csv", examples, SPEC, causes.append) == len(kept)
+    assert len(causes) == len(unfit)
+    assert [text.split() for text, _ in pairs(tmp_path / "a.csv")] == [it.split() for it in kept]
 
 
 def test_of_two_columns_with_unknown_names_the_more_varied_is_the_text(tmp_path):

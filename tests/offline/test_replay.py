@@ -195,6 +195,14 @@ def test_nothing_is_exported_that_users_did_not_say():
     assert example.labels == ["B-X", "O", "B-X"]
 
 
+def test_a_token_that_looks_like_a_spreadsheets_error_does_not_spoil_a_table(tmp_path):
+    spec, causes = Spec(task="tag"), []
+    examples = [Example(Input(["We", token]), ["A", "B"]) for token in ("#N/A", "#tag")]
+    write_examples(tmp_path / "out.csv", examples, spec, causes.append)
+    (read,) = read_examples(tmp_path / "out.csv", spec)
+    assert read.input.tokens == ["We", "#tag"] and len(causes) == 1
+
+
 @pytest.mark.parametrize("file", ["out.csv", "out.txt", "out.conllu", "out.jsonl"])
 def test_any_tokens_read_back_or_cost_only_their_own_sentence(tmp_path, file):
     odd = [
