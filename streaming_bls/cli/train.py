@@ -42,7 +42,8 @@ def command(
         note(as_rows({"file": str(file)} | summarise(document, spec.task)))
 
     examples = list(chain.from_iterable(read_corpora(files, spec, model, show)))
-    note(f"Training on {len(examples):,} sentences.")
+    if examples:
+        note(f"Training on {len(examples):,} sentences.")
     with compilation_progress(note):
         learner = train(spec, model, examples, columns=columns)
     write_model(out, learner)

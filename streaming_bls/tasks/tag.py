@@ -149,8 +149,8 @@ class TagTask(TokenTask):
         if answer not in self.index and not self.spec.settings.new_labels:
             raise EventError(
                 "unknown_label",
-                f"the model has no label {answer!r}; declare it with --labels, "
-                "or train with --new-labels",
+                f"the model has no label {self.name_of(answer)!r}; `streaming-bls labels add` "
+                "gives a loop one, or train with --labels or --new-labels",
             )
 
     def with_label(self, label: str) -> Spec:

@@ -62,7 +62,7 @@ def test_span_edits_inherit_the_unit_of_their_request():
     ("task", "fields", "cause"),
     [
         (CHUNK, {"wrong": [5]}, "outside the sentence"),
-        (CHUNK, {"corrections": {0: "B-ORG"}}, "no label 'B-ORG'"),
+        (CHUNK, {"corrections": {0: "B-ORG"}}, "no label 'ORG'; .*labels add"),
         (CHUNK, {"corrections": {0: "LOC"}}, "not O, B-type or I-type"),
         (CHUNK, {"corrections": {0: "O"}, "wrong": [0]}, "contradicts itself"),
         (CHUNK, {"remove": [{"start": 6, "end": 9}]}, "not shown"),
