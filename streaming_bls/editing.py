@@ -71,13 +71,13 @@ def with_edits_of(
 
     They replace its own rules, unless it `keeps_rules`.
     """
-    if source.spec.kept_labels:
-        learner = with_labels(learner, source.spec.kept_labels)
-    if not learner.searches or (stored := source.state.constants.get(RULES)) is None:
-        return learner
+    kept = source.spec.kept_labels
+    edited = with_labels(learner, kept) if kept else learner
+    if not edited.searches or (stored := source.state.constants.get(RULES)) is None:
+        return edited
     if keeps_rules:  # It is another model, and may split phrases in another way.
-        return with_rules(learner, listed_rules(source))
-    return _holding(learner, stored)
+        return with_rules(edited, listed_rules(source))
+    return _holding(edited, stored)
 
 
 def listed_rules(learner: Predicting) -> dict[str, str]:

@@ -13,13 +13,13 @@ from simulators.chaos.sabotage import POISON
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.judging import Judge
-from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import edited, restored
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import EventLog, Topic
 from streaming_bls.loop.log.journal import Entry, read_journal
 from streaming_bls.loop.log.records import Batch, Edit, Restore
 from streaming_bls.loop.state.loop_state import Gate, load_model, require_newest
+from streaming_bls.protocols import Learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import decode_model, encode_model
@@ -27,7 +27,7 @@ from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 
 
 class Audit(NamedTuple):
-    survivor: Learner
+    survivor: Learning
     counts: dict[str, int]
     findings: dict[str, int]  # Each must be 0.
 
@@ -76,7 +76,7 @@ def audit(
     return Audit(snapshot.learner, counts, findings)
 
 
-def _calm_replay(store: SnapshotStore, entries: list[Entry]) -> tuple[Learner, list[Judgement]]:
+def _calm_replay(store: SnapshotStore, entries: list[Entry]) -> tuple[Learning, list[Judgement]]:
     """It shares nothing with the parameter server but the learner and the judge, and loads no
     snapshot but the first: a restore goes back to what this replay had at that place."""
     calm, judge, judgements = load_model(store, FIRST_SNAPSHOT), Judge(), []
@@ -117,5 +117,5 @@ def _values(log: EventLog, topic: Topic) -> Iterator[dict]:
             yield from (json.loads(record.value or b"null") for record in records)
 
 
-def _bytes(learner: Learner) -> bytes:
+def _bytes(learner: Learning) -> bytes:
     return encode_model(learner.spec, learner.state.export())

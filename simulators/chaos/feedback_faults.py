@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
@@ -58,7 +58,7 @@ def flood_and_discard(tested: LoopUnderTest, random: Random) -> float:
 
 def burst_of_edits(tested: LoopUnderTest, random: Random) -> float:
     snapshot, phrases = admin(tested, "snapshot")["id"], [f"zq{it}" for it in range(5)]
-    label = tested.examples[0].labels[0]
+    label = (tested.examples[0].labels or [""])[0]
     for phrase in phrases:
         admin(tested, "rules", {"add": {phrase: label}})
     admin(tested, "rules", {"remove": phrases})
@@ -118,7 +118,8 @@ def _send(
 ) -> list[str]:
     """Have some sentences answered and judged, beside the application's. Gives their ids."""
     examples = random.choices(tested.examples, k=count)
-    named = zip(examples, ids or [None] * count, strict=True)
+    names: Sequence[str | None] = ids or [None for _ in examples]
+    named = zip(examples, names, strict=True)
     requests = [Request(id=name, tokens=each.input.tokens) for each, name in named]
     for _ in range(tries):
         answers = wait_for("answers", lambda: tested.client.predict(requests))

@@ -11,7 +11,7 @@ import random
 from collections.abc import Iterator, Sequence
 from functools import cache
 from statistics import mean
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from simulators.studies import classes
 from simulators.support import broken_clients as clients
@@ -29,7 +29,7 @@ from streaming_bls.judging import Judge
 from streaming_bls.learners.base import Learner
 from streaming_bls.scores import Tally
 from streaming_bls.settings.guard import GuardSettings
-from streaming_bls.settings.learning import LearningSettings
+from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.simulation import UserKind, UserSettings
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.simulation.user import SimulatedUser
@@ -125,7 +125,7 @@ def shuffled(examples: Sequence[Example], seed: int) -> list[Example]:
     return random.Random(seed).sample(examples, len(examples))
 
 
-def simulated(task: str, kind: UserKind, habits: UserSettings, seed: int) -> clients.Client:
+def simulated(task: TaskName, kind: UserKind, habits: UserSettings, seed: int) -> clients.Client:
     user = SimulatedUser(task, [kind], habits, seed)
 
     def client(task: Task, seen: Decision, gold: list[Any], _: random.Random) -> Feedback:
@@ -233,7 +233,8 @@ class GuardedPlayer(Player):
     def start(self, habits: Draw) -> Model:
         model = super().start(habits)
         if habits.corpus:  # Otherwise it is the good model that stands for another system.
-            model._learner = self.loop = GuardedLearner(model._learner, ON, habits.seed)
+            self.loop = GuardedLearner(model._learner, ON, habits.seed)
+            model._learner = cast(Learner, self.loop)
         return model
 
 
@@ -283,12 +284,12 @@ def gain_runs(names: Sequence[str], runs: int) -> Iterator[Row]:
                     lately = mean(truths[-status.answers // CHECKED_EVERY :])
                     now = score_policy(run.loop.served, held_out).score - first
                     holds = [said.low <= truth <= said.high for truth in (lately, now)]
-                    found[end].append((*holds, said.high - said.low))
+                    found[end].append((holds[0], holds[1], said.high - said.low))
         for events, results in found.items():
-            lately, now, widths = zip(*results, strict=True)
+            of_lately, of_now, widths = zip(*results, strict=True)
             yield {"Scenario": name, "Events": events, "Runs": len(results)} | {
-                "Holds the gain over its answers": sum(lately),
-                "Holds the gain at the end": sum(now),
+                "Holds the gain over its answers": sum(of_lately),
+                "Holds the gain at the end": sum(of_now),
                 "Width": mean(widths),
             }
 

@@ -3,7 +3,7 @@
 import copy
 import random
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from streaming_bls.events.decision import Decision
 from streaming_bls.events.judgement import Judgement
@@ -75,7 +75,8 @@ class GuardedLearner:
 
     def retune(self, changes: LearningSettings) -> None:
         record = Retune("", changes)
-        self.live, self._changes = retuned(self.live, changes), record.over(self._changes)
+        self.live = cast(Learner, retuned(self.live, changes))
+        self._changes = record.over(self._changes)
         self.version += 1
         self._follow(record)
 
@@ -83,7 +84,8 @@ class GuardedLearner:
         guard, order = self.guard, self.guard.order(self.settings)
         if order is not None and order.action == "restart":
             record = Restore(order.id, guard.trusted.name, "guard", keeps_settings=True)
-            self.live = restored(self.live, copy_of(self.trusted), record, self._changes)
+            again = restored(self.live, copy_of(self.trusted), record, self._changes)
+            self.live = cast(Learner, again)
             self.version += 1
             self._follow(record)
         elif order and guard.wants_snapshot(self.settings) and self.version > guard.trial.since:

@@ -50,7 +50,9 @@ class SteppedLoop:
 
     @property
     def learner(self) -> Learner:
-        return self.parameter_server.applier.learner
+        learner = self.parameter_server.applier.learner
+        assert isinstance(learner, Learner)
+        return learner
 
     @property
     def guard(self) -> GuardStatus:

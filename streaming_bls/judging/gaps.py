@@ -14,10 +14,11 @@ _REMOVALS_FOR_A_MISS = 30
 
 
 class Gaps(Struct):
-    """A reported miss shows that users can add spans, and each event that only removes wears that
-    down. Users are taken at their word until their first such event."""
+    """A reported miss shows that users can add spans, and each event that faults only spans wears
+    that down. Until the first miss, one `remove` is enough."""
 
-    removals_left: int = 1
+    removals_left: int = _REMOVALS_FOR_A_MISS
+    has_seen_miss: bool = False
 
     def consider(self, task: Task, judgement: Judgement, feedback: Feedback) -> None:
         """Take note of an event, and settle what it knows of its gaps and its removed spans."""
@@ -26,8 +27,10 @@ class Gaps(Struct):
             return
         gaps = task.gaps(judgement.decision.output)
         if any(verdicts[gap] > RIGHT for gap in gaps):
-            self.removals_left = _REMOVALS_FOR_A_MISS
-        elif REMOVED in verdicts:
+            self.removals_left, self.has_seen_miss = _REMOVALS_FOR_A_MISS, True
+        elif REMOVED in verdicts and not self.has_seen_miss:
+            self.removals_left = 0
+        elif gaps and judgement.errors:
             self.removals_left = max(self.removals_left - 1, 0)
         read_gaps = isinstance(feedback.reviewed, list)
         if read_gaps or feedback.judges_all:

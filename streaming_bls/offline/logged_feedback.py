@@ -20,6 +20,7 @@ from streaming_bls.loop.log.event_log import is_replaced
 from streaming_bls.loop.log.journal import Cursor, cursor_at, read_journal
 from streaming_bls.loop.log.records import Batch, Joined, Restore, Retune
 from streaming_bls.loop.state.loop_state import require_newest
+from streaming_bls.protocols import Learning
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.offline import Selection
 from streaming_bls.storage.model_file import Stored, read_model
@@ -138,7 +139,7 @@ class LoggedFeedback:
         who = judgement.decision.input.tenant, judgement.reviewer
         return any(it.reviewers.distrusts(*who) for it in (self._judge, self._loops_judge))
 
-    def _believed(self, events: list[Judged], learner: Learner) -> list[Judgement]:
+    def _believed(self, events: list[Judged], learner: Learning) -> list[Judgement]:
         believed = self._judge.believed(learner.task, events)
         if distrusted := len(events) - len(believed):
             self.left_out["from reviewers who were not believed"] += distrusted

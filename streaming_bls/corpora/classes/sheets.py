@@ -131,7 +131,7 @@ def _find_header(source: Source) -> Dialect | None:
     options = source.options
     texts = {*TEXT, header.plain(options.token_column or "")} - {""}
     classes = {*CLASS, header.plain(options.answer_column or "")} - {""}
-    found = []
+    found: list[tuple[int, int, int, str]] = []
     for number, line in enumerate(source.lines[:_TITLE_LINES], 1):
         for delimiter in sorted(_DELIMITERS, key=lambda each: -line.count(each)):
             names = set(map(header.plain, line.split(delimiter)))

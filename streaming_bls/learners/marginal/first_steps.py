@@ -2,7 +2,8 @@
 
 AdaGrad's first steps are its longest, so one early event could undo a good model. A young model
 therefore steps as if its sums of squares were already large, most of all for the weights that many
-words share. That wears off with its age, which is the number of faults that it has learned from.
+words share. That wears off with its age, which counts the faults that it has learned from and
+the outputs of another system.
 """
 
 import math

@@ -27,8 +27,8 @@ _TIED_FROM = 0.5  # The runner-up's probability over the best action's.
 _WRONG_AMONG_TIES = 0.4  # At the least, so that users who report everything are seen to.
 _MEMORY_TIES, _PRIOR_TIES = 40, 3
 # What an event leaves unjudged is held where it is, or a model drifts towards the side that is
-# never contradicted. The weights for the gaps between judged spans, and for the rest of a sentence
-# whose event names only faults.
+# never contradicted. Gaps are held as firmly as the spans beside them are confirmed, up to the
+# first weight. The second is for the rest of a sentence whose event names only faults.
 _HOLD_OF_GAPS, _HOLD_BESIDE_FAULTS = 0.5, 3.0
 
 Ties = NDArray[np.float64]  # Those faulted and those seen lately: first the others, then gaps.
@@ -85,13 +85,15 @@ def weigh_marks(
     outside: int,
     rates: tuple[float, float],
     flipped: float,
-    unjudged: float,
+    judges: int,
     evidence: Evidence,
 ) -> None:
     """`rates` are those of reports, outside gaps and in them. Nobody types a correction by
     accident, so only plain marks may be `flipped`."""
     trust = min(math.log((1 - flipped) / flipped), CERTAIN) if flipped else CERTAIN
     of_other, of_gap = min(trust, -math.log1p(-rates[0])), min(trust, -math.log1p(-rates[1]))
+    unjudged = min(of_other, _HOLD_OF_GAPS) * (judges == SPANS)
+    unjudged += _HOLD_BESIDE_FAULTS * (judges == FAULTS)
     for token in range(sample.first, sample.end):
         verdict, shown, weight = marks.verdicts[token], marks.shown[token], unjudged
         if verdict == RIGHT:
@@ -101,8 +103,3 @@ def weigh_marks(
         elif verdict != UNJUDGED:
             weight = CERTAIN
         evidence.weights[token] = weight
-
-
-@inlined
-def weight_of_unjudged(judges: int) -> float:
-    return _HOLD_OF_GAPS * (judges == SPANS) + _HOLD_BESIDE_FAULTS * (judges == FAULTS)

@@ -66,8 +66,12 @@ def hold_span_rate(
     following: NDArray[np.int32],
     outside: int,
     unreported: float,
+    reported: float,
 ) -> None:
-    """Both the policy and the first model, whose labels are `theirs`, have just answered again."""
+    """Both the policy and the first model, whose labels are `theirs`, have just answered again.
+
+    `unreported` is of misses, and `reported` the share of wrong spans that users fault.
+    """
     ours, lacking = batch.own.values, 0.0
     _count_faults(rate, batch, sample, following, unreported)
     for token in range(sample.first, sample.end):
@@ -76,10 +80,18 @@ def hold_span_rate(
         if ours[token] == outside and _starts_span(following, theirs[token]):
             lacking += unreported * _is_wanted(rate, theirs[token])
         lacking -= theirs[token] == outside and _starts_span(following, ours[token])
-    called_for = math.log(2 / max(1 - rate.faulted[0], _LEAST_PRECISION) - 1)
-    bias = min(max(present_bias(rate) + _STEP * lacking, called_for / 2), called_for + _LEEWAY)
+    least, most = (
+        _called_for(rate.faulted[0]) / 2,
+        _called_for(rate.faulted[0] / reported) + _LEEWAY,
+    )
+    bias = min(max(present_bias(rate) + _STEP * lacking, least), most)
     for label in range(len(following)):
         rate.bias[0, label] = bias * _starts_span(following, label)
+
+
+@inlined
+def _called_for(wrong: float) -> float:
+    return math.log(2 / max(1 - wrong, _LEAST_PRECISION) - 1)
 
 
 @inlined

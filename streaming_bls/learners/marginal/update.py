@@ -10,7 +10,7 @@ from streaming_bls.compiled import Held, also_compiled, inlined, kernel
 from streaming_bls.events.judgement import UNJUDGED
 from streaming_bls.features.tenants import Tenants
 from streaming_bls.features.words import Words
-from streaming_bls.learners.marginal.complaints import take_sample
+from streaming_bls.learners.marginal.complaints import Sample, take_sample
 from streaming_bls.learners.marginal.discovery import count_trials
 from streaming_bls.learners.marginal.first_steps import GROWN_UP, at_age
 from streaming_bls.learners.marginal.knowledge import Knowledge
@@ -20,13 +20,13 @@ from streaming_bls.learners.marginal.ratings import (
     says_only_imperfect,
     weigh_rating,
 )
-from streaming_bls.learners.marginal.sentences import FAULTS, RATING, SPANS, TOKENS
+from streaming_bls.learners.marginal.sentences import FAULTS, RATING, TOKENS, Told
 from streaming_bls.learners.marginal.slips import doubt_slips
 from streaming_bls.learners.marginal.span_rate import (
     faults_unwanted_type,
     hold_span_rate,
 )
-from streaming_bls.learners.marginal.weighing import audit, misses_unreported, weigh
+from streaming_bls.learners.marginal.weighing import audit, misses_unreported, report_rates, weigh
 from streaming_bls.learners.search.training_batch import (
     TrainingBatch,
     is_audited,
@@ -37,7 +37,7 @@ from streaming_bls.overrides.corrections import Memory, memorise, memorise_names
 from streaming_bls.policies.posterior import new_lattice
 from streaming_bls.policies.rollout import new_played, roll_out
 from streaming_bls.policies.search import Search, new_scorer
-from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Marks, new_evidence
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Evidence, Marks, new_evidence
 from streaming_bls.weights.random import uniform
 from streaming_bls.weights.rows import Row
 
@@ -106,23 +106,22 @@ def study_events(
             if audited:
                 audit(known, served, sentence, sample, is_own, evidence)
             settle(batch, sentence, shown, evidence)
-        for token in range(first, end):  # Words' counts take in slips, and no gap that is held.
-            is_held_gap = told.judges == SPANS and verdicts[token] == UNJUDGED
-            of_words.weights[token] = 0 if is_held_gap else evidence.weights[token]
+        _weigh_for_words(told, marks, sample, memory.outside, evidence, of_words)
         if on.slips and sample.faults:
             doubt_slips(batch, sample, evidence)
 
         age, pace = known.age[0] if on.first_steps else GROWN_UP, sample.pace
         if compared:
             roll_out(alone, first_model, theirs, sentence, int64(0))
-            hold_span_rate(rate, served, theirs.values, sample, *kinds, unreported)
+            reported = report_rates(known, told, is_own)[0]
+            hold_span_rate(rate, served, theirs.values, sample, *kinds, unreported, reported)
             if faults_unwanted_type(rate, marks, sample):
                 pace = _PACE_OF_UNWANTED
             elif sample.only_complaints and not is_rating:
                 age *= 1 - unreported  # Removals that nothing offsets must not move every word.
         rejected = is_rating and says_only_imperfect(known.ratings, told, sample)
         step = Step(at_age(batch.optimiser, age), told.weight * pace, rejected)
-        known.age[0] += step.weight * (sample.faults > 0 or told.loss > 0)
+        known.age[0] += step.weight * (sample.faults > 0 or told.loss > 0 or not is_own)
         learn_sentence(batch, evidence, sentence, step, lattice, known.trials)
         if counted and not rejected:
             update_lexicon(batch, of_words, sentence, shown[: len(shown) * on.slips])
@@ -138,6 +137,18 @@ def _memorise(memory: Memory, batch: TrainingBatch, sentence: int, with_names: b
     memorise(memory, words, batch.marks, sentence, tenant)
     if with_names:
         memorise_names(memory, words, batch.marks, batch.search.lexicon, sentence, tenant)
+
+
+@inlined
+def _weigh_for_words(
+    told: Told, marks: Marks, sample: Sample, outside: int, evidence: Evidence, out: Evidence
+) -> None:
+    """Words' counts take in slips. Of what is only held, they take what offsets a bias: the tags or
+    gaps beside a lone fault."""
+    for token in range(sample.first, sample.end):
+        offsets = told.judges == FAULTS and (outside < 0 or marks.shown[token] == outside)
+        is_said = told.judges == RATING or marks.verdicts[token] != UNJUDGED
+        out.weights[token] = evidence.weights[token] * (is_said or offsets)
 
 
 @inlined

@@ -12,7 +12,6 @@ from streaming_bls.learners.marginal.reports import (
     count_ties,
     report_rate,
     weigh_marks,
-    weight_of_unjudged,
 )
 from streaming_bls.learners.marginal.sentences import FAULTS, SPANS, TOKENS, Told
 from streaming_bls.learners.marginal.span_rate import present_bias
@@ -28,12 +27,9 @@ def weigh(
     known: Knowledge, told: Told, marks: Marks, sample: Sample, shown: Row, evidence: Evidence
 ) -> None:
     on, following, outside = known.safeguards, known.memory.following, known.memory.outside
-    rates = _report_rates(known, told, shown[sample.first] > 0)
-    flipped, unjudged = (
-        on.noise * flip_rate(known.tallies),
-        on.hold * weight_of_unjudged(told.judges),
-    )
-    weigh_marks(marks, sample, outside, rates, flipped, unjudged, evidence)
+    rates = report_rates(known, told, shown[sample.first] > 0)
+    flipped, judges = on.noise * flip_rate(known.tallies), told.judges if on.hold else TOKENS
+    weigh_marks(marks, sample, outside, rates, flipped, judges, evidence)
     if on.removals and sample.faults and outside != UNKNOWN_VALUE:
         share_blame(marks, sample, shown, following, outside, rates[1] == 1, evidence)
 
@@ -63,11 +59,11 @@ def misses_unreported(known: Knowledge, told: Told, is_own: bool) -> float:
     if told.judges in (SPANS, FAULTS):
         return 1.0
     is_estimated = is_own and told.judges == TOKENS
-    return 1 - (_report_rates(known, told, is_own)[1] if is_estimated else _SOME_MISSES) ** 2
+    return 1 - (report_rates(known, told, is_own)[1] if is_estimated else _SOME_MISSES) ** 2
 
 
 @inlined
-def _report_rates(known: Knowledge, told: Told, is_own: bool) -> tuple[float, float]:
+def report_rates(known: Knowledge, told: Told, is_own: bool) -> tuple[float, float]:
     """Another system's output may be right where ours is tied, so it is taken at face value."""
     if not (known.safeguards.reports and is_own and told.judges != FAULTS):
         return 1.0, 1.0

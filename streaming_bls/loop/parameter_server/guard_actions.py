@@ -63,7 +63,7 @@ class GuardActions:
             records.append(order)
         if encoded := [encode_record(each) for each in records if each is not None]:
             self._log.append("journal", encoded)
-        self._given = order and order.id
+        self._given = None if order is None else order.id
 
     def _record(
         self, order: Order | None, loop_state: LoopState, newest: Saved

@@ -23,7 +23,7 @@ from streaming_bls.loop.parameter_server.trusted_policy import TrustedPolicy
 from streaming_bls.loop.state.loop_state import LoopState, load_model
 from streaming_bls.loop.state.signs import Answered, answered
 from streaming_bls.loop.state.statistics import count_events, count_progress
-from streaming_bls.protocols import Learning
+from streaming_bls.protocols import Learning, Predicting
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import SnapshotStore
 
@@ -67,7 +67,7 @@ class JournalApplier:
         self.latest: list[Answered] = []  # A sample of the batch that was learned last.
 
     @property
-    def served(self) -> Learning:
+    def served(self) -> Predicting:
         is_held = self.loop_state.guard.hold is not None and self._guarding.guard_hold
         return (self.trusted.learner or self.learner) if is_held else self.learner
 

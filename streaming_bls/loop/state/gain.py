@@ -117,5 +117,5 @@ def _score_gain(blocks: Sums, divisor: Callable[[Sums, Sums], Sums]) -> ScoreGai
         return round(float(gains[0] + side * _DEVIATIONS * deviation), 2)
 
     served, first = float(score(0, 0.5)[0]), float(score(_FIRST, 0.5)[0])
-    rounded = (round(each, 2) for each in (served, first, served - first))
-    return ScoreGain(*rounded, low=bound(0, -1), high=bound(1, 1))
+    gain = round(served - first, 2)
+    return ScoreGain(round(served, 2), round(first, 2), gain, low=bound(0, -1), high=bound(1, 1))
