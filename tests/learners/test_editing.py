@@ -63,7 +63,7 @@ def test_a_rule_holds_whatever_users_say_and_however_the_learner_explores(name, 
         ("tag", {"word": "NO SUCH"}, "no label 'NO SUCH'"),
         ("tag", {" ": "NOUN"}, "1 to 32 tokens"),
         ("tag", {"a " * 33: "NOUN"}, "1 to 32 tokens"),
-        ("parse", {"word": "obj"}, "tag or chunk"),
+        ("parse", {"word": "obj"}, "tag, chunk"),
     ],
 )
 def test_a_rule_that_cannot_hold_is_refused(task, rules, reason):
