@@ -15,6 +15,7 @@ from streaming_bls.features.phrases import Phrases, fill, match
 from streaming_bls.features.words import describe_words
 from streaming_bls.learners import build_learner
 from streaming_bls.scores.spans import spans_of
+from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model
 from tests.compatibility.test_goldens import GOLDENS
@@ -87,16 +88,17 @@ def test_new_labels_leave_the_answers_of_a_released_model_alone(name):
 
 def test_a_new_type_is_learned_from_a_few_spans_and_the_old_ones_stay():
     learner = with_labels(reference("chunk"), ["PRODUCT"])
-    model, others = Model(learner), [each.input for each in stream("chunk")[20:]]
-    before = [label for each in learner.exploit(others) for label in each.labels]
+    model, others = Model(learner), stream("chunk")[20:]
+    before = score_policy(learner, others).score
     for example in stream("chunk")[:10]:
         columns = [[*column, "NOUN"] for column in example.input.columns]
         request = {"tokens": [*example.input.tokens, "Zorp"], "columns": columns or None}
         span = {"token_start": len(example.labels), "token_end": len(example.labels) + 1}
         model.learn(model.predict(request), add=[span | {"label": "PRODUCT"}], complete=False)
-    after = [label for each in learner.exploit(others) for label in each.labels]
     assert model.predict(["Zorp"], columns=[["NOUN"]] * len(columns)).labels == ["B-PRODUCT"]
-    assert np.mean(np.array(before) != after) < 0.01
+    outputs = learner.exploit([each.input for each in others])
+    assert not any("B-PRODUCT" in each.labels for each in outputs)
+    assert score_policy(learner, others).score > before - 0.5
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,8 @@ class Placement(Watch):
             limit = self.usual + min(max(0.22 * (self.at_random - self.usual), 0.45), 0.7)
             # A policy that has learned more is surer, and so are its true faults.
             limit = max(limit, 0.5 * self.at_random, min(0.75 * self.at_random, 1.7))
-        elif count > 0.8 * signs.judged:  # Only the grossest faults show with nothing to go by.
+        elif self.has_peaked or count > 0.8 * signs.judged:
+            # With nothing to go by, only the grossest faults raise an alarm; others lift it.
             limit = max(0.7 * self.at_random, 1.7)
         else:
             limit = total / max(count, 1)
