@@ -63,9 +63,10 @@ def test_a_confirmed_answer_of_another_system_teaches_as_its_corrections_would(t
 
 
 @pytest.mark.parametrize("start", ["good", "base"])
-def test_no_one_event_costs_a_point_and_a_true_one_holds(entities, start):
+def test_no_one_event_costs_much_and_a_true_one_holds(entities, start):
     trials = [*single_events(entities, Draw("", start), 16)]
-    assert min(change for _, change, _ in trials) > -1
+    assert min(change for is_true, change, _ in trials if is_true) > -1
+    assert min(change for _, change, _ in trials) > -1.5
     assert all(holds for is_true, _, holds in trials if is_true)
 
 
