@@ -89,7 +89,7 @@ def test_in_flight_is_how_stale_the_policy_is(fresh, in_flight):
     learner.learn = lambda events: learned.extend(events) or learn(events)
     played_by(learner, in_flight=in_flight)
     assert max(unlearned) == in_flight
-    assert [decision.input for decision, _ in learned] == [each.input for each in STREAM]
+    assert [each.decision.input for each in learned] == [each.input for each in STREAM]
 
 
 def test_without_feedback_nothing_is_learned(fresh):

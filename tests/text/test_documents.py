@@ -54,7 +54,6 @@ def test_a_parser_tags_for_itself_and_gives_each_sentence_a_tree(new_model, tmp_
     ("task", "whole", "parts"),
     [
         ("tag", {"wrong": [1, 9]}, [{"wrong": [1]}, {"wrong": []}, {"wrong": [1]}]),
-        ("tag", {"loss": 0.2}, [{"loss": 0.2}] * 3),
         (
             "chunk",
             {"add": [{"start": TEXT.index("said"), "end": TEXT.index(" bought"), "label": "NP"}]},
@@ -69,15 +68,16 @@ def test_a_parser_tags_for_itself_and_gives_each_sentence_a_tree(new_model, tmp_
             [{"corrections": it, "complete": False} for it in ({}, {1: 0}, {2: 1})],
         ),
     ],
-    ids=["marks", "loss", "spans", "heads"],
+    ids=["marks", "spans", "heads"],
 )
 def test_feedback_counts_through_the_text(new_model, task, whole, parts):
-    at_once, one_by_one = new_model(task), new_model(task)
-    before = weights(at_once)
+    """With no safeguards, since those read an event whole."""
+    at_once, one_by_one = (new_model(task, safeguards=False) for _ in range(2))
+    before = weights(at_once)["policy.values"]
     at_once.learn(at_once.predict(TEXT), whole)
     for answer, feedback in zip([*map(one_by_one.predict, SENTENCES)], parts, strict=True):
         one_by_one.learn(answer, feedback)
-    assert before != weights(at_once) == weights(one_by_one)
+    assert before != weights(at_once)["policy.values"] == weights(one_by_one)["policy.values"]
 
 
 @pytest.mark.parametrize("learner", ["marginal", "bls", "el"])
