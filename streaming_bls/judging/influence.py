@@ -15,6 +15,7 @@ from streaming_bls.judging.surprise import standing
 from streaming_bls.tasks.base import Task
 
 _FREE_FAULTS, _MOST_EXPECTED = 3.0, 40.0
+_LEAST_WEIGHT = 0.002  # Unless it faults most of a text, so that its corrections are remembered.
 
 
 def bound_influence(task: Task, judgements: Sequence[Judgement]) -> None:
@@ -25,7 +26,8 @@ def bound_influence(task: Task, judgements: Sequence[Judgement]) -> None:
     verdicts, confidences = standing(task, judgements)
     doubts = (verdicts != UNJUDGED) * (1 - confidences / CONFIDENCE_STEPS)
     faults, expected = np.add.reduceat([verdicts > RIGHT, doubts], starts, axis=1).tolist()
-    for judgement, found, due in zip(judgements, faults, expected, strict=True):
+    for judgement, length, found, due in zip(judgements, lengths, faults, expected, strict=True):
         allowed = _FREE_FAULTS + min(due, _MOST_EXPECTED)
         if abs(found - due) > allowed:
-            judgement.weight = (allowed / (found - due)) ** 2
+            least = _LEAST_WEIGHT * (found < max(due, length / 2))
+            judgement.weight = max((allowed / (found - due)) ** 2, least)
