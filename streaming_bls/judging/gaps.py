@@ -7,14 +7,14 @@ the gaps hold nothing, nor that a removed span's tokens lie outside every span.
 from msgspec import Struct
 
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, Judgement
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG, Judgement
 from streaming_bls.tasks.base import Task
 
 _REMOVALS_FOR_A_MISS = 30
 
 
 class Gaps(Struct):
-    """A reported miss shows that users can add spans, and each event that faults only spans wears
+    """A reported miss shows that users can add spans, and each event that only strikes spans wears
     that down. Until the first miss, one `remove` is enough."""
 
     removals_left: int = _REMOVALS_FOR_A_MISS
@@ -30,7 +30,7 @@ class Gaps(Struct):
             self.removals_left, self.has_seen_miss = _REMOVALS_FOR_A_MISS, True
         elif REMOVED in verdicts and not self.has_seen_miss:
             self.removals_left = 0
-        elif gaps and judgement.errors:
+        elif gaps and (REMOVED in verdicts or WRONG in verdicts):
             self.removals_left = max(self.removals_left - 1, 0)
         read_gaps = isinstance(feedback.reviewed, list)
         if read_gaps or feedback.judges_all:

@@ -20,6 +20,7 @@ from streaming_bls.loop.log.journal import Entry
 from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Restore, Retune
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead
 from streaming_bls.loop.parameter_server.trusted_policy import TrustedPolicy
+from streaming_bls.loop.state.gain import LEAST_ANSWERS
 from streaming_bls.loop.state.loop_state import LoopState, load_model
 from streaming_bls.loop.state.signs import Answered, answered
 from streaming_bls.loop.state.statistics import count_events, count_progress
@@ -167,7 +168,10 @@ class JournalApplier:
     def _watch(self, events: list[Judgement]) -> None:
         loop_state, task, trusted = self.loop_state, self.learner.task, self.trusted.learner
         loop_state.guard.compare(events, self._guarding)
-        self.latest = answered(events, self.learner, trusted or self.learner, self.reference)
+        lacking = LEAST_ANSWERS - loop_state.guard.events  # A burst must not delay the first gain.
+        self.latest = answered(
+            events, self.learner, trusted or self.learner, self.reference, lacking
+        )
         loop_state.guard.observe(task, self.latest, loop_state.policy_version, self._guarding)
         if "shift" not in loop_state.guard.alarms:
             loop_state.gain.observe(task, self.latest)

@@ -44,9 +44,15 @@ class Signs(NamedTuple):
 
 
 def answered(
-    judgements: Sequence[Judgement], live: Predicting, trusted: Predicting, first: Predicting | None
+    judgements: Sequence[Judgement],
+    live: Predicting,
+    trusted: Predicting,
+    first: Predicting | None,
+    at_least: int = 0,
 ) -> list[Answered]:
     sample = judgements[:: -(-len(judgements) // SAMPLED_EVENTS) or 1]
+    if len(sample) < at_least:
+        sample = judgements[:: len(judgements) // at_least or 1]
     if not sample or not live.task.answers(sample[0].decision.output):
         return [Answered(each) for each in sample]
     inputs = [each.decision.input for each in sample]
