@@ -38,6 +38,7 @@ from simulators.chaos.sabotage import SAFEGUARDS, environment_without
 from simulators.chaos.traffic import Traffic
 from simulators.support.benchmarking import RESULTS, print_table, save
 from simulators.support.scenarios import load_scenario
+from streaming_bls.learners.base import Learner
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.storage.model_file import write_model
@@ -185,6 +186,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
         tested.discarded,
         tested.deleted_events,
     )
+    assert isinstance(survivor, Learner)
     calm = simulate(scenario.learner, traffic.shown, replace(simulation, passes=1))
     scores = {
         "final, after faults": score_policy(survivor, scenario.dev).score,

@@ -41,7 +41,7 @@ from streaming_bls.loop.protocol import (
     WholePolicy,
 )
 from streaming_bls.loop.state.loop_state import load_policy, require_newest
-from streaming_bls.protocols import Learning
+from streaming_bls.protocols import Learning, Predicting
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
 from streaming_bls.warm_up import warm_learning
@@ -81,7 +81,7 @@ class ParameterServer:
         self._changed = threading.Condition()  # Held while the learner changes.
         self._status: ParameterServerStatus | None = None
         self._history = DeltaHistory()
-        self._served: Learning | None = None
+        self._served: Predicting | None = None
         self._holding = False
         self._published_offset = self._reported_offset = 0
         self._applied_s = time.time()
