@@ -17,7 +17,7 @@ class Gaps(Struct):
     """A reported miss shows that users can add spans, and each event that only strikes spans wears
     that down. Until the first miss, one `remove` is enough."""
 
-    removals_left: int = _REMOVALS_FOR_A_MISS
+    removals_left: float = _REMOVALS_FOR_A_MISS
     has_seen_miss: bool = False
 
     def consider(self, task: Task, judgement: Judgement, feedback: Feedback) -> None:
@@ -30,8 +30,10 @@ class Gaps(Struct):
             self.removals_left, self.has_seen_miss = _REMOVALS_FOR_A_MISS, True
         elif REMOVED in verdicts and not self.has_seen_miss:
             self.removals_left = 0
-        elif gaps and (REMOVED in verdicts or WRONG in verdicts):
-            self.removals_left = max(self.removals_left - 1, 0)
+        elif REMOVED in verdicts or WRONG in verdicts:
+            # Where gaps are few, those who cross out words have seldom a cause to fault one.
+            worn = 1 if REMOVED in verdicts else len(gaps) / len(verdicts)
+            self.removals_left = max(self.removals_left - worn, 0)
         read_gaps = isinstance(feedback.reviewed, list)
         if read_gaps or feedback.judges_all:
             if read_gaps or feedback.complete or feedback.add is not None or self.removals_left:

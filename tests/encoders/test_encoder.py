@@ -97,6 +97,7 @@ def test_workers_encode_a_batch_that_is_larger_than_the_cache(tmp_path, monkeypa
     plane.parameter_server.close()
     plane.parameter_server = ParameterServer(plane.settings, tmp_path, workers=workers)
     plane.parameter_server.recover()
+    plane.parameter_server.applier.loop_state.guard.events = 300  # It reads all of its first ones.
     texts = [[f"word{at}", *["and", "so", "on"] * 5] for at in range(600)]
     decisions = [Decision(text[0], 0, Input(text), Output(["NOUN"] * 16)) for text in texts]
     plane.log.append("decisions", encode_decisions(decisions))
