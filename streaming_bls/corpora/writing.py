@@ -64,9 +64,7 @@ def write_examples(
 def as_columns(examples: Sequence[Example], spec: Spec) -> str:
     lines, has_trees = [], task_named(spec.task).annotation == "trees"
     for example in examples:
-        heads = [map(str, example.heads or ())] if has_trees else []
-        fields = example.input.tokens, *example.input.columns, *heads, labels_or_relations(example)
-        lines += [*map("\t".join, zip(*fields, strict=True)), ""]
+        lines += [*map("\t".join, _token_rows(example, has_trees)), ""]
     return joined(lines)
 
 
@@ -75,9 +73,7 @@ def as_table(examples: Sequence[Example], spec: Spec) -> str:
     answers = ["head", "relation"] if has_trees else ["label"]
     rows: list[Sequence[str]] = [["sentence", "token", *_INPUT_TITLES[: spec.columns], *answers]]
     for number, example in enumerate(examples, 1):
-        heads = [map(str, example.heads or ())] if has_trees else []
-        fields = example.input.tokens, *example.input.columns, *heads, labels_or_relations(example)
-        rows += [(str(number), *row) for row in zip(*fields, strict=True)]
+        rows += [(str(number), *row) for row in _token_rows(example, has_trees)]
     return _csv(rows)
 
 
@@ -129,6 +125,12 @@ def as_classes(examples: Sequence[Example]) -> str:
         for example in examples
     )
     return _json_lines(records)
+
+
+def _token_rows(example: Example, has_trees: bool) -> Iterable[tuple[str, ...]]:
+    heads = [map(str, example.heads or ())] if has_trees else []
+    fields = example.input.tokens, *example.input.columns, *heads, labels_or_relations(example)
+    return zip(*fields, strict=True)
 
 
 def _json_lines(records: Iterable[Mapping[str, object]]) -> str:
