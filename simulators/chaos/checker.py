@@ -18,7 +18,7 @@ from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import EventLog, Topic
 from streaming_bls.loop.log.journal import Entry, read_journal
 from streaming_bls.loop.log.records import Batch, Edit, Restore
-from streaming_bls.loop.state.loop_state import Gate, load_model, require_newest
+from streaming_bls.loop.state.gate import Gate, load_model, require_newest
 from streaming_bls.protocols import Learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings

@@ -20,6 +20,7 @@ from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.records import (
     Body,
     Edit,
+    Forget,
     Pause,
     Pin,
     Restore,
@@ -80,6 +81,10 @@ class Control:
     def edit(self, served: Predicting, labels: list[str], rules: dict[str, str | None]) -> int:
         """Add labels or change rules, after checking them against the model that is `served`."""
         return self._append(Edit(_new_id(), check_edit(served, labels, rules), rules))
+
+    def forget(self, name: str) -> int:
+        """`name` is the digest of a subject, tenant or reviewer."""
+        return self._append(Forget(_new_id(), name))
 
     def rollback(self, snapshot: str) -> int:
         learner = self._store.load(name := self._resolve(snapshot)).learner

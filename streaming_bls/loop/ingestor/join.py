@@ -17,7 +17,7 @@ from streaming_bls.loop.ingestor.join_cache import HEARD, JUDGED, MOST_USES, OPE
 from streaming_bls.loop.log.decisions import decode_decision
 from streaming_bls.loop.log.event_log import CLOCK_MARGIN_MS
 from streaming_bls.loop.log.records import Batch, Event, Joined, Pending, Reason, Rejected, Source
-from streaming_bls.loop.state.loop_state import Gate
+from streaming_bls.loop.state.gate import FORGOTTEN, Gate
 from streaming_bls.protocols import Checking
 from streaming_bls.settings.log import LogSettings
 
@@ -217,6 +217,8 @@ class Join:
         return hashlib.sha256(msgspec.msgpack.encode(given, order="deterministic")).digest()
 
     def _check(self, match: _Match, feedback: Feedback) -> None:
+        if self.gate.forgets(match.decision, feedback.reviewer):
+            raise _RefusedError("invalid", FORGOTTEN)
         try:
             self.checker.check_feedback(match.decision, feedback)
         except EventError as error:

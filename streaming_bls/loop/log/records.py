@@ -173,6 +173,12 @@ class Edit(Command, tag="edit"):
     rules: dict[str, str | None]
 
 
+class Forget(Command, tag="forget"):
+    """Never again learn from a subject, tenant or reviewer, and undo what they taught."""
+
+    name: str  # As a digest.
+
+
 class Finding(Command, tag="finding"):
     """Whether an alarm stands, by a check that was begun in the guard's period `since`."""
 
@@ -183,7 +189,7 @@ class Finding(Command, tag="finding"):
     holds: bool = True  # Whether it is grave enough for a hold.
 
 
-Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune | Nominate | Edit | Finding
+Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune | Nominate | Edit | Forget | Finding
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Body).decode

@@ -21,6 +21,7 @@ from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Restore, Re
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead
 from streaming_bls.loop.parameter_server.trusted_policy import TrustedPolicy
 from streaming_bls.loop.state.gain import LEAST_ANSWERS
+from streaming_bls.loop.state.gate import FORGOTTEN
 from streaming_bls.loop.state.loop_state import LoopState, load_model
 from streaming_bls.loop.state.signs import Answered, answered
 from streaming_bls.loop.state.statistics import count_events, count_progress
@@ -126,7 +127,11 @@ class JournalApplier:
         checked: list[tuple[Joined, Judged]] = []
         for joined in batch.joined:
             try:
-                checked.append((joined, self._checked(joined.decode())))
+                decision, feedback = event = joined.decode()
+                if loop_state.gate.forgets(decision, feedback.reviewer):  # It was on its way.
+                    unlearned.append(NotLearned(joined, "skipped", FORGOTTEN))
+                else:
+                    checked.append((joined, self._checked(event)))
             except _BATCH_ERRORS as error:
                 message = f"the model that is now being served cannot use it: {error}"
                 unlearned.append(NotLearned(joined, "skipped", message))

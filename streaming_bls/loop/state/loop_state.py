@@ -5,16 +5,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError
 from streaming_bls.judging import Judge
 from streaming_bls.judging.reviewers import DISTRUSTED_FROM
-from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets, is_replaced
-from streaming_bls.loop.log.journal import Cursor, Entry
-from streaming_bls.loop.log.records import Counts, Event, Pause, Restore, Resume
+from streaming_bls.loop.log.journal import Cursor
+from streaming_bls.loop.log.records import Counts
 from streaming_bls.loop.state.curve import Curve
 from streaming_bls.loop.state.gain import Gain
+from streaming_bls.loop.state.gate import Gate
 from streaming_bls.loop.state.guard import Guard
 from streaming_bls.loop.state.statistics import Statistics
 from streaming_bls.protocols import Learning
@@ -28,49 +27,6 @@ from streaming_bls.weights.state import Tensors
 
 _HORIZON_MARGIN_S = 2.0
 logger = logging.getLogger(__name__)
-
-
-class Gate(Struct, frozen=True):
-    """Whether feedback is let through, as pauses and resumptions have left it."""
-
-    paused_ms: int | None = None
-    discarded: tuple[tuple[int, int], ...] = ()  # Spans of log time, from journals of version 2.
-    discarded_ends: Offsets = {}
-    feedback_topic: str = NO_IDENTITY  # The one that those are in.
-    # During this pause. The batch that the ingestor had in hand may still be on its way.
-    is_rolled_back: bool = False
-    commanded: int = -1  # The offset of the operator's last rollback, import or resumption.
-
-    def voids(self, entry: Entry) -> bool:
-        return isinstance(entry.body, Restore) and entry.body.commanded not in (
-            None,
-            self.commanded,
-        )
-
-    def after(self, entry: Entry) -> "Gate":
-        is_paused = self.paused_ms is not None
-        match entry.body:
-            case Pause() if not is_paused:
-                return replace(self, paused_ms=entry.time_ms)
-            case Restore(cause="rollback" | "import", keeps_settings=is_rollback):
-                is_rolled_back = self.is_rolled_back or (is_paused and is_rollback)
-                return replace(self, is_rolled_back=is_rolled_back, commanded=entry.offset)
-            case Resume(discard=discard, ends=ends, feedback_topic=topic):
-                gate = replace(self, paused_ms=None, is_rolled_back=False, commanded=entry.offset)
-                if discard and ends is not None:
-                    return replace(gate, discarded_ends=ends, feedback_topic=topic)
-                if discard and self.paused_ms is not None:
-                    return replace(
-                        gate, discarded=(*self.discarded, (self.paused_ms, entry.time_ms))
-                    )
-                return gate
-        return self
-
-    def discards(self, event: Event, feedback_topic: str) -> bool:
-        partition, offset, _ = event.source
-        if offset < self.discarded_ends.get(partition, 0):
-            return not is_replaced(self.feedback_topic, feedback_topic)
-        return any(start <= event.time_ms <= end for start, end in self.discarded)
 
 
 class LoopState(Struct, kw_only=True):
