@@ -35,17 +35,49 @@ def with_labels(learner: Edited, names: Iterable[str]) -> Edited | Learner:
 
 
 def spec_with_labels(spec: Spec, names: Iterable[str]) -> Spec:
-    if "labels" not in task_named(spec.task).training_settings:
-        raise SettingsError(f"a model for the task {spec.task} has no labels")
-    for name in (wanted := {*names}):
-        if not 0 < len(name) <= MAX_LABEL_LENGTH or name != name.strip() or not name.isprintable():
-            raise SettingsError(
-                f"a label has 1 to {MAX_LABEL_LENGTH} printable characters, with no space at "
-                f"either end; {name[:MAX_LABEL_LENGTH]!r} has not"
-            )
+    _check_names(spec, wanted := {*names})
     new = [label for label in build_task(spec).label_set(wanted) if label not in spec.labels]
     kept = tuple(sorted({*spec.kept_labels, *wanted}))
     return replace(spec, labels=(*spec.labels, *new), kept_labels=kept)
+
+
+def with_names(learner: Edited, renamed: Iterable[tuple[str, str]]) -> Edited | Learner:
+    """Give labels new names. No weight changes, so the answers are the same."""
+    spec = spec_with_names(learner.spec, renamed)
+    return learner if spec == learner.spec else build_learner(spec, learner.state.export())
+
+
+def spec_with_names(spec: Spec, renamed: Iterable[tuple[str, str]]) -> Spec:
+    if not (names := dict(renamed)):
+        return spec
+    earlier = {old: names.get(new, new) for old, new in spec.renamed if old not in names.values()}
+    names, task = earlier | names, build_task(spec)
+    labels, of_classifier = spec.labels, spec.classifier_labels
+    for old, new in names.items():
+        changes = task.relabelling(old, new)
+        if {*labels}.isdisjoint(changes.values()):
+            labels = tuple(changes.get(each, each) for each in labels)
+            of_classifier = tuple(changes.get(each, each) for each in of_classifier)
+    return replace(
+        spec,
+        labels=labels,
+        classifier_labels=of_classifier,
+        kept_labels=tuple(sorted({names.get(each, each) for each in spec.kept_labels})),
+        keep_types=spec.keep_types and tuple(dict.fromkeys([*spec.keep_types, *names.values()])),
+        renamed=tuple(sorted(names.items())),
+    )
+
+
+def check_rename(learner: Predicting, old: str, new: str) -> None:
+    task, names = learner.task, dict(learner.spec.renamed)
+    # A rename can be taken back, since the two names have meant one thing.
+    _check_names(learner.spec, [] if names.get(new) == old else [new])
+    if old not in map(task.name_of, task.labels):
+        raise SettingsError(f"the model has no label {old!r}; `labels list` shows those it has")
+    if old == new or task.name_of(new) != new:
+        raise SettingsError(f"{new!r} is no other name for {old!r}")
+    if len(task.label_set({old})) != len(task.label_set({new})):
+        raise SettingsError("O is what lies between spans, and takes no part in a rename")
 
 
 def check_edit(
@@ -56,6 +88,7 @@ def check_edit(
         _check_room(learner, spec_with_labels(learner.spec, wanted))
     if rules:
         _changed_rules(learner, rules)
+        _check_names(learner.spec, filter(None, rules.values()))
     return sorted({*wanted, *filter(None, rules.values())})
 
 
@@ -67,12 +100,13 @@ def with_rules(learner: Edited, changes: Mapping[str, str | None]) -> Edited | L
 def with_edits_of(
     source: Predicting, learner: Edited, *, keeps_rules: bool = False
 ) -> Edited | Learner:
-    """`learner` with the labels and rules that an operator gave `source`.
+    """`learner` with the names, labels and rules that an operator gave `source`.
 
     They replace its own rules, unless it `keeps_rules`.
     """
     kept = source.spec.kept_labels
-    edited = with_labels(learner, kept) if kept else learner
+    named = with_names(learner, source.spec.renamed)
+    edited = with_labels(named, kept) if kept else named
     if not edited.searches or (stored := source.state.constants.get(RULES)) is None:
         return edited
     if keeps_rules:  # It is another model, and may split phrases in another way.
@@ -82,7 +116,25 @@ def with_edits_of(
 
 def listed_rules(learner: Predicting) -> dict[str, str]:
     """Each phrase with its tag or its type of span."""
-    return {at: learner.task.name_of(rule.label) for at, rule in read_rules(learner.state).items()}
+    task, rules = learner.task, read_rules(learner.state)
+    return {at: task.name_of(task.renaming.of(rule.label)) for at, rule in rules.items()}
+
+
+def _check_names(spec: Spec, names: Iterable[str]) -> None:
+    if "labels" not in task_named(spec.task).training_settings:
+        raise SettingsError(f"a model for the task {spec.task} has no labels")
+    renamed = dict(spec.renamed)
+    for name in names:
+        if not 0 < len(name) <= MAX_LABEL_LENGTH or name != name.strip() or not name.isprintable():
+            raise SettingsError(
+                f"a label has 1 to {MAX_LABEL_LENGTH} printable characters, with no space at "
+                f"either end; {name[:MAX_LABEL_LENGTH]!r} has not"
+            )
+        if new := renamed.get(task_named(spec.task).name_of(name)):
+            raise SettingsError(
+                f"{name!r} was renamed, and stored examples and feedback that use it now mean "
+                f"{new!r}; use that, or choose another name"
+            )
 
 
 def _check_room(learner: Predicting, wider: Spec) -> None:

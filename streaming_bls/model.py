@@ -141,7 +141,7 @@ class Model:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self._learner.spec.labels
+        return self._learner.task.labels
 
     @property
     def distrusted_reviewers(self) -> list[str]:
@@ -198,6 +198,19 @@ class Model:
         except EventError as error:
             raise _of_item(len(events), error) from error
         self._learn(events, parts)
+
+    def teach(self, examples: Examples, **options: Any) -> None:
+        """Learn from what `train` takes, in several passes. If any of it is faulty, from none.
+
+        `options` say how to read a file, as for `streaming-bls teach`.
+        """
+        from streaming_bls.teaching import read_taught
+
+        learner, reading = self._learner, _settings(options, ReadingSettings)
+        taught = [it for file in _corpora(examples) for it in read_taught(learner, file, reading)]
+        learner.teach([each.example for each in taught])
+        self._policy_version += len(taught)
+        self._reseed()
 
     def evaluate(self, examples: Examples, **options: Any) -> Evaluation:
         """Score the policy's best answers on what `train` takes. Nothing is learned.

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Protocol
 
 from streaming_bls.encoders.encoder import Encoder
 from streaming_bls.events.decision import Decision, Input, Output
+from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Request
@@ -69,6 +70,9 @@ class Predicting(Protocol):
 
 class Learning(Checking, Predicting, Protocol):
     """The parameter server's part."""
+
+    def teach(self, examples: Sequence[Example]) -> None:
+        """Learn from gold answers in several passes."""
 
     def learn(self, judgements: Sequence[Judgement]) -> Progress:
         """Learn from judgements that are believed, in order. `spec` may gain labels."""

@@ -36,6 +36,9 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     kept_labels: tuple[str, ...] = ()  # An operator added them, or gave them a rule.
     classifier_labels: tuple[str, ...] = ()  # What each of its logits stands for, once renamed.
     tags: tuple[str, ...] = ()  # Those of a parser's own tagger, which fills its input column.
+    # Old names and their new ones. One that is still among `labels` was merged: it keeps its
+    # weights, and its answers take the new name.
+    renamed: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
         if not {self.feature_version, self.tokeniser_version} <= {1, 2}:

@@ -104,7 +104,7 @@ def read_for(
     examples = read_examples(file, spec, options, tokeniser)
     if examples[0].input.columns or not spec.tags:
         require_columns(file, examples, spec.columns)
-    return examples
+    return [*map(build_task(spec).renaming.example, examples)] if spec.renamed else examples
 
 
 def require_columns(file: Corpus, examples: Sequence[Example], columns: int) -> None:

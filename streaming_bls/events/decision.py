@@ -67,6 +67,7 @@ class Output(Struct, array_like=True, gc=False):
     reference_rollout: bool = False  # Whether the reference policy took over after that step.
     chances: "list[Output] | None" = None  # Of a document: the five fields above, by sentence.
     rivals: dict[str, int] | None = None  # The next classes' probabilities, in `CONFIDENCE_STEPS`.
+    unmerged: list[str] | None = None  # `labels` as the weights know them, if some were merged.
 
     @property
     def confidence(self) -> list[float] | None:

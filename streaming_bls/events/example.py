@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from streaming_bls.events.decision import Input
+from streaming_bls.events.prediction import Id
 
 
 class Written(Struct, gc=False):
@@ -21,3 +22,19 @@ class Example(Struct, gc=False):
     heads: list[int] | None = None
     references: list[str] | None = None
     written: Written | None = None
+
+
+class Owners(Struct, frozen=True, omit_defaults=True):
+    """Whose an example is, as `forget` would name them."""
+
+    subject: Id | None = None
+    tenant: Id | None = None
+    reviewer: Id | None = None
+
+
+class Taught(Struct, array_like=True, gc=False):
+    """An example that an operator gave. Its input has the tenant. Journals store it as an array."""
+
+    example: Example
+    subject: str | None = None
+    reviewer: str | None = None

@@ -176,6 +176,11 @@ class LabelChanges(Struct, forbid_unknown_fields=True):
     add: list[str]
 
 
+class LabelRename(Struct, forbid_unknown_fields=True):
+    old: str
+    new: str
+
+
 class Changed(Struct):
     """The change is in the journal. If it is not yet `applied`, it will be in its turn."""
 

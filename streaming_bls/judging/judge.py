@@ -1,6 +1,7 @@
 """`Judge`: the one step between an event and all that learns from it or counts it."""
 
 from collections.abc import Iterable
+from itertools import starmap
 
 from msgspec import Struct, field
 
@@ -23,6 +24,7 @@ class Judge(Struct):
 
     def judge(self, task: Task, events: Iterable[Judged]) -> list[Judgement]:
         """A judgement for each checked event, in order. How they are batched changes nothing."""
+        events = starmap(task.renamed, events)
         if task.spec.settings.safeguards is False:
             return [task.judge(*event) for event in events]
         judgements = []

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar
 
-from streaming_bls.encoders.encoder import load_encoder
+from streaming_bls.encoders.encoder import in_parts, load_encoder
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example
@@ -29,6 +30,7 @@ from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State, Tensors
 
 BATCH = 256  # Sentences whose arrays stay in the processor's cache.
+_WORDS_A_LESSON, _VALUES_A_LESSON = 500_000, 2**27  # The second is of an encoder's vectors.
 
 
 class Learner(ABC):
@@ -68,10 +70,30 @@ class Learner(ABC):
     def fit(self, examples: Sequence[Example]) -> None:
         """Train the reference policy with full supervision."""
 
+    def teach(self, examples: Sequence[Example]) -> None:
+        """Learn from gold answers in several passes, and keep what is already known.
+
+        Many are taken a lesson at a time, in order, so that memory is bounded.
+        """
+        examples = self.task.split_examples(map(self.task.renaming.example, examples))
+        self._fill_columns([each.input for each in examples])
+        words = [[*chain(*self.task.sentences_of(each.input))] for each in examples]
+        for lesson in in_parts(words, self.words_a_lesson) if examples else ():
+            self.teach_sentences(examples[lesson])
+
+    @property
+    def words_a_lesson(self) -> int:
+        dimensions = self.encoder.spec.dimensions if self.encoder else 1
+        return min(_WORDS_A_LESSON, _VALUES_A_LESSON // dimensions)
+
+    def teach_sentences(self, examples: Sequence[Example]) -> None:
+        self.fit(examples)
+
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         """The policy's best output for each input."""
         self._fill_columns(inputs)
-        return exploit_by_sentence(self.exploit_sentences, inputs)
+        outputs = exploit_by_sentence(self.exploit_sentences, inputs)
+        return self.task.renaming.outputs(outputs)
 
     def exploit_all(self, inputs: Sequence[Input]) -> list[Output]:
         """`exploit` for a whole corpus, a batch at a time."""
@@ -81,11 +103,13 @@ class Learner(ABC):
     def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
         """For each input, the output to show in order to learn, and the second of a pair."""
         self._fill_columns(inputs)
-        return explore_by_sentence(lambda parts: self.explore_sentences(parts, random), inputs)
+        pairs = explore_by_sentence(lambda parts: self.explore_sentences(parts, random), inputs)
+        return self.task.renaming.pairs(pairs)
 
     def learn(self, judgements: Sequence[Judgement]) -> Progress:
         """Learn from judgements that are believed, in order. `spec` may gain labels."""
         task = self.task
+        judgements = task.renaming.unmerged(judgements, self.spec.labels)
         if not isinstance(task, TokenTask):
             return self.learn_sentences(judgements)
         sentences = [split_judgement(each, task) for each in judgements]
@@ -116,6 +140,7 @@ class Learner(ABC):
                 raise EventError("invalid_feedback", "the prediction had no `pair` to compare")
             if not cls.takes_pairs:  # The model that showed the pair has been replaced.
                 raise EventError("invalid_feedback", "the present learner cannot use a `pair`")
+        decision, feedback = task.renamed(decision, feedback)
         task.check_feedback(decision, feedback)
         if feedback.relations is not None:
             task.check_relations(decision, feedback.relations)
@@ -137,6 +162,8 @@ class Learner(ABC):
 
     def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
         """Validate a request, giving a decision that `decide` completes."""
+        if self.task.renaming:
+            request = self.task.renaming.request(request)
         given = self.task.read_request(request, self.tokeniser)
         if request.base is not None:
             given.base = self.task.read_base(given, request.base)

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from streaming_bls.editing import (
     check_edit,
+    check_rename,
     listed_rules,
     spec_with_labels,
+    spec_with_names,
     with_edits_of,
     with_labels,
     with_rules,
@@ -23,6 +25,7 @@ from streaming_bls.loop.log.records import (
     Forget,
     Pause,
     Pin,
+    Rename,
     Restore,
     Resume,
     Retune,
@@ -81,6 +84,10 @@ class Control:
     def edit(self, served: Predicting, labels: list[str], rules: dict[str, str | None]) -> int:
         """Add labels or change rules, after checking them against the model that is `served`."""
         return self._append(Edit(_new_id(), check_edit(served, labels, rules), rules))
+
+    def rename(self, served: Predicting, old: str, new: str) -> int:
+        check_rename(served, old, new)
+        return self._append(Rename(_new_id(), old, new))
 
     def forget(self, name: str) -> int:
         """`name` is the digest of a subject, tenant or reviewer."""
@@ -154,7 +161,7 @@ def restored(
 
 
 def spec_after(command: Body, spec: Spec, store: SnapshotStore, changes: LearningSettings) -> Spec:
-    """The spec of the model that the three functions above give, for those who need no weights."""
+    """The spec of the model that the functions above give, for those who need no weights."""
     labels: Sequence[str] = ()
     settings = LearningSettings()
     match command:
@@ -162,8 +169,11 @@ def spec_after(command: Body, spec: Spec, store: SnapshotStore, changes: Learnin
             settings = command.changes
         case Edit():
             labels = command.labels
+        case Rename():
+            spec = spec_with_names(spec, [(command.old, command.new)])
         case Restore():
-            labels, spec = spec.kept_labels, load_model(store, command.model).spec
+            stored = load_model(store, command.model).spec
+            labels, spec = spec.kept_labels, spec_with_names(stored, spec.renamed)
             settings = changes if command.keeps_settings else settings
     if settings != LearningSettings():
         with suppress(SettingsError):

@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
+from streaming_bls.events.decision import Decision, GivenOutput, Input, Judged, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.descriptor import Descriptor
+from streaming_bls.tasks.renaming import Renaming
 from streaming_bls.text.tokeniser import Tokeniser
 
 
@@ -33,6 +35,29 @@ class Task(Descriptor, ABC):
     def label_set(self, found: set[str]) -> tuple[str, ...]:
         """The labels of a model that is to predict those `found`."""
         return tuple(sorted(found))
+
+    def relabelling(self, old: str, new: str) -> dict[str, str]:
+        """What renaming a tag, a type of span or a relation does to labels."""
+        pairs = zip(self.label_set({old}), self.label_set({new}), strict=True)
+        return {before: after for before, after in pairs if before != after}
+
+    @cached_property
+    def renaming(self) -> Renaming:
+        renaming = Renaming(self.spec.renamed)
+        for old, new in self.spec.renamed:
+            renaming |= self.relabelling(old, new)
+        return renaming
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """Those that answers can have."""
+        return tuple(label for label in self.spec.labels if label not in self.renaming)
+
+    def renamed(self, decision: Decision, feedback: Feedback) -> Judged:
+        """An event with today's names for its labels."""
+        if not self.renaming:
+            return decision, feedback
+        return self.renaming.decision(decision), self.renaming.feedback(feedback)
 
     @abstractmethod
     def read_request(self, request: Request, tokeniser: Tokeniser | None = None) -> Input:

@@ -94,8 +94,14 @@ class TagTask(TokenTask):
     def answers(self, holder: Output | Example | GivenOutput) -> list[str]:
         return holder.labels or []
 
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        """A rule or a file may still have a label's old name."""
+        renamed = {old: self.index[new] for old, new in self.renaming.items() if new in self.index}
+        return renamed | self.index
+
     def encode(self, answers: list[Any]) -> NDArray[np.int32]:
-        numbers = map(self.index.get, answers, repeat(UNKNOWN_VALUE))
+        numbers = map(self._numbers.get, answers, repeat(UNKNOWN_VALUE))
         return np.fromiter(numbers, np.int32, len(answers))
 
     def outputs(

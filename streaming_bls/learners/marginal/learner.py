@@ -8,10 +8,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import Held
-from streaming_bls.events.decision import Input
+from streaming_bls.events.decision import Decision, Input
+from streaming_bls.events.example import Example
+from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.features.words import describe_words
 from streaming_bls.learners.marginal.cold_start import MANY_LABELS, gumbel_noise, temperature_after
@@ -86,6 +89,20 @@ class Marginal(SearchLearner):
         if self.spec.base == "request" and self.task.labels_words:
             # Its margin is over each other label, and its answer is no less sure for their number.
             self.calibration[:] = new_calibration(odds=max(labels - 1, 1))
+
+    def teach_sentences(self, examples: Sequence[Example]) -> None:
+        """What is still wrong is then corrected, which also overrules remembered corrections."""
+        super().teach_sentences(examples)
+        self.cold[0], task, corrected = 0, self.task, []
+        for example, output in zip(
+            examples, self.exploit_all([each.input for each in examples]), strict=True
+        ):
+            if task.answers(output) != (gold := task.answers(example)):
+                shown = Decision("", 0, example.input, replace(output, packed_confidence=b""))
+                corrected.append(
+                    task.judge(shown, Feedback("-", corrections=dict(enumerate(gold))))
+                )
+        self.learn_sentences(corrected)
 
     def begin_labels(self, old: int) -> None:
         super().begin_labels(old)

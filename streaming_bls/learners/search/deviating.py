@@ -104,6 +104,10 @@ class DeviatingLearner(SearchLearner):
         if self.spec.settings.normalised:  # Its steps cannot overshoot, and need no warm start.
             self.policy.squares[:] = 0
 
+    def teach_sentences(self, examples: Sequence[Example]) -> None:
+        super().teach_sentences(examples)
+        self.history.begin(afresh=True)
+
     def begin_stream(self) -> None:
         self.history.begin()
 

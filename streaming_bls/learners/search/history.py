@@ -41,10 +41,10 @@ class History:
         """The tables that answer when there is no deviation, stacked."""
         return self._exploited.values.reshape(-1, *self._policy.values.shape)
 
-    def begin(self) -> None:
-        """Start what is still empty as a copy of the policy."""
+    def begin(self, *, afresh: bool = False) -> None:
+        """Start what is still empty, or everything, as a copy of the policy."""
         for table in (self._reference, self._exploited):
-            if not table.flags.any():
+            if table is not self._policy and (afresh or not table.flags.any()):
                 for copy in range(len(table.flags) // len(self._policy.flags)):
                     _blend(self._policy, used_rows(self._policy), table, copy, 1.0)
 

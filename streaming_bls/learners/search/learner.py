@@ -209,6 +209,14 @@ class SearchLearner(Learner):
         if self.relations:
             self.relations.fit(examples, batch.search.words, marks.named, orders)
 
+    def teach_sentences(self, examples: Sequence[Example]) -> None:
+        marks, orders = self.task.gold_marks(examples), self.orders(len(examples))
+        orders = orders or [np.arange(len(examples))]
+        batch = self.training_batch([example.input for example in examples], marks)
+        self.supervise(batch._replace(optimiser=self.supervisor), orders)
+        if self.relations:
+            self.relations.fit(examples, batch.search.words, marks.named, orders)
+
     def orders(self, sentences: int) -> list[NDArray[np.int64]]:
         """The order of the reference data in each epoch."""
         shuffler = np.random.default_rng(self.spec.settings.seed)
@@ -216,8 +224,9 @@ class SearchLearner(Learner):
 
     def supervise(self, batch: TrainingBatch, orders: list[NDArray[np.int64]]) -> None:
         """Pass over the reference data once in each order."""
+        known = self.lexicon.entries.values.copy()
         for order in orders:
-            self.lexicon.entries.values[:] = 0  # Each pass meets the words anew, as a stream would.
+            self.lexicon.entries.values[:] = known  # Each pass meets the words anew.
             imitate(batch, at_face_value(batch.marks), order, False)
 
     def export_for(self, spec: Spec) -> Tensors:

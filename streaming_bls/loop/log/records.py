@@ -173,6 +173,13 @@ class Edit(Command, tag="edit"):
     rules: dict[str, str | None]
 
 
+class Rename(Command, tag="rename"):
+    """Give a label another name. If the model has that one too, the two are merged."""
+
+    old: str
+    new: str
+
+
 class Forget(Command, tag="forget"):
     """Never again learn from a subject, tenant or reviewer, and undo what they taught."""
 
@@ -189,7 +196,20 @@ class Finding(Command, tag="finding"):
     holds: bool = True  # Whether it is grave enough for a hold.
 
 
-Body = Claim | Batch | Pause | Resume | Pin | Restore | Retune | Nominate | Edit | Forget | Finding
+Body = (
+    Claim
+    | Batch
+    | Pause
+    | Resume
+    | Pin
+    | Restore
+    | Retune
+    | Nominate
+    | Edit
+    | Rename
+    | Forget
+    | Finding
+)
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Body).decode

@@ -55,7 +55,7 @@ class GuardActions:
         """Call this whenever the loop state has moved, but not in a standby."""
         loop_state, events, applier.latest = applier.loop_state, applier.latest, []
         records: list[Body | None] = [
-            self._holdout.check(newest.name, loop_state.guard),
+            self._holdout.check(newest.name, loop_state.guard, applier.learner.task),
             self._rates.check(events, loop_state.guard, applier.learner.task),
         ]
         order = self._record(loop_state.guard.order(self._settings), loop_state, newest)

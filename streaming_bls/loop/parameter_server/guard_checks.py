@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from streaming_bls.editing import with_names
 from streaming_bls.errors import StreamingBlsError
 from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
@@ -18,6 +19,7 @@ from streaming_bls.loop.state.loop_state import load_policy
 from streaming_bls.loop.state.signs import Answered
 from streaming_bls.scores import Tally
 from streaming_bls.settings.guard import GuardSettings
+from streaming_bls.spec import Spec
 from streaming_bls.storage.snapshots import SnapshotStore
 from streaming_bls.tasks.base import Task
 
@@ -67,12 +69,12 @@ class HoldoutCheck:
     def has_passed(self, snapshot: str) -> bool:
         return not self._examples or snapshot == self._passed
 
-    def check(self, snapshot: str, guard: Guard) -> Finding | None:
+    def check(self, snapshot: str, guard: Guard, task: Task) -> Finding | None:
         if self._scoring is None:
             if self._examples and snapshot != self._asked:
                 self._asked = snapshot
                 self._scoring = self._thread.submit(
-                    self._compare, snapshot, guard.trusted.name, guard.since
+                    self._compare, snapshot, guard.trusted.name, guard.since, task.spec
                 )
             return None
         if not self._scoring.done():
@@ -86,22 +88,24 @@ class HoldoutCheck:
         self._passed = "" if finding.stands else self._asked
         return finding
 
-    def _compare(self, snapshot: str, trusted: str, since: int) -> Finding:
+    def _compare(self, snapshot: str, trusted: str, since: int, spec: Spec) -> Finding:
         if self._trusted_score[0] != trusted:
-            self._trusted_score = trusted, self._score(trusted)
+            self._trusted_score = trusted, self._score(trusted, spec)
         known = self._trusted_score[1]
         scores = {
-            "snapshot": known if snapshot == trusted else self._score(snapshot),
+            "snapshot": known if snapshot == trusted else self._score(snapshot, spec),
             "trusted": known,
         }
         worse = scores["snapshot"] < known - 100 * self._settings.guard_tolerance
         return Finding(uuid.uuid4().hex, "holdout", worse, since, scores)
 
-    def _score(self, snapshot: str) -> float:
+    def _score(self, snapshot: str, spec: Spec) -> float:
+        """The snapshot and the holdout may each be older than a rename."""
         policy = build_learner(*load_policy(self._store, snapshot))
+        policy = with_names(policy, spec.renamed)
         tally = Tally(policy.task.metric)
         for start in range(0, len(self._examples), _BATCH):
-            examples = self._examples[start : start + _BATCH]
+            examples = [*map(policy.task.renaming.example, self._examples[start : start + _BATCH])]
             outputs = policy.exploit([example.input for example in examples])
             for example, output in zip(examples, outputs, strict=True):
                 tally.add(example, output)

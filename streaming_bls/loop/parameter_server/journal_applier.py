@@ -11,13 +11,14 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from streaming_bls.editing import with_names
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Judged
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.replies import Unlearning
 from streaming_bls.loop.control import edited, restored, retuned
 from streaming_bls.loop.log.journal import Entry
-from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Restore, Retune
+from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Rename, Restore, Retune
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead
 from streaming_bls.loop.parameter_server.trusted_policy import TrustedPolicy
 from streaming_bls.loop.state.gain import LEAST_ANSWERS
@@ -63,7 +64,8 @@ class JournalApplier:
         guarding: GuardSettings = GuardSettings(),  # noqa: B008
     ) -> None:
         self.learner, self.loop_state = learner, loop_state
-        self._store, self.reference, self._guarding = store, reference, guarding
+        self._store, self._guarding = store, guarding
+        self.reference = reference and with_names(reference, learner.spec.renamed)
         self.trusted = TrustedPolicy(store)
         self.trusted.refresh(loop_state, learner)
         self.latest: list[Answered] = []  # A sample of the batch that was learned last.
@@ -107,6 +109,8 @@ class JournalApplier:
                 loop_state.retuned = retune.over(loop_state.retuned)
             case Edit() as edit:
                 self._replace(edited(self.learner, edit))
+            case Rename(old=old, new=new):
+                self._replace(with_names(self.learner, [(old, new)]))
             case Pin(snapshot=snapshot, pinned=pinned):
                 others = [name for name in loop_state.pinned if name != snapshot]
                 loop_state.pinned = [*others, snapshot] if pinned else others
@@ -116,6 +120,7 @@ class JournalApplier:
 
     def _replace(self, learner: Learning) -> None:
         self.learner = learner
+        self.reference = self.reference and with_names(self.reference, learner.spec.renamed)
         self.loop_state.policy_version += 1
         self.loop_state.restored_version = self.loop_state.policy_version
 

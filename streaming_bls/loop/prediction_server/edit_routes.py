@@ -1,11 +1,13 @@
 """The routes that list and change a model's rules and labels."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from streaming_bls.editing import listed_rules
 from streaming_bls.events.decoding import decode_as
-from streaming_bls.events.replies import Changed, LabelChanges, RuleChanges
+from streaming_bls.events.replies import Changed, LabelChanges, LabelRename, RuleChanges
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.prediction_server.admin_routes import in_thread, require_active
 from streaming_bls.loop.prediction_server.http import Call, Response, Route, json_response
@@ -28,6 +30,7 @@ class EditRoutes:
             Route("POST", "/v1/admin/rules", "admin", self.change_rules, Changed, RuleChanges),
             Route("GET", "/v1/admin/labels", "admin", self.labels, list[str]),
             Route("POST", "/v1/admin/labels", "admin", self.add_labels, Changed, LabelChanges),
+            Route("POST", "/v1/admin/labels/rename", "admin", self.rename, Changed, LabelRename),
         ]
 
     async def rules(self, call: Call) -> Response:
@@ -37,20 +40,27 @@ class EditRoutes:
     async def change_rules(self, call: Call) -> Response:
         """Give phrases a label for good, or take their rules away."""
         changes = decode_as(await call.body(MAX_EDIT_BYTES, budgeted=False), RuleChanges)
-        return await self._edit([], dict.fromkeys(changes.remove) | changes.add)
+        return await self._change(
+            self._control.edit, [], dict.fromkeys(changes.remove) | changes.add
+        )
 
     async def labels(self, call: Call) -> Response:
         """The model's labels."""
-        return json_response(self._predictor.learner.spec.labels)
+        return json_response(self._predictor.learner.task.labels)
 
     async def add_labels(self, call: Call) -> Response:
         """Give the model more tags, types of span or relations."""
         changes = decode_as(await call.body(MAX_EDIT_BYTES, budgeted=False), LabelChanges)
-        return await self._edit(changes.add, {})
+        return await self._change(self._control.edit, changes.add, {})
 
-    async def _edit(self, labels: list[str], rules: dict[str, str | None]) -> Response:
+    async def rename(self, call: Call) -> Response:
+        """Give a label another name, or merge it into one that the model has."""
+        names = decode_as(await call.body(MAX_EDIT_BYTES, budgeted=False), LabelRename)
+        return await self._change(self._control.rename, names.old, names.new)
+
+    async def _change(self, append: Callable[..., int], *arguments: Any) -> Response:
         require_active(self._predictor)
-        offset = await in_thread(self._control.edit, self._predictor.learner, labels, rules)
+        offset = await in_thread(append, self._predictor.learner, *arguments)
         return json_response(Changed(await self._peers.applied(offset) and await self._is_served()))
 
     async def _is_served(self) -> bool:

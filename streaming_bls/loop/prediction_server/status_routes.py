@@ -97,7 +97,7 @@ class StatusRoutes:
                 "annotation": learner.task.annotation,
                 "learner": learner.spec.settings.learner,
                 "explorer": learner.spec.settings.explorer,
-                "labels": learner.spec.labels,
+                "labels": learner.task.labels,
                 "columns": learner.spec.columns,
                 "label_column": learner.spec.label_column,
                 "tags_itself": bool(learner.spec.tags),

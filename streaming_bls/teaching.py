@@ -1,0 +1,82 @@
+"""Reading labelled examples for a model that is already trained."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from streaming_bls.corpora import AS_RECOGNISED, Corpus, Objects, read_corpus, warn_of_notes
+from streaming_bls.corpora.datasets import locate
+from streaming_bls.corpora.document import Document, Source
+from streaming_bls.corpora.writing import as_classes, as_json_lines
+from streaming_bls.errors import FileError
+from streaming_bls.events.example import Owners, Taught
+from streaming_bls.files import read_bytes
+from streaming_bls.protocols import Predicting
+from streaming_bls.settings.reading import ReadingSettings
+from streaming_bls.training import require_columns
+
+
+def read_taught(
+    model: Predicting, file: Corpus, options: ReadingSettings = AS_RECOGNISED
+) -> list[Taught]:
+    """Each sentence of a file, with whose it is. A fault anywhere raises, and names its line."""
+    spec, task = model.spec, model.task
+    warn_of_notes(file, document := read_corpus(file, spec, options, model.tokeniser))
+    if document.examples[0].input.columns or not spec.tags:
+        require_columns(file, document.examples, spec.columns)
+    owners, known, taught = _owners(model, file, options, document), {*task.labels}, []
+    for at, example in enumerate(map(task.renaming.example, document.examples)):
+        for token, label in enumerate(example.labels or () if known else ()):
+            if label not in known:
+                raise FileError(
+                    str(file),
+                    f"the model has no label {task.name_of(label)!r}; `streaming-bls labels add` "
+                    "gives a loop one, or train with --labels",
+                    document.line_of(at, token),
+                )
+        whose = owners.get(document.line_of(at), Owners())
+        if whose.tenant is not None and not model.searches:
+            cause = "`tenant` needs a search learner, such as marginal"
+            raise FileError(str(file), cause, document.line_of(at))
+        example.input.tenant, example.written = whose.tenant, None
+        taught += [
+            Taught(part, whose.subject, whose.reviewer) for part in task.split_examples([example])
+        ]
+    return taught
+
+
+def as_objects(model: Predicting, taught: Iterable[Taught], others: Owners) -> list[dict[str, Any]]:
+    """What `read_taught` reads back the same. `others` own the examples that name nobody."""
+    write = as_classes if model.task.labels_whole_texts else as_json_lines
+    return [_object(write([each.example]), each, others) for each in taught]
+
+
+def _object(line: str, taught: Taught, others: Owners) -> dict[str, Any]:
+    owners = Owners(
+        taught.subject or others.subject,
+        taught.example.input.tenant or others.tenant,
+        taught.reviewer or others.reviewer,
+    )
+    return msgspec.json.decode(line) | msgspec.to_builtins(owners)
+
+
+def _owners(
+    model: Predicting, file: Corpus, options: ReadingSettings, document: Document
+) -> dict[int, Owners]:
+    """By line. Only JSON objects can say whose they are."""
+    if document.format != "jsonl" or str(file).startswith("generated/"):
+        return {}
+    path = Path(str(file)) if isinstance(file, Objects) else locate(file)
+    data = file.data if isinstance(file, Objects) else read_bytes(path)
+    source = Source(path, data, model.spec, True, options, (), model.tokeniser, ())
+    found: dict[int, Owners] = {}
+    for line, value in source.json_values:
+        try:
+            owners = msgspec.convert(value, Owners) if isinstance(value, dict) else Owners()
+        except msgspec.ValidationError as error:
+            raise source.error(str(error), line) from error
+        if found.setdefault(line, owners) != owners:
+            raise source.error("these examples are of several people; give each a line", line)
+    return found
