@@ -29,8 +29,8 @@ def with_labels(learner: Edited, names: Iterable[str]) -> Edited | Learner:
     if spec == learner.spec:
         return learner
     wider = build_learner(spec, learner.export_for(spec))
-    if spec.labels != learner.spec.labels:
-        wider.begin_labels(len(learner.spec.labels))
+    for policy in wider.policies if spec.labels != learner.spec.labels else ():
+        policy.begin_labels(len(learner.spec.labels))
     return wider
 
 

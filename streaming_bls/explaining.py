@@ -61,7 +61,7 @@ def explain(learner: Predicting, request: ExplainRequest, policy_version: int) -
     sentence, first = split_input(given)[number], given.ranges[number][0]
     (output,), token = learner.exploit([sentence]), position - first
     if isinstance(learner, SearchLearner):
-        taken, legal, parts = _of_search(learner, sentence, token)
+        taken, legal, parts = _of_search(learner.policy_for(sentence), sentence, token)
     else:
         assert isinstance(learner, LogLinearLearner) and output.labels is not None
         taken, legal, parts = _of_chain(learner, sentence, output.labels, token)

@@ -212,6 +212,19 @@ class Model:
         self._policy_version += len(taught)
         self._reseed()
 
+    def imitate(self, predictions: Iterable[Prediction]) -> None:
+        """Learn to answer without a base, from predictions whose requests brought one.
+
+        Others are passed over, as are those made with `learn=False`. They still take feedback.
+        """
+        logged = [_logged_as(prediction) for prediction in predictions]
+        inputs = [_decode_decision(each).input for each in logged if each is not None]
+        based = [given for given in inputs if given.base is not None]
+        for start in range(0, len(based) or 1, BATCH):
+            self._learner.imitate(based[start : start + BATCH])
+        self._policy_version += len(based)
+        self._reseed()
+
     def evaluate(self, examples: Examples, **options: Any) -> Evaluation:
         """Score the policy's best answers on what `train` takes. Nothing is learned.
 
@@ -283,6 +296,12 @@ class Model:
     def _reseed(self) -> None:
         """Exploration depends on the version, so that any file of this model explores alike."""
         self._random = new_random(self._learner.spec.settings.seed or 0, self._policy_version)
+
+
+def _logged_as(prediction: Prediction) -> bytes | None:
+    if not isinstance(prediction, _LocalPrediction):
+        raise EventError("unknown", "the prediction was not made here to learn from")
+    return prediction.logged_as
 
 
 def _as_dict(event: Mapping[str, Any] | msgspec.Struct) -> dict[str, Any]:

@@ -32,10 +32,21 @@ class Progress(NamedTuple):
     skipped: tuple[int, ...] = ()  # The places of the events that it could not use.
 
 
+class Imitated(NamedTuple):
+    """An input with the answer that it got with its base, and the one that it got without."""
+
+    wanted: Example
+    alone: Output
+
+
 class Checking(Protocol):
     """The ingestor's part, which needs no weights."""
 
     spec: Spec
+
+    @property
+    def imitates(self) -> bool:
+        """Whether it learns from the answers that had a base."""
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         """Raise `EventError` if the feedback cannot be learned."""
@@ -51,6 +62,10 @@ class Predicting(Protocol):
     state: State
     tokeniser: Tokeniser
     encoder: Encoder | None
+
+    @property
+    def imitates(self) -> bool:
+        """Whether it learns from the answers that had a base."""
 
     def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
         """Validate a request, giving a decision that `decide` completes."""
@@ -76,3 +91,6 @@ class Learning(Checking, Predicting, Protocol):
 
     def learn(self, judgements: Sequence[Judgement]) -> Progress:
         """Learn from judgements that are believed, in order. `spec` may gain labels."""
+
+    def imitate(self, inputs: Sequence[Input]) -> list[Imitated]:
+        """Learn to give, without a base, the answers that these inputs get with theirs."""

@@ -39,6 +39,7 @@ def command(target: Target, *, json: AsJson = False) -> None:
                 f"{scores['snapshot']:.2f}, against the trusted {scores['trusted']:.2f}"
             )
     rows |= _gain_rows(status.get("gain"))
+    rows |= _base_rows(status.get("base")) | _doubt_rows(status.get("doubt"))
     if reviewers := status.get("distrusted_reviewers"):
         rows["not believed"] = ", ".join(map(repr, reviewers))
     for actor in status["actors"]:
@@ -64,3 +65,24 @@ def _gain_rows(gain: dict[str, Any] | None) -> dict[str, str]:
             f"from {it['first']:.1f} to {it['served']:.1f}"
         )
     return rows | ({"  note": gain["note"]} if gain["note"] else {})
+
+
+def _base_rows(base: dict[str, Any] | None) -> dict[str, str]:
+    if base is None:
+        return {}
+    said = f"{base['imitated']:,} answers imitated"
+    if base["agreement"] is not None:
+        said += f"; without the base it scores {base['agreement']:.1f} against them"
+    if base["share"] < 1:
+        said += f"; SAMPLING {base['share']:.1%} of the answers, for want of time"
+    return {"base": said}
+
+
+def _doubt_rows(levels: list[dict[str, Any]] | None) -> dict[str, str]:
+    if not levels:
+        return {}
+    rows = {"doubt": "if the answers above a level were put right"}
+    for it in levels:
+        score = "a score not yet known" if it["score"] is None else f"score {it['score']:.1f}"
+        rows[f"  above {it['above']:g}"] = f"{it['share']:.0%} of the traffic, for {score}"
+    return rows

@@ -9,7 +9,7 @@ from streaming_bls.client.calls import FeedbackLike, RequestLike
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.explanation import Explanation
 from streaming_bls.events.prediction import Prediction
-from streaming_bls.events.replies import Accepted, Outcome, RejectedPage
+from streaming_bls.events.replies import Accepted, Outcome, RejectedPage, ReviewItem
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -55,6 +55,9 @@ class AsyncClient:
 
     async def rejected(self, start: int = 0, limit: int = 100) -> RejectedPage:
         return await self._make(calls.rejected(start, limit))
+
+    async def review(self, limit: int = 10) -> list[ReviewItem]:
+        return await self._make(calls.review(limit))
 
     async def status(self) -> dict[str, Any]:
         return await self._make(calls.status())

@@ -10,7 +10,7 @@ from streaming_bls.client.calls import FeedbackLike, RequestLike
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.explanation import Explanation
 from streaming_bls.events.prediction import Prediction
-from streaming_bls.events.replies import Accepted, Outcome, RejectedPage
+from streaming_bls.events.replies import Accepted, Outcome, RejectedPage, ReviewItem
 
 _POOLED_CONNECTIONS = 16
 
@@ -75,6 +75,10 @@ class Client:
     def rejected(self, start: int = 0, limit: int = 100) -> RejectedPage:
         """The events that taught nothing, oldest first. A page's `next` is the next `start`."""
         return self._make(calls.rejected(start, limit))
+
+    def review(self, limit: int = 10) -> list[ReviewItem]:
+        """Take the most doubtful answers that are still open. It needs the admin key."""
+        return self._make(calls.review(limit))
 
     def status(self) -> dict[str, Any]:
         """The loop's policy version, actors and feedback counts."""

@@ -12,7 +12,7 @@ from streaming_bls.events.decoding import encode_plain
 from streaming_bls.events.explanation import Explanation
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
-from streaming_bls.events.replies import Accepted, Outcome, Refusal, RejectedPage
+from streaming_bls.events.replies import Accepted, Outcome, Refusal, RejectedPage, ReviewItem
 
 RequestLike = Request | Mapping[str, Any] | str
 FeedbackLike = Feedback | Mapping[str, Any]
@@ -53,6 +53,11 @@ def outcome(prediction: Prediction | str) -> ApiCall:
 def rejected(start: int, limit: int) -> ApiCall:
     path = f"/v1/rejected?start={start}&limit={limit}"
     return ApiCall("GET", path, read=partial(msgspec.json.decode, type=RejectedPage))
+
+
+def review(limit: int) -> ApiCall:
+    read = partial(msgspec.json.decode, type=list[ReviewItem])
+    return ApiCall("GET", f"/v1/admin/review?limit={limit}", read=read)
 
 
 def status() -> ApiCall:

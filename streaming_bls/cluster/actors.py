@@ -16,7 +16,7 @@ import msgspec
 import psutil
 import ray
 
-from streaming_bls.cluster.peers import RayEncoderWorkers, RayPeers
+from streaming_bls.cluster.peers import RayEncoderWorkers, RayLearnerProgress, RayPeers
 from streaming_bls.cluster.ray_internals import recall, remember
 from streaming_bls.cluster.shared_deltas import SharedDeltas
 from streaming_bls.cluster.watchdog import watch
@@ -35,6 +35,7 @@ from streaming_bls.loop.protocol import (
     INGESTOR,
     PARAMETER_SERVER,
     ActorReport,
+    Doubtful,
     Health,
     Holdings,
     Update,
@@ -209,10 +210,13 @@ class IngestorActor(_Actor):
     role = "ingestor"
 
     def _build(self, plan: ActorPlan) -> Ingestor:
-        return Ingestor(plan.log, plan.state, plan.owner)
+        return Ingestor(plan.log, plan.state, plan.owner, RayLearnerProgress(plan.log.name))
 
     async def outcome(self, decision_id: str) -> Outcome | None:
         return self._part and await asyncio.to_thread(self._part.outcome, decision_id)
+
+    async def review(self, limit: int) -> list[Doubtful] | None:
+        return self._part and await asyncio.to_thread(self._part.review, limit)
 
 
 class PredictionServerActor(_Actor):

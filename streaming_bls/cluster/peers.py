@@ -19,6 +19,7 @@ from streaming_bls.loop.protocol import (
     INGESTOR,
     PARAMETER_SERVER,
     ActorReport,
+    Doubtful,
     Holdings,
     Reports,
     Update,
@@ -87,6 +88,9 @@ class RayPeers:
     async def outcome(self, decision_id: str) -> Outcome | None:
         return await self._ask(INGESTOR, "outcome", decision_id, timeout_s=_OUTCOME_WAIT_S)
 
+    async def review(self, limit: int) -> list[Doubtful] | None:
+        return await self._ask(INGESTOR, "review", limit, timeout_s=_OUTCOME_WAIT_S)
+
     async def _ask(
         self, name: str, method: str, *arguments: Any, timeout_s: float = _CALL_TIMEOUT_S
     ) -> Any:
@@ -102,6 +106,27 @@ class RayPeers:
                 async with asyncio.timeout(_REPORT_WAIT_S):
                     self._actors = await asyncio.to_thread(find_actors, self._loop)
             self._found_at = time.monotonic()
+
+
+class RayLearnerProgress:
+    """`HasApplied` on Ray. One call waits at the parameter server, and this only looks at it."""
+
+    def __init__(self, loop: str) -> None:
+        self._namespace, self._actor = namespace_of(loop), cache(ray.get_actor)
+        self._calls: dict[int, Future[bool]] = {}
+
+    def __call__(self, offset: int) -> bool:
+        if (call := self._calls.get(offset)) is None:
+            with suppress(ValueError):  # It has not been made yet.
+                actor = self._actor(PARAMETER_SERVER, self._namespace)
+                self._calls = {offset: actor.wait_applied.remote(offset, _CHANGE_WAIT_S).future()}
+            return False
+        if not call.done():
+            return False
+        if call.exception() is None and call.result():
+            return True
+        self._calls = {}
+        return False
 
 
 class RayEncoderWorkers:

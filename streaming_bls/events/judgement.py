@@ -24,6 +24,7 @@ class Judgement(Struct, gc=False):
     weight: float = 1.0  # The share of a full step that it may take.
     distrust: str | None = None  # Why it is not believed. Nothing learns from such a judgement.
     whole: "Judgement | None" = None  # That of the text, if this is of one of its sentences.
+    is_thorough: bool = False  # The event said `complete`, as a reviewer's does.
 
     @property
     def is_rating(self) -> bool:

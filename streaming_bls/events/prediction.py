@@ -88,4 +88,5 @@ class Prediction(Answer, kw_only=True, omit_defaults=True):
     offsets: list[tuple[int, int]] | None = None
     pair: list[Answer] | None = None
     sentences: list[tuple[int, int]] | None = None  # The first token and the end of each.
+    doubt: float | None = None  # Ranks answers by the errors that they are expected to hold.
     control: bool = False  # The trusted policy answered, for the guard's control group.

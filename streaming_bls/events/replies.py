@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from streaming_bls.events.prediction import Prediction, Request
+
 Role = Literal["parameter_server", "ingestor", "prediction_server", "encoder_worker"]
 Alarm = Literal["worse", "shift", "rates", "holdout"]
 Unlearning = Literal["distrusted", "skipped", "failed"]  # Why a joined event taught nothing.
@@ -113,6 +115,34 @@ class GainStatus(Struct):
     note: str | None = None  # What the feedback cannot show.
 
 
+class BaseStatus(Struct):
+    """`agreement` is the score without the base, against what was lately served with it.
+
+    `share` is the part of the answers that there is time to imitate, and is under 1 under load.
+    """
+
+    imitated: int
+    agreement: float | None
+    share: float
+
+
+class DoubtLevel(Struct):
+    """A `share` of the answers without a base have more doubt than `above`. If those were put
+    right, by the base or by a person, all the answers together would have this `score`."""
+
+    above: float
+    share: float
+    score: float | None
+
+
+class ReviewItem(Struct):
+    """An answer that takes feedback, and a request for the same input. `time` is Unix time."""
+
+    request: Request
+    prediction: Prediction
+    time: float
+
+
 class Fault(Struct):
     """What keeps an actor from its work. It goes on trying, unless the fault is `permanent`."""
 
@@ -143,6 +173,8 @@ class Status(Struct):
     faults: list[Fault] = []
     warnings: dict[str, str] = {}
     distrusted_reviewers: list[str] = []
+    base: BaseStatus | None = None
+    doubt: list[DoubtLevel] = []
 
 
 class Snapshot(Struct):

@@ -2,18 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self, cast
 
 from streaming_bls.encoders.encoder import in_parts, load_encoder
-from streaming_bls.errors import EventError
+from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Request
-from streaming_bls.protocols import Progress
+from streaming_bls.learners.understudy import (
+    PREFIX,
+    by_base,
+    for_lead,
+    for_understudy,
+    without_base,
+)
+from streaming_bls.protocols import Imitated, Progress
 from streaming_bls.settings.learning import ExplorerName, FeedbackKind
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task
@@ -25,6 +32,7 @@ from streaming_bls.tasks.documents import (
     split_judgement,
 )
 from streaming_bls.tasks.tokens import TokenTask
+from streaming_bls.text.documents import split_examples
 from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State, Tensors
@@ -56,6 +64,24 @@ class Learner(ABC):
         self.encoder = load_encoder(spec.encoder, state.constants) if spec.encoder else None
         if self.encoder is not None:
             state.constants |= self.encoder.files  # One copy serves every learner in a process.
+        is_lead = self.can_imitate(spec) and not state.prefix
+        self.understudy = type(self)(spec, state.within(PREFIX)) if is_lead else None
+
+    @property
+    def policies(self) -> list["Learner"]:
+        return [self] if self.understudy is None else [self, self.understudy]
+
+    @classmethod
+    def can_imitate(cls, spec: Spec) -> bool:
+        return spec.base == "request" and cls.takes_shown
+
+    @property
+    def imitates(self) -> bool:
+        return self.understudy is not None
+
+    def policy_for(self, given: Input) -> Self:
+        """The one that answers an input. Both are of one class."""
+        return self if given.base is not None else cast(Self, self.understudy or self)
 
     @classmethod
     @abstractmethod
@@ -77,6 +103,8 @@ class Learner(ABC):
         """
         examples = self.task.split_examples(map(self.task.renaming.example, examples))
         self._fill_columns([each.input for each in examples])
+        if self.understudy is not None:
+            self.understudy.teach([*map(without_base, examples)])
         words = [[*chain(*self.task.sentences_of(each.input))] for each in examples]
         for lesson in in_parts(words, self.words_a_lesson) if examples else ():
             self.teach_sentences(examples[lesson])
@@ -92,7 +120,8 @@ class Learner(ABC):
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         """The policy's best output for each input."""
         self._fill_columns(inputs)
-        outputs = exploit_by_sentence(self.exploit_sentences, inputs)
+        own = partial(exploit_by_sentence, self.exploit_sentences)
+        outputs = by_base(inputs, own, self.understudy.exploit) if self.understudy else own(inputs)
         return self.task.renaming.outputs(outputs)
 
     def exploit_all(self, inputs: Sequence[Input]) -> list[Output]:
@@ -103,11 +132,18 @@ class Learner(ABC):
     def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
         """For each input, the output to show in order to learn, and the second of a pair."""
         self._fill_columns(inputs)
-        pairs = explore_by_sentence(lambda parts: self.explore_sentences(parts, random), inputs)
-        return self.task.renaming.pairs(pairs)
+        own = partial(explore_by_sentence, partial(self.explore_sentences, random=random))
+        if self.understudy is not None:
+            own = partial(
+                by_base, with_base=own, without=partial(self.understudy.explore, random=random)
+            )
+        return self.task.renaming.pairs(own(inputs))
 
     def learn(self, judgements: Sequence[Judgement]) -> Progress:
         """Learn from judgements that are believed, in order. `spec` may gain labels."""
+        if self.understudy is not None:
+            self.understudy.learn([*map(for_understudy, judgements)])
+            judgements = [*map(for_lead, judgements)]
         task = self.task
         judgements = task.renaming.unmerged(judgements, self.spec.labels)
         if not isinstance(task, TokenTask):
@@ -118,6 +154,24 @@ class Learner(ABC):
             return progress
         owners = [at for at, parts in enumerate(sentences) for _ in parts]
         return progress._replace(skipped=tuple(sorted({owners[at] for at in progress.skipped})))
+
+    def imitate(self, inputs: Sequence[Input]) -> list[Imitated]:
+        """Learn to give, without a base, the answers that these inputs get with theirs."""
+        if self.understudy is None:
+            raise SettingsError(
+                "imitation needs a model trained with --base request, under marginal or dagger"
+            )
+        wanted = [
+            without_base(Example(given, output.labels, output.heads))
+            for given, output in zip(inputs, self.exploit(inputs), strict=True)
+        ]
+        alone = self.understudy.exploit([each.input for each in wanted])
+        self.understudy.imitate_sentences(split_examples(wanted, self.task.continues))
+        return [*map(Imitated, wanted, alone)]
+
+    def imitate_sentences(self, examples: Sequence[Example]) -> None:
+        """Take a step towards each, in order. Only an understudy is asked to."""
+        raise NotImplementedError
 
     @abstractmethod
     def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
@@ -157,8 +211,12 @@ class Learner(ABC):
 
     def adopt(self, spec: Spec) -> None:
         """Take the spec that came with a delta, which may have gained labels."""
-        if spec != self.spec:
-            self.spec, self.task = spec, build_task(spec)
+        for policy in self.policies if spec != self.spec else ():
+            policy.take_spec(spec)
+
+    def take_spec(self, spec: Spec) -> None:
+        """`adopt`, for this policy alone."""
+        self.spec, self.task = spec, build_task(spec)
 
     def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
         """Validate a request, giving a decision that `decide` completes."""

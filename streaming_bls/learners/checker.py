@@ -10,6 +10,7 @@ from streaming_bls.tasks import build_task
 class Checker:
     def __init__(self, kind: type[Learner], spec: Spec) -> None:
         self.spec, self._kind, self._task = spec, kind, build_task(spec)
+        self.imitates = kind.can_imitate(spec)
 
     def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
         self._kind.check_learnable(self._task, decision, feedback)

@@ -10,6 +10,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.tagger import PREFIX, tagger_spec
+from streaming_bls.learners.understudy import without_base
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task
 from streaming_bls.weights.state import Tensors, constant_tensors
@@ -38,6 +39,8 @@ def train_reference(
     learner = build_learner(replace(spec, labels=label_set, columns=columns.pop()), resources)
     if examples:
         learner.fit(examples)
+        if learner.understudy is not None:
+            learner.understudy.fit([*map(without_base, examples)])
     learner.begin_stream()
     return learner
 

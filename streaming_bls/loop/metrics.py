@@ -1,6 +1,7 @@
 """The loop's Prometheus metrics."""
 
 import math
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from time import time
@@ -25,6 +26,7 @@ from streaming_bls.loop.state.statistics import Statistics
 
 PREFIX = "streaming_bls"
 MAX_LABELS = 50
+_RECENT_ANSWERS = 1_000
 _OTHER_LABELS = "(other)"
 _OUTCOMES = ("learned", "duplicate", "late", "unknown", "invalid", "distrusted")
 _REQUEST_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -61,6 +63,7 @@ class ServerMetrics:
         )
         # Looking labels up costs more than counting does.
         self.requests, self.durations = cache(requests.labels), cache(durations.labels)
+        self.doubts: deque[tuple[float, bool]] = deque(maxlen=_RECENT_ANSWERS)
 
     def status(self, policy_version: int) -> ServerStatus:
         metrics = list(self._registry.collect())
@@ -70,7 +73,7 @@ class ServerMetrics:
             for sample in metric.samples
             if sample.name == f"{PREFIX}_predictions_total"
         )
-        return ServerStatus(policy_version, int(predictions), metrics)
+        return ServerStatus(policy_version, int(predictions), metrics, list(self.doubts))
 
 
 class Exposition:
@@ -137,6 +140,7 @@ def _health_metrics(health: Health) -> Iterator[Metric]:
 
 def _ingestor_metrics(status: IngestorStatus) -> Iterator[Metric]:
     lags = {"feedback": status.feedback_lag, "decisions": status.decision_lag}
+    yield _gauge("imitated_share", "Under 1 while imitation samples.", status.imitated_share)
     yield _gauge("consumer_lag_records", "Log records not yet read.", lags, "topic")
     yield _gauge("feedback_backlog", "Events in the log, not yet read.", status.unread_events)
     yield _gauge("open_decisions", "Decisions that can still take feedback.", status.open_decisions)
@@ -152,6 +156,7 @@ def _parameter_server_metrics(status: ParameterServerStatus) -> Iterator[Metric]
     yield _gauge("learner_lag_seconds", "Age of the last journal record applied.", status.lag_s)
     yield _gauge("learning_paused", "Whether learning is paused.", status.paused)
     yield _gauge("distrusted_reviewers", "Not believed now.", len(status.distrusted_reviewers))
+    yield _counter("imitated", "Answers with a base that were imitated.", status.checks.imitated)
     yield _counter("lost_records", "Records deleted before they were read.", status.lost_records)
     if status.standby:
         return  # The snapshots are the active deployment's business.

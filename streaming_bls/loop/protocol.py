@@ -1,13 +1,15 @@
 """The messages between a loop's three processes: policies, and what each says of itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 from prometheus_client import Metric
 
+from streaming_bls.events.decision import Decision
 from streaming_bls.events.replies import ActorStatus, GainStatus, GuardStatus, Outcome
 from streaming_bls.loop.log.records import Counts
+from streaming_bls.loop.state.checks import Checks
 from streaming_bls.loop.state.curve import Curve
 from streaming_bls.loop.state.statistics import Statistics
 from streaming_bls.spec import Spec
@@ -63,6 +65,7 @@ class ParameterServerStatus(Struct, kw_only=True):
     curve: Curve
     guard: GuardStatus
     gain: GainStatus | None = None
+    checks: Checks = Checks()
     paused: bool
     standby: bool = False
     distrusted_reviewers: list[str] = []
@@ -86,6 +89,15 @@ class IngestorStatus(Struct, kw_only=True):
     unread_events: int
     watermark_s: float  # Log time up to which everything has been joined.
     open_decisions: int  # Held in the join's cache.
+    imitated_share: float = 1.0  # Under 1 while answers come faster than they can be imitated.
+
+
+class Doubtful(NamedTuple):
+    """A decision from the review queue."""
+
+    decision: Decision
+    doubt: float
+    time_ms: int
 
 
 class EncoderWorkerStatus(NamedTuple):
@@ -96,6 +108,7 @@ class ServerStatus(NamedTuple):
     policy_version: int
     predictions: int
     metrics: list[Metric]
+    doubts: Sequence[tuple[float, bool]] = ()  # Of recent answers, with whether each had a base.
 
 
 class Health(NamedTuple):
@@ -138,6 +151,9 @@ class Peers(Protocol):
 
     async def outcome(self, decision_id: str) -> Outcome | None:
         """What the ingestor made of the feedback for an id."""
+
+    async def review(self, limit: int) -> list[Doubtful] | None:
+        """Take the most doubtful open decisions from the ingestor."""
 
     async def snapshot(self) -> str | None:
         """Have the parameter server write a snapshot now, and give its name."""

@@ -15,8 +15,9 @@ from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.limits import MAX_TRANSLATION_TOKENS
+from streaming_bls.policies.calibration import packed
 from streaming_bls.policies.derivations import Derivations
-from streaming_bls.policies.inference import part_scores
+from streaming_bls.policies.inference import distribution_of, log_probability, part_scores
 from streaming_bls.policies.loglinear import LogLinearPolicy
 from streaming_bls.policies.sparse import SparseFeatures, distinct_rows
 from streaming_bls.policies.structure import Parts, PerPart, Rows
@@ -62,8 +63,13 @@ class ForestPolicy(LogLinearPolicy[Derivations]):
         return (self._recent(tuple(given.tokens)) for given in inputs)
 
     def output(self, structure: Derivations, given: Input, parts: Parts, scores: PerPart) -> Output:
-        forest = structure.forest
+        forest, chance = (
+            structure.forest,
+            log_probability(distribution_of(structure, scores), parts),
+        )
+        of_a_word = np.full(len(given.tokens), np.exp(chance / len(given.tokens)))
         return Output(
+            packed_confidence=packed(of_a_word),
             translation=" ".join(self.decoder.translation(forest, parts, given.tokens)),
             derivation=forest.rules[forest.rule[parts]].tolist(),
         )

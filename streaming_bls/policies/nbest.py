@@ -13,6 +13,7 @@ from streaming_bls.encoders.encoder import load_encoder
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Candidate
+from streaming_bls.policies.calibration import packed
 from streaming_bls.policies.candidate_text import SIMILARITY, hash_of, text_features
 from streaming_bls.policies.candidates import Candidates
 from streaming_bls.policies.loglinear import LogLinearPolicy
@@ -62,7 +63,8 @@ class NbestPolicy(LogLinearPolicy[Candidates]):
     def output(self, structure: Candidates, given: Input, parts: Parts, scores: PerPart) -> Output:
         chosen, ranking = int(parts[0]), np.argsort(-scores, kind="stable").tolist()
         ranking.remove(chosen)
-        return Output(ranking=[chosen, *ranking])
+        chance = np.exp(scores[[chosen]] - np.logaddexp.reduce(scores))
+        return Output(ranking=[chosen, *ranking], packed_confidence=packed(chance))
 
     def parts(self, structure: Candidates, given: Input, output: Output) -> Parts | None:
         return np.array(output.ranking[:1], np.int32) if output.ranking else None

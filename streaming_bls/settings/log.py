@@ -58,6 +58,9 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
     accept_silence: Annotated[
         bool, about("Learn an output as right if its window closes with no feedback.")
     ] = False
+    imitate: Annotated[
+        bool, about("Under --base request, learn from every logged answer to do without the base.")
+    ] = True
     retention: Annotated[
         NonNegative, about("Seconds of log to keep. What recovery needs is kept regardless.")
     ] = 7 * 86_400.0

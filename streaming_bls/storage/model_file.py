@@ -22,7 +22,7 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.protocols import Predicting
 from streaming_bls.spec import EncoderSpec, Spec
 from streaming_bls.storage.container import encode_index, read_metadata, view_tensors
-from streaming_bls.storage.migrations import migrated_spec
+from streaming_bls.storage.migrations import migrated_spec, migrated_tensors
 from streaming_bls.weights.state import (
     Rows,
     State,
@@ -177,7 +177,8 @@ def _verified(data: bytes, name: str | Path) -> Iterator[tuple[Spec, Tensors, di
         if not finite:
             raise ValueError("it holds weights that are not finite")
         extra = msgspec.json.decode(header.extra, type=dict[str, Any])
-        yield _read_spec(header, name), tensors, extra
+        spec = _read_spec(header, name)
+        yield spec, migrated_tensors(spec, tensors, header.version), extra
     except (SettingsError, ValueError, KeyError, MemoryError) as error:
         raise FileError(name, f"the model is damaged or incomplete: {error}") from error
 

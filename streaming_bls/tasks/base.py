@@ -11,6 +11,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
+from streaming_bls.scores.doubt import doubts_of
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.descriptor import Descriptor
 from streaming_bls.tasks.renaming import Renaming
@@ -128,8 +129,10 @@ class Task(Descriptor, ABC):
         ]
         outputs = [each.own or each.output for each in decisions]
         answers: list[Answer] = [*predictions]
-        for prediction, decision in zip(predictions, decisions, strict=True):
-            given = decision.input
+        for prediction, decision, doubt in zip(
+            predictions, decisions, doubts_of(outputs), strict=True
+        ):
+            given, prediction.doubt = decision.input, doubt
             prediction.offsets, prediction.control = given.offsets, decision.control
             if given.candidates is None and not self.labels_whole_texts:
                 prediction.tokens = given.typed_tokens if given.typed else given.tokens

@@ -187,7 +187,7 @@ class TokenTask(Task):
         else:
             for position in feedback.wrong or ():
                 verdicts[position] = WRONG
-        judgement.verdicts = bytes(verdicts)
+        judgement.verdicts, judgement.is_thorough = bytes(verdicts), feedback.complete is True
         judgement.only_edits = not (
             judges_all or feedback.right or feedback.confirm or feedback.reviewed
         )

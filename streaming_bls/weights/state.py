@@ -1,5 +1,6 @@
 """`State`: all that a learner knows, as named arrays that are saved and published."""
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -48,10 +49,18 @@ class State:
         self._tables: dict[str, Table] = {}
         self._arrays: Tensors = {}
         self._served: set[str] = set()
+        self.prefix = ""
+
+    def within(self, prefix: str) -> "State":
+        """The same state, for a second policy that declares its own tables under a prefix."""
+        view = copy.copy(self)
+        view.prefix = prefix
+        return view
 
     def table(
         self, name: str, rows: int, width: int, *, served: bool, optimiser_width: int = 0
     ) -> Table:
+        name = self.prefix + name
         self._tables[name] = new_table(rows, width, optimiser_width)
         if served:
             self._served.add(name)
@@ -59,6 +68,7 @@ class State:
 
     def array(self, name: str, initial: NDArray[Any], *, served: bool) -> NDArray[Any]:
         """Declare a small array, which is always saved and published whole."""
+        name = self.prefix + name
         self._arrays[name] = initial
         if served:
             self._served.add(name)

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 import psutil
 import urllib3
@@ -113,7 +113,9 @@ class LocalLoop:
         self.parameter_server = ParameterServer(self.log, state, holdout=holdout)
         self._parts = {
             "prediction_server": PredictionServer(settings, self.log, state, self),
-            "ingestor": Ingestor(self.log, state),
+            "ingestor": Ingestor(
+                self.log, state, has_applied=partial(self.parameter_server.wait_applied, wait_s=0)
+            ),
             "parameter_server": self.parameter_server,
         }
         self._threads = {}
@@ -168,6 +170,9 @@ class LocalLoop:
 
     async def outcome(self, decision_id):
         return await asyncio.to_thread(self._parts["ingestor"].outcome, decision_id)
+
+    async def review(self, limit):
+        return await asyncio.to_thread(self._parts["ingestor"].review, limit)
 
     async def snapshot(self):
         return await asyncio.to_thread(self.parameter_server.snapshot)

@@ -20,7 +20,7 @@ SENTENCE = np.dtype(
     [
         ("judges", "i8"),
         ("weight", "f8"),
-        ("faults", "i8"),
+        ("faults", "i8"),  # That may be why the event was sent.
         ("loss", "f8"),  # Of a rating, like the next.
         ("loss_per_error", "f8"),
         ("share", "f8"),  # Of the text's sentences.
@@ -51,7 +51,9 @@ def _described(task: TokenTask, sentences: Sequence[Judgement]) -> Iterator[tupl
         share = 1 / (1 + len(whole.decision.input.sentences or ()))
         if not whole.is_rating:
             judges = _scope(task, whole) if UNJUDGED in whole.verdicts else TOKENS
-            yield from [(judges, whole.weight, whole.errors, 0, 0, share, 0)] * len(parts)
+            # Those who review the doubtful answers find few that are clean, and are no complainers.
+            faults = 0 if whole.is_thorough else whole.errors
+            yield from [(judges, whole.weight, faults, 0, 0, share, 0)] * len(parts)
             continue
         rating = whole.loss or 0.0, task.loss_per_error(whole.decision.output)
         errors = _expected_errors(whole) if share < 1 else 0.0

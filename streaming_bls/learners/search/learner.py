@@ -171,10 +171,9 @@ class SearchLearner(Learner):
     def _held_policy(self) -> Held[Policy]:
         return hold_policy(Policy(self.search([]), self.best_values(), self.sharpness))
 
-    def adopt(self, spec: Spec) -> None:
-        if spec != self.spec:
-            self.__dict__ = self.__getstate__()
-        super().adopt(spec)
+    def take_spec(self, spec: Spec) -> None:
+        self.__dict__ = self.__getstate__()
+        super().take_spec(spec)
 
     def __getstate__(self) -> dict[str, Any]:
         """What is held is made again on demand."""
@@ -216,6 +215,13 @@ class SearchLearner(Learner):
         self.supervise(batch._replace(optimiser=self.supervisor), orders)
         if self.relations:
             self.relations.fit(examples, batch.search.words, marks.named, orders)
+
+    def imitate_sentences(self, examples: Sequence[Example]) -> None:
+        inputs = [each.input for each in examples]
+        for part in self._parts(inputs):
+            batch = self.training_batch(inputs[part], self.task.gold_marks(examples[part]))
+            imitate(batch, at_face_value(batch.marks), np.arange(len(inputs[part])), True)
+            self.events[0] += len(inputs[part])
 
     def orders(self, sentences: int) -> list[NDArray[np.int64]]:
         """The order of the reference data in each epoch."""
@@ -320,7 +326,7 @@ class SearchLearner(Learner):
                         yield events[start:at]
                     start = at
                     old = len(self.spec.labels)
-                    self.adopt(self.task.with_label(label))
+                    self.take_spec(self.task.with_label(label))
                     if len(self.spec.labels) > old:
                         self.begin_labels(old)
         if start < len(events):

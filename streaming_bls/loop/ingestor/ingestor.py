@@ -10,8 +10,10 @@ from pathlib import Path
 
 from streaming_bls.events.replies import Outcome
 from streaming_bls.loop.ingestor.backlog import Backlog
+from streaming_bls.loop.ingestor.imitation_feed import HasApplied, ImitationFeed
 from streaming_bls.loop.ingestor.inbox import Inbox
 from streaming_bls.loop.ingestor.join_state import JoinState
+from streaming_bls.loop.ingestor.review_queue import ReviewQueue
 from streaming_bls.loop.ingestor.takeover import Takeover
 from streaming_bls.loop.ingestor.topic_position import lag
 from streaming_bls.loop.ingestor.unlearned import UnlearnedEvents
@@ -27,12 +29,13 @@ from streaming_bls.loop.log.journal import (
 from streaming_bls.loop.log.records import Batch, Claim, encode_record
 from streaming_bls.loop.log.rejections import encode_rejection
 from streaming_bls.loop.log.retry import Retry
-from streaming_bls.loop.protocol import Health, IngestorStatus
+from streaming_bls.loop.protocol import Doubtful, Health, IngestorStatus
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import SnapshotStore
 
 _PENDING_HEARTBEAT_S = 0.25  # While events wait for log time to move on.
 _FOLLOW_S = 0.5
+_IMITATION_WAIT_S = 0.01  # For feedback, while there is more to imitate.
 _CHECKPOINT_S = 5.0
 _CHECK_TOPICS_S = 60.0
 _DRAIN_S = 10.0
@@ -44,7 +47,14 @@ logger = logging.getLogger(__name__)
 class Ingestor:
     """`run` it in a thread; or, in one thread, `recover`, `step` at will, and `close`."""
 
-    def __init__(self, settings: LogSettings, state: Path, owner: Owner = Owner()) -> None:  # noqa: B008
+    def __init__(
+        self,
+        settings: LogSettings,
+        state: Path,
+        owner: Owner = Owner(),  # noqa: B008
+        has_applied: HasApplied = lambda offset: True,
+    ) -> None:
+        self._has_applied, self._reviews = has_applied, ReviewQueue(settings.window)
         self._settings, self._directory, self._owner = settings, state, owner
         self._log, self._store = open_log(settings, state), SnapshotStore(settings, state)
         self._opened, self._retry = ExitStack(), Retry()
@@ -94,6 +104,14 @@ class Ingestor:
             return None
         with self._joining:
             return None if self._status is None else self._state.cache.outcome(decision_id)
+
+    def review(self, limit: int) -> list[Doubtful] | None:
+        """None while recovering or standing by. Any thread may ask."""
+        with self._joining:
+            if self._status is None or not self._recovered:
+                return None
+            state = self._state
+            return self._reviews.take(state.cache, state.join.gate, state.batch_ms, limit)
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, then join what has arrived and leave in good order.
@@ -153,7 +171,8 @@ class Ingestor:
             self._joining.notify_all()
         lost = state.take_lost(inbox.topic)
         batch.lost_records += lost
-        changed = batch.joined or batch.pending or batch.rejected or lost
+        self._imitation.fill(is_wanted=self._settings.imitate)
+        changed = batch.joined or batch.pending or batch.rejected or batch.imitated or lost
         self._unwritten = bool(changed or heartbeat or self._until_heartbeat_s() <= 0)
         self._flush()
         self._feedback_lag, self._away = lag(written, batch.offsets), False
@@ -170,6 +189,7 @@ class Ingestor:
         unread += lag(written, feedback)
         decision_lag = lag(decisions, state.decision_offsets)
         self._status = state.status(self._feedback_lag, decision_lag, unread)
+        self._status.imitated_share = self._imitation.share
 
     def drain(self) -> None:
         deadline = time.monotonic() + _DRAIN_S
@@ -251,6 +271,7 @@ class Ingestor:
         batch = state.join.batch
         self._inbox = self._opened.enter_context(closing(Inbox(self._log, batch, state.batch_ms)))
         self._backlog = self._opened.enter_context(closing(Backlog(self._log)))
+        self._imitation = ImitationFeed(state.join, state.cache, self._has_applied)
         # The last ingestor may have died between the journal and the rejected topic.
         self._unwritten, self._unreported = False, batch.rejected
         self._written_s = self._stepped_s = -math.inf
@@ -266,7 +287,8 @@ class Ingestor:
 
     def _paced_step(self) -> None:
         time.sleep(max(0.0, self._stepped_s + self._settings.batch_interval - time.monotonic()))
-        self.step(max(0.0, self._until_heartbeat_s()))
+        is_busy = self._recovered and self._imitation.is_behind
+        self.step(_IMITATION_WAIT_S if is_busy else max(0.0, self._until_heartbeat_s()))
 
     def _until_heartbeat_s(self) -> float:
         is_waiting = self._state.join.batch.counts.pending
@@ -290,6 +312,7 @@ class Ingestor:
         state, batch = self._state, self._state.join.batch
         if self._unwritten:
             self._writer.append(batch)
+            self._imitation.note_written(self._writer.cursor.offset - 1)
             with self._joining:
                 self._unwritten, self._unreported = False, batch.rejected
                 self._joining.notify_all()

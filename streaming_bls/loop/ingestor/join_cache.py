@@ -183,6 +183,15 @@ class JoinCache:
         query = "SELECT number, id, time_ms, state FROM decisions WHERE number > ? LIMIT ?"
         return itertools.starmap(Filed, self._db.execute(query, (number, limit)).fetchall())
 
+    def data_after(self, number: int, limit: int) -> Iterable[tuple[int, bytes]]:
+        query = "SELECT number, data FROM decisions WHERE number > ? LIMIT ?"
+        return self._db.execute(query, (number, limit))
+
+    def newest(self, limit: int) -> Iterable[tuple[int, int, bytes]]:
+        """The time, state and encoding of each decision, from the last backwards."""
+        query = "SELECT time_ms, state, data FROM decisions ORDER BY number DESC LIMIT ?"
+        return self._db.execute(query, (limit,))
+
     def newest_ms(self) -> int:
         row = self._db.execute(
             "SELECT time_ms FROM decisions ORDER BY number DESC LIMIT 1"

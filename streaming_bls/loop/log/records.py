@@ -2,7 +2,7 @@
 
 They are stored as arrays, so a new field goes last and has a default. The version byte is what
 makes an earlier release refuse a journal that has moved on. Version 2 added the owner, and version
-3 the last fields of `Resume`, `Restore` and `Finding`.
+3 the last fields of `Batch`, `Resume`, `Restore` and `Finding`.
 """
 
 from typing import Literal
@@ -109,6 +109,7 @@ class Batch(Struct, array_like=True, tag="batch"):
     last: bool = False  # The ingestor stopped in good order.
     owner: str | None = None
     feedback_topic: str = NO_IDENTITY  # The one that `positions` are in.
+    imitated: list[bytes] = []  # Decisions that had a base, still encoded.
 
     @property
     def offsets(self) -> Offsets:

@@ -109,6 +109,7 @@ class EncodingAhead:
 
 
 def _sentences(model: Predicting, entry: Entry) -> Iterator[Sentence]:
-    for joined in entry.body.joined if isinstance(entry.body, Batch) else ():
+    batch = entry.body if isinstance(entry.body, Batch) else Batch()
+    for data in [joined.decision for joined in batch.joined] + batch.imitated:
         with suppress(ValueError):  # Applying it will report that.
-            yield from map(tuple, model.task.sentences_of(decode_decision(joined.decision).input))
+            yield from map(tuple, model.task.sentences_of(decode_decision(data).input))

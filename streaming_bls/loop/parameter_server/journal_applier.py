@@ -17,6 +17,7 @@ from streaming_bls.events.decision import Judged
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.replies import Unlearning
 from streaming_bls.loop.control import edited, restored, retuned
+from streaming_bls.loop.log.decisions import decode_decision
 from streaming_bls.loop.log.journal import Entry
 from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Rename, Restore, Retune
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead
@@ -93,6 +94,9 @@ class JournalApplier:
                 elif batch.joined:
                     unlearned = self._learn(batch, entry.time_ms, ahead, singly)
                     loop_state.policy_version += 1
+                if batch.imitated and not loop_state.gate.is_rolled_back:
+                    with _left_out_of("imitation"):
+                        self._imitate(batch)
                 distrusted = loop_state.counts.distrusted
                 distrusted += sum(each.reason == "distrusted" for each in unlearned)
                 learned = batch.counts.learned - distrusted
@@ -175,6 +179,20 @@ class JournalApplier:
         sums.failed += sum(each.reason == "failed" for each in unlearned)
         return unlearned
 
+    def _imitate(self, batch: Batch) -> None:
+        """What an earlier model answered is left out, since its base may not fit this one."""
+        loop_state, learner = self.loop_state, self.learner
+        inputs = [
+            each.input
+            for each in map(decode_decision, batch.imitated)
+            if each.policy_version >= loop_state.restored_version
+            and not loop_state.gate.forgets(each)
+        ]
+        if inputs and learner.imitates:
+            loop_state.policy_version += 1
+            imitated = learner.imitate(inputs)
+            loop_state.checks = loop_state.checks.after_imitating(learner.task, imitated)
+
     def _watch(self, events: list[Judgement]) -> None:
         loop_state, task, trusted = self.loop_state, self.learner.task, self.trusted.learner
         loop_state.guard.compare(events, self._guarding)
@@ -185,6 +203,8 @@ class JournalApplier:
         loop_state.guard.observe(task, self.latest, loop_state.policy_version, self._guarding)
         if "shift" not in loop_state.guard.alarms:
             loop_state.gain.observe(task, self.latest)
+            sample = [each.judgement for each in self.latest]
+            loop_state.checks = loop_state.checks.after_judging(task, sample)
 
     def _checked(self, event: Judged) -> Judged:
         """The ingestor may have checked an older decision against the model that was replaced."""

@@ -305,6 +305,7 @@ class ParameterServer:
             curve=loop_state.curve,
             guard=loop_state.guard.status(self._settings),
             gain=loop_state.gain.status,
+            checks=loop_state.checks,
             paused=loop_state.gate.paused_ms is not None,
             standby=self._duty != "active",
             distrusted_reviewers=loop_state.judge.reviewers.distrusted(),

@@ -149,7 +149,12 @@ class PredictRoute:
         logged = bool(to_log) and await self.log.write(to_log)
         decisions = [each for each in decided if isinstance(each, Decision)]
         self._count(to_log, len(decisions), logged)
-        predictions = iter(self._predictor.learner.task.respond(decisions, logged=logged))
+        responses = self._predictor.learner.task.respond(decisions, logged=logged)
+        self._metrics.doubts += [
+            (response.doubt or 0.0, decision.input.base is not None)
+            for response, decision in zip(responses, decisions, strict=True)
+        ]
+        predictions = iter(responses)
         answers = [next(predictions) if isinstance(each, Decision) else each for each in decided]
         for request, answer in zip(requests, answers, strict=True):
             if request.learn is False and isinstance(answer, Prediction):

@@ -26,6 +26,7 @@ from streaming_bls.loop.prediction_server.ports import shared_socket
 from streaming_bls.loop.prediction_server.predict_route import PredictRoute
 from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.prediction_server.replica import Replica
+from streaming_bls.loop.prediction_server.review_route import ReviewRoute
 from streaming_bls.loop.prediction_server.status_routes import StatusRoutes
 from streaming_bls.loop.protocol import Health, Peers, ServerStatus
 from streaming_bls.settings.log import LogSettings
@@ -66,6 +67,7 @@ class PredictionServer:
             *InquiryRoutes(self._predictor, peers, self._log, intake, Access(serving)).routes(),
             *StatusRoutes(log.name, self._predictor, self._subscription, peers, control).routes(),
             *EditRoutes(control, peers, self._predictor).routes(),
+            *ReviewRoute(self._predictor, peers).routes(),
             *AdminRoutes(control, peers, self._predictor).routes(),
         ]
         app = App([*routes, *schema_routes(routes), *page_routes()], serving, metrics)

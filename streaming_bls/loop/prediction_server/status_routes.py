@@ -2,14 +2,15 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from streaming_bls.errors import EventError
-from streaming_bls.events.replies import Fault, ServedPolicy, Snapshot, Status
+from streaming_bls.events.replies import BaseStatus, Fault, ServedPolicy, Snapshot, Status
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log.records import Counts
 from streaming_bls.loop.metrics import Exposition
@@ -25,10 +26,14 @@ from streaming_bls.loop.protocol import (
     Reports,
     ServerStatus,
 )
+from streaming_bls.loop.state.checks import Checks
 from streaming_bls.loop.state.statistics import Statistics
 
 _POLICY_WAIT_S = 1.0
 _LISTING_WAIT_S = 1.0
+_DOUBTFUL_SAMPLE = (
+    "the judged answers are among the most doubtful, so these are not the scores of all traffic"
+)
 
 
 class StatusRoutes:
@@ -142,7 +147,7 @@ class StatusRoutes:
         healths = {name: each.health for name, each in reports.items() if each is not None}
         statuses = [each.status for each in reports.values() if each is not None]
         logged = sum(each.logged_events for each in statuses if isinstance(each, IngestorStatus))
-        return Status(
+        status = Status(
             self._name,
             version,
             paused=self._parameter_server is not None and self._parameter_server.paused,
@@ -163,3 +168,19 @@ class StatusRoutes:
             ],
             warnings={kind: text for it in healths.values() for kind, text in it.warnings.items()},
         )
+        self._add_doubt(status, statuses)
+        return status
+
+    def _add_doubt(self, status: Status, statuses: Sequence[object]) -> None:
+        learner = self._predictor.learner
+        checks = self._parameter_server.checks if self._parameter_server else Checks()
+        recent = [it for each in statuses if isinstance(each, ServerStatus) for it in each.doubts]
+        alone = [doubt for doubt, had_base in recent if not had_base]
+        status.doubt = checks.levels(learner.task.metric, alone, len(recent) - len(alone))
+        if learner.imitates:
+            shares = [each.imitated_share for each in statuses if isinstance(each, IngestorStatus)]
+            agreement = checks.agreement(learner.task.metric)
+            status.base = BaseStatus(checks.imitated, agreement, round(min([1.0, *shares]), 3))
+        if status.gain and checks.favours_doubt([doubt for doubt, _ in recent]):
+            note = "; ".join(filter(None, [status.gain.note, _DOUBTFUL_SAMPLE]))
+            status.gain = replace(status.gain, note=note)

@@ -11,6 +11,7 @@ from streaming_bls.judging import Judge
 from streaming_bls.judging.reviewers import DISTRUSTED_FROM
 from streaming_bls.loop.log.journal import Cursor
 from streaming_bls.loop.log.records import Counts
+from streaming_bls.loop.state.checks import Checks
 from streaming_bls.loop.state.curve import Curve
 from streaming_bls.loop.state.gain import Gain
 from streaming_bls.loop.state.gate import Gate
@@ -47,6 +48,7 @@ class LoopState(Struct, kw_only=True):
     curve: Curve = field(default_factory=Curve)
     guard: Guard = field(default_factory=Guard)
     gain: Gain = field(default_factory=Gain)
+    checks: Checks = Checks()
     judge: Judge = field(default_factory=Judge)
 
     def horizon_ms(self, settings: LogSettings) -> int:

@@ -30,7 +30,15 @@ def logged_ids(loop):
 
 def test_a_prediction_is_in_the_log_before_it_is_answered(loop):
     answer = loop.request("POST", "/v1/predict", json={"tokens": ["He", "runs"]}).json()
-    assert answer.keys() == {"id", "policy_version", "tokens", "labels", "confidence", "logged"}
+    assert answer.keys() == {
+        "id",
+        "policy_version",
+        "tokens",
+        "labels",
+        "confidence",
+        "doubt",
+        "logged",
+    }
     assert answer["logged"] is True
     assert answer["id"] in logged_ids(loop)[-1]
 
