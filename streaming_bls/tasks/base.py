@@ -54,6 +54,12 @@ class Task(Descriptor, ABC):
         """Those that answers can have."""
         return tuple(label for label in self.spec.labels if label not in self.renaming)
 
+    @property
+    def names(self) -> list[str]:
+        """What an operator calls them: tags, types of span, classes or relations."""
+        named = (label for label in self.labels if not self.gaps(Output([label])))
+        return [*dict.fromkeys(map(self.name_of, named))]
+
     def renamed(self, decision: Decision, feedback: Feedback) -> Judged:
         """An event with today's names for its labels."""
         if not self.renaming:

@@ -1,5 +1,7 @@
 """Who may call: keys, and the checks that keep other web sites from driving a local loop."""
 
+from base64 import b64decode
+from contextlib import suppress
 from hmac import compare_digest
 from urllib.parse import urlsplit
 
@@ -87,6 +89,9 @@ class Access:
 
 def _key_in(headers: dict[bytes, bytes]) -> bytes:
     scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"basic":  # With any user's name. A proxy's may come beside `x-api-key`.
+        with suppress(ValueError):
+            return headers.get(b"x-api-key") or b64decode(key).partition(b":")[2]
     return key.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
 
 

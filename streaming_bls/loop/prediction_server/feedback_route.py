@@ -47,9 +47,7 @@ class FeedbackRoute:
         """Judge one prediction, or each of an array."""
         body, items = await self._intake.read(call, enveloped=True)
         if items is None:
-            accepted = self._accept(body)
-            await self._write([body.removeprefix(BOM_UTF8)])
-            return json_response(accepted, _ACCEPTED)
+            return json_response(await self.send(body), _ACCEPTED)
         answers: list[Accepted | Refusal] = []
         valid, size = [], 0
         for event in (unwrap(bytes(item)) for item in items):
@@ -64,6 +62,11 @@ class FeedbackRoute:
         if valid:
             await self._write(valid)
         return json_response(answers, _ACCEPTED)
+
+    async def send(self, event: bytes) -> Accepted:
+        accepted = self._accept(event)
+        await self._write([event.removeprefix(BOM_UTF8)])
+        return accepted
 
     def _accept(self, event: bytes) -> Accepted:
         feedback = decode_feedback(event)

@@ -15,17 +15,20 @@ class Intake:
         self._settings = settings
         self.queue = Budget(settings.max_queue, "unanswered items")
 
+    async def body(self, call: Call) -> bytes:
+        return await call.body(self._settings.max_body_bytes)
+
     async def read(self, call: Call, *, enveloped: bool = False) -> tuple[bytes, list[Raw] | None]:
         """The body, and its items if it is an array."""
-        body = await call.body(self._settings.max_body_bytes)
+        body = await self.body(call)
         body = unwrap(body) if enveloped else body
         items = split_items(body)
         if call.scope["path"].endswith(MANY if items is None else ONE):
             wanted = "an array" if items is None else "one item, not an array"
             raise EventError("invalid_request", f"this route takes {wanted}")
-        if items is not None and len(items) > self._settings.max_batch:
-            raise EventError(
-                "too_large",
-                f"the array has {len(items)} items; the limit is {self._settings.max_batch}",
-            )
+        self.check_count(len(items or ()))
         return body, items
+
+    def check_count(self, items: int) -> None:
+        if items > (limit := self._settings.max_batch):
+            raise EventError("too_large", f"the array has {items} items; the limit is {limit}")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import msgspec
 from msgspec import Raw
 
 from streaming_bls.errors import EventError
@@ -92,6 +93,19 @@ class PredictRoute:
         if isinstance(answer, EventError):
             raise answer
         return json_response(answer)
+
+    async def answer_all(self, requests: Sequence[Request]) -> Answers:
+        """For an adapter: as if the requests had come in an array."""
+        self._intake.check_count(len(requests))
+        self._intake.queue.take(len(requests))
+        try:
+            encoded = await self._answer_array([Raw(encode_json(each)) for each in requests])
+        finally:
+            self._intake.queue.give_back(len(requests))
+        return [
+            EventError(**each["error"]) if "error" in each else msgspec.convert(each, Prediction)
+            for each in msgspec.json.decode(encoded)
+        ]
 
     def _join_turn(self, request: Request) -> tuple[asyncio.Task[Answers], int]:
         # Requests that log nothing take a turn of their own, which never waits for the log.

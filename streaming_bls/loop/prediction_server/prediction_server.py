@@ -12,6 +12,8 @@ from streaming_bls.loop.control import Control
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.metrics import ServerMetrics
 from streaming_bls.loop.prediction_server.access import Access
+from streaming_bls.loop.prediction_server.adapters.label_studio import LabelStudioRoutes
+from streaming_bls.loop.prediction_server.adapters.presidio import PresidioRoutes
 from streaming_bls.loop.prediction_server.admin_routes import AdminRoutes
 from streaming_bls.loop.prediction_server.app import App
 from streaming_bls.loop.prediction_server.edit_routes import EditRoutes
@@ -61,9 +63,12 @@ class PredictionServer:
         self._predict = PredictRoute(
             self._predictor, self._log, serving.log_timeout, intake, metrics
         )
+        feedback = FeedbackRoute(self._log, serving.log_timeout, intake, self._predictor)
         routes = [
             *self._predict.routes(),
-            *FeedbackRoute(self._log, serving.log_timeout, intake, self._predictor).routes(),
+            *feedback.routes(),
+            *LabelStudioRoutes(self._predictor, self._predict, feedback, intake).routes(),
+            *PresidioRoutes(self._predictor, self._predict, intake).routes(),
             *InquiryRoutes(self._predictor, peers, self._log, intake, Access(serving)).routes(),
             *StatusRoutes(log.name, self._predictor, self._subscription, peers, control).routes(),
             *EditRoutes(control, peers, self._predictor).routes(),

@@ -1,0 +1,1 @@
+"""Other tools' protocols, over the same routes, keys and limits."""
