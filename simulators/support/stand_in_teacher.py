@@ -7,10 +7,9 @@ can only be retyped. The same text always gets the same answer.
 import random
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from streaming_bls.events.example import Example
-from streaming_bls.scores.spans import spans_of
+from streaming_bls.scores.spans import labels_of, spans_of
 
 _CARELESS = 0.13  # The share of spans or classes that get a random error.
 _SYSTEMATIC = 0.0175  # And about the share that each systematic error strikes.
@@ -27,8 +26,7 @@ class StandInTeacher:
         nearest = sorted(counts, key=lambda key: (abs(counts[key] / len(found) - _SYSTEMATIC), key))
         self._always_retyped, self._always_dropped = nearest[:2]
 
-    def answer(self, example: Example) -> dict[str, Any]:
-        """What a request's `base` holds."""
+    def answer(self, example: Example) -> list[str]:
         chance, spans = random.Random(f"{self._seed} {example.input.tokens}"), []
         for label, word, start, end in self._items(example):
             others = [each for each in self._labels if each != label]
@@ -45,8 +43,8 @@ class StandInTeacher:
                 continue
             elif error == "cut":
                 end = max(end - 1, start + 1)
-            spans.append({"start": start, "end": end, "label": label})
-        return {"label": spans[0]["label"]} if self._of_classes else {"spans": spans}
+            spans.append((label, start, end))
+        return [spans[0][0]] if self._of_classes else labels_of(spans, len(example.input.tokens))
 
     def _items(self, example: Example) -> list[tuple[str, str, int, int]]:
         labels, tokens = example.labels or [], example.input.tokens

@@ -23,6 +23,7 @@ from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.prediction_server.replica import Replica
 from streaming_bls.loop.startup import prepare_loop
+from streaming_bls.loop.state.checks import Checks
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserKind, UserSettings
@@ -59,6 +60,10 @@ class SteppedLoop:
         return self.parameter_server.applier.loop_state.guard.status(self.settings)
 
     @property
+    def checks(self) -> Checks:
+        return self.parameter_server.applier.loop_state.checks
+
+    @property
     def paused(self) -> bool:
         return self.parameter_server.applier.loop_state.gate.paused_ms is not None
 
@@ -71,7 +76,8 @@ class SteppedLoop:
         decisions = [each for each in self.predictor.decide(requests) if isinstance(each, Decision)]
         events = [user(*shown) for shown in zip(decisions, examples, strict=True)]
         self.log.append("decisions", encode_decisions(decisions))
-        self.log.append("feedback", [msgspec.json.encode([each for each in events if each])])
+        if sent := [each for each in events if each]:
+            self.log.append("feedback", [msgspec.json.encode(sent)])
         self.settle()
         return decisions
 

@@ -1,5 +1,6 @@
 """The review queue: the most doubtful answers that still take feedback."""
 
+import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,6 +14,7 @@ from streaming_bls.scores.doubt import doubts_of
 
 IN_HAND_S = 600.0
 _NEWEST_DECISIONS, _NEWEST_BYTES = 10_000, 16 * 2**20
+_FIRST_AGE = 10  # In policy versions.
 
 
 class ReviewQueue:
@@ -40,7 +42,8 @@ class ReviewQueue:
         candidates = [it for key, it in newest.items() if key not in closed]
         doubts = doubts_of([decision.own or decision.output for _, decision in candidates])
         taken: list[Doubtful] = []
-        for at in sorted(range(len(doubts)), key=doubts.__getitem__, reverse=True):
+        ranks = [_rank(doubt, it) for doubt, (_, it) in zip(doubts, candidates, strict=True)]
+        for at in sorted(range(len(ranks)), key=ranks.__getitem__, reverse=True):
             time_ms, decision = candidates[at]
             if len(taken) == limit:
                 break
@@ -57,6 +60,12 @@ class ReviewQueue:
             size += len(data)
             with suppress(ValueError):  # It could take no feedback.
                 yield time_ms, state, decode_decision(data)
+
+
+def _rank(doubt: float, decision: Decision) -> float:
+    """Errors fall about as the root of what a model has learned. So an early policy's doubts count
+    for less, or a young loop would have its reviewers mend what it has since learned."""
+    return doubt * math.sqrt(_FIRST_AGE + decision.policy_version)
 
 
 def _input_key(decision: Decision) -> int:
