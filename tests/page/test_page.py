@@ -131,8 +131,16 @@ def test_feedback_that_is_not_learned_is_not_called_learned(visit, tmp_path, mon
         expect(page.locator("#state")).to_have_text("Learning paused, feedback waiting")
         send(page)
         loop.client.call("POST", "/v1/admin/resume")
-        expect(message).to_contain_text("Not learned")
+        expect(message).to_contain_text("has learned")  # The first of the two.
         assert wait_until_served(loop.client, 3)["feedback"]["learned"] == 1
+
+
+def test_feedback_whose_acknowledgement_was_lost_is_called_learned(visit, tagger):
+    page = visit(tagger)
+    ask(page, "They sold it.")
+    page.route("**/v1/feedback", lambda route: (route.fetch(), route.abort()), times=1)
+    page.locator("#send").click()
+    expect(page.locator("#message")).to_contain_text("has learned")
 
 
 def test_an_answer_of_the_control_group_is_not_shown_as_an_effect(visit, tagger):
@@ -171,4 +179,5 @@ def test_a_dead_actor_a_restart_and_a_server_that_hangs_are_shown(visit, tmp_pat
         page.route("**/v1/overview", lambda route: unanswered.append(route))
         expect(page.locator("#state")).to_have_text("No answer", timeout=15_000)
         expect(page.locator("#actors [data-tone=good]")).to_have_count(0)
+        expect(page.locator("#throughput dd")).to_have_text(["–", "–"])
         page.unroute_all(behavior="ignoreErrors")

@@ -37,7 +37,7 @@ def test_editing_spans_by_mouse_and_keyboard_behind_an_api_key(visit, tmp_path):
         check_accessible(page)
         event = send(page)
         assert places(event["add"]) == [(1, 3, "ORG"), (5, 6, "THING")]
-        assert event["reviewed"] == [{"token_start": 0, "token_end": 11}]
+        assert event["complete"]
         expect(page.locator("mark.changed").first).to_have_text("The bankORG")
 
         page.locator("mark", has_text="price").click()
@@ -57,11 +57,16 @@ def test_a_word_is_explained_and_the_admin_key_opens_the_rules(visit, tmp_path):
     with serving(small_reference("chunk"), tmp_path, admin_key=KEY) as loop:
         page = visit(loop)
         page.get_by_text("Labels and rules").click()
-        page.get_by_label("Admin key").fill("a guess")
+        page.get_by_label("Admin key", exact=True).fill("a guess")
         page.keyboard.press("Enter")
-        expect(page.locator("#admin-message")).to_contain_text("needs the admin key")
-        page.get_by_label("Admin key").fill(KEY)
+        expect(page.locator("#admin-message")).to_contain_text("That key is wrong")
+        page.get_by_label("Admin key", exact=True).fill(KEY)
         page.keyboard.press("Enter")
+        page.get_by_label("New label").fill("x" * 300)
+        page.keyboard.press("Enter")
+        expect(page.locator("#admin-message")).to_contain_text("1 to 256")
+        expect(page.get_by_label("New label")).to_have_value("x" * 300)
+        expect(page.get_by_label("The label that it always gets")).to_have_value("")
         page.get_by_label("New label").fill("<i>ORG")
         page.keyboard.press("Enter")
         expect(page.locator("#labels li").last).to_have_text("<i>ORG")
@@ -77,6 +82,15 @@ def test_a_word_is_explained_and_the_admin_key_opens_the_rules(visit, tmp_path):
         expect(page.locator("#explanation tbody th").first).to_have_text("A rule")
         expect(page.locator("#send")).to_have_text("Send as all right")
         check_accessible(page)
+        page.set_viewport_size({"width": 700, "height": 500})
+        ask(page, "The bank rose. " + "It fell. " * 200)
+        expect(page.locator("#why")).to_have_attribute("aria-pressed", "false")
+        word(page, "bank").click()
+        send(page)
+        expect(page.locator("#message")).to_contain_text("A rule decides “bank”")
+        page.get_by_role("button", name="Why?").click()
+        word(page, "bank").click()
+        expect(page.locator("#explanation tfoot")).to_be_in_viewport()
         page.get_by_label("Remove the rule for bank").click()
         expect(page.locator("#rules-note")).to_have_text("There are no rules.")
 
@@ -96,6 +110,32 @@ def test_correcting_a_tree_of_a_parser_that_needs_tags(visit, tmp_path):
         expect(
             page.get_by_role("button", name=re.compile("London.*, attached to signed"))
         ).to_be_visible()
+
+
+def test_a_crossing_head_is_not_sent_and_a_relation_is(visit, tmp_path):
+    with serving(small_reference("parse"), tmp_path, admin_key=KEY) as loop:
+        page = visit(loop)
+        expect(page.locator("#message")).to_contain_text("Click")
+        expect(page.locator("#admin-title")).to_have_text("Labels")
+        page.get_by_label("Part-of-speech tags").fill("PRON VERB DET NOUN ADP PROPN")
+        ask(page, "He signed the report of London")
+        page.locator(".token").nth(2).click()
+        page.get_by_label("The right head of the").select_option("He")
+        expect(page.locator("p.conflict")).to_contain_text("beside that of “signed”, “report”")
+        page.locator("#send").click()
+        expect(page.locator("#message")).to_contain_text("no tree")
+        check_accessible(page)
+        page.locator(".token").nth(2).click()
+        page.locator(".token").first.click()
+        page.get_by_label("The right relation of He").select_option("obj")
+        event = send(page)
+        assert (event["wrong"], event["corrections"], event["relations"]) == (
+            [],
+            None,
+            {"0": "obj"},
+        )
+        expect(page.locator("#message")).to_contain_text("has learned")
+        assert loop.client.status()["feedback"]["received"] == 1
 
 
 @pytest.mark.parametrize("words", ["the bank rose and", "הבנק עלה היום מאוד"])

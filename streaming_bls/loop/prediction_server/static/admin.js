@@ -1,36 +1,40 @@
 // The model's labels and rules, for someone with the admin key.
 
-import { call } from "./api.js";
-import { byId, count, html, say } from "./dom.js";
+import { admin, onUnlock } from "./admin-key.js";
+import { byId, count, html, say, update } from "./dom.js";
 
 const LISTED_RULES = 50;
-let key = null; // Never stored: it can replace the model.
+const WITHOUT_LABELS = ["candidates", "translations"];
 let rules = [];
+let offered = "";
 
-const admin = (path, body) => call(`v1/admin/${path}`, body, { key });
+export function showLabels({ names, annotation, takes_rules }) {
+  byId("admin").hidden = WITHOUT_LABELS.includes(annotation);
+  byId("admin-rules").hidden = !takes_rules;
+  update(byId("admin-title"), takes_rules ? "Labels and rules" : "Labels");
+  if (offered === (offered = JSON.stringify(names))) return;
+  const select = byId("rule-label");
+  const chosen = select.value;
+  const options = [["", "Choose its label"], ...names.map((name) => [name, name])];
+  if (annotation === "spans") options.push(["O", "O: never in a span"]);
+  byId("labels").replaceChildren(...names.map((name) => html("li", {}, name)));
+  select.replaceChildren(...options.map(([value, text]) => html("option", { value }, text)));
+  if (options.some(([value]) => value === chosen)) select.value = chosen;
+}
 
-async function attempt(action) {
+// What was typed into `field` stays there unless the loop takes it.
+async function change(path, body, field) {
   try {
-    const reply = await action();
-    await load();
+    const reply = path && (await admin(path, body));
+    if (field) byId(field).value = "";
+    rules = Object.entries(await admin("rules"));
+    showRules();
     const behind = reply?.applied === false;
     say("admin-message", behind ? "warning" : "good", behind ? "Recorded; the learner is behind." : "");
   } catch (error) {
     say("admin-message", "bad", `That did not work: ${error.message}.`);
+    byId("admin-message").scrollIntoView({ block: "nearest" });
   }
-}
-
-async function load() {
-  const [labels, byPhrase] = await Promise.all([admin("labels"), admin("rules")]);
-  const names = [...new Set(labels.map((label) => label.replace(/^[BI]-/, "")))];
-  const chosen = byId("rule-label").value;
-  byId("labels").replaceChildren(...names.map((name) => html("li", {}, name)));
-  byId("rule-label").replaceChildren(...names.map((name) => html("option", {}, name)));
-  if (names.includes(chosen)) byId("rule-label").value = chosen;
-  rules = Object.entries(byPhrase);
-  showRules();
-  byId("admin-unlock").hidden = true;
-  byId("admin-body").hidden = false;
 }
 
 function showRules() {
@@ -46,24 +50,26 @@ function ruleItem([phrase, label]) {
   const remove = {
     type: "button",
     "aria-label": `Remove the rule for ${phrase}`,
-    onclick: () => attempt(() => admin("rules", { remove: [phrase] })),
+    onclick: () => change("rules", { remove: [phrase] }),
   };
   const parts = [html("bdi", {}, phrase), html("code", {}, label), html("button", remove, "Remove")];
   return html("li", {}, parts);
 }
 
-function onSubmit(form, field, action) {
+function onSubmit(form, path, field, bodyOf) {
   byId(form).addEventListener("submit", (event) => {
     event.preventDefault();
-    const typed = byId(field).value.trim();
-    byId(field).value = "";
-    attempt(() => action(typed));
+    change(path, bodyOf(byId(field).value.trim()), field);
   });
 }
 
-onSubmit("admin-unlock", "admin-key", (typed) => void (key = typed));
-onSubmit("add-label", "label-name", (name) => admin("labels", { add: [name] }));
-onSubmit("add-rule", "rule-phrase", (phrase) =>
-  admin("rules", { add: { [phrase]: byId("rule-label").value } }),
-);
+onUnlock(byId("admin-unlock"), "admin-message", () => {
+  byId("admin-body").hidden = false;
+  byId("label-name").focus();
+  change();
+});
+onSubmit("add-label", "labels", "label-name", (name) => ({ add: [name] }));
+onSubmit("add-rule", "rules", "rule-phrase", (phrase) => ({
+  add: { [phrase]: byId("rule-label").value },
+}));
 byId("rule-phrase").addEventListener("input", showRules);

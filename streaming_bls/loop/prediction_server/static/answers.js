@@ -6,6 +6,14 @@ import { SpanEditor } from "./spans.js";
 import { Words, valuesOf } from "./words.js";
 
 const RATINGS = { Useless: 1, Poor: 0.75, Fair: 0.5, Good: 0.25, Perfect: 0 };
+const SPAN_KEYS = {
+  Arrows: "move",
+  "Shift+Arrows": "select",
+  Space: "add or remove",
+  "1–9 [ ]": "choose the type",
+};
+const WORD_KEYS = { "← →": "move", Space: "cross out", Tab: "to its correction" };
+const CLASS_KEYS = { "↑ ↓": "pick", Tab: "to the other classes" };
 
 export const outputOf = (answer) =>
   JSON.stringify(valuesOf(answer) ?? answer.label ?? answer.chosen ?? answer.translation);
@@ -16,12 +24,25 @@ export function instruction(prediction) {
   if (isTie(prediction)) return "Both answers came out the same, so there is nothing to choose.";
   if (pair) return "Choose the better answer.";
   if (prediction.classes) return "Pick the right class, if it is not the first.";
-  if (spans) return "Select words to add a span, and click a span to remove it.";
+  if (spans) return "Click a word or drag over several to add a span. Click a span to remove it.";
   if (heads)
-    return "Click each word whose arrow comes from the wrong head. Correct it if you like.";
+    return "Click each word whose head or relation is wrong. Correct it if you like.";
   if (labels) return "Click each word whose label is wrong. Correct it if you like.";
   return "Rate the answer.";
 }
+
+export function keysOf({ spans, classes }, more) {
+  const own = spans ? SPAN_KEYS : classes ? CLASS_KEYS : WORD_KEYS;
+  return Object.entries({ ...own, "Ctrl+Enter": "send", ...more }).map(([key, action]) =>
+    html("span", {}, html("kbd", {}, key), ` ${action}`),
+  );
+}
+
+export const sendCaption = (editor) => (editor.size ? `Send ${editor.caption}` : "Send as all right");
+
+export const firstControl = (element) =>
+  element.querySelector(".piece[tabindex='0']") ??
+  element.querySelector("[type=radio]:checked, button:enabled");
 
 // `editor` is there if the answer can be corrected. Buttons call `judge` otherwise.
 export function present({ request, prediction, model, judge, ...editing }) {
@@ -52,6 +73,7 @@ export function present({ request, prediction, model, judge, ...editing }) {
 
 function wholeOutput({ candidates }, { ranking, translation }) {
   if (!ranking) return html("p", { class: "translation", dir: "auto" }, translation);
-  const items = ranking.map((id) => html("li", { dir: "auto" }, candidates[id].text));
+  const textOf = (id) => candidates.find((each) => each.id === id).text ?? id;
+  const items = ranking.map((id) => html("li", { dir: "auto" }, textOf(id)));
   return html("ol", { class: "ranking" }, items);
 }

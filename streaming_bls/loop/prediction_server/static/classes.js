@@ -2,11 +2,14 @@
 
 import { html, percent } from "./dom.js";
 
+let groups = 0; // The page may show two answers, whose buttons must not be one group.
+
 export class Classes {
   // `edits` is the class that was picked, or null if the answer is only wrong. `earlier` is another
   // answer for the same text.
   constructor({ answer, labels, edits = answer.label, earlier = answer, onEdit }) {
     Object.assign(this, { shown: answer.label, picked: edits, onEdit });
+    const radio = radioOf(`classes-${groups++}`);
     const listed = answer.classes.map(({ label }) => label);
     const others = [null, ...labels.filter((label) => !listed.includes(label))];
     const select = html(
@@ -46,6 +49,10 @@ export class Classes {
     return this.picked === null ? "as wrong" : "the correction";
   }
 
+  get disputed() {
+    return this.size ? [0] : [];
+  }
+
   judgement() {
     return this.size && this.picked !== null ? { label: this.picked } : { loss: this.size };
   }
@@ -62,7 +69,5 @@ export class Classes {
   }
 }
 
-function radio(checked, onchange, name) {
-  const attributes = { type: "radio", name: "class", "aria-label": name, onchange };
-  return html("input", { ...attributes, checked: checked ? "" : null });
-}
+const radioOf = (name) => (checked, onchange, label) =>
+  html("input", { type: "radio", name, "aria-label": label, onchange, checked: checked ? "" : null });

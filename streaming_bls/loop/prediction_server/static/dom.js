@@ -38,6 +38,27 @@ export function say(id, tone, text) {
   update(byId(id), text);
 }
 
+export function age(seconds) {
+  const units = Object.entries({ day: 86400, hour: 3600, minute: 60 });
+  const [unit, length] = units.find(([, length]) => seconds >= length) ?? [];
+  return unit ? `${plural(Math.floor(seconds / length), unit)} ago` : "just now";
+}
+
+export const isSendKey = ({ key, ctrlKey, metaKey }) => key === "Enter" && (ctrlKey || metaKey);
+
+// One action of a card at a time, so that a double click sends once.
+export async function whileBusy(card, action, onFailure) {
+  if (card.ariaBusy === "true") return;
+  card.ariaBusy = true;
+  try {
+    await action();
+  } catch (error) {
+    onFailure(`That did not work: ${error.message}.`);
+  } finally {
+    card.ariaBusy = false;
+  }
+}
+
 // Neighbours in the model's list of types get distant colours, clear of the red that means wrong.
 export function hue(label, labels) {
   const typeOf = (each) => each.replace(/^[BI]-/, "");

@@ -43,6 +43,7 @@ export function showExplanation({ token, choice, confidence, scores, contributio
   );
   const frame = { class: "scroll", tabindex: 0, role: "group", "aria-label": "Explanation" };
   byId("explanation").replaceChildren(html("div", frame, table));
+  byId("explanation").scrollIntoView({ block: "nearest" });
 }
 
 const titleOf = ({ source, name, value }) =>

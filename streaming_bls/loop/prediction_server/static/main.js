@@ -1,8 +1,9 @@
-import "./admin.js";
+import { showLabels } from "./admin.js";
 import { call } from "./api.js";
 import { showCurve } from "./curve.js";
 import { byId, pause } from "./dom.js";
 import { showOverview, showSilence } from "./overview.js";
+import { followReviews } from "./review.js";
 import { followLoop } from "./trial.js";
 
 const REFRESH_MS = 1000;
@@ -29,5 +30,7 @@ for (; ; await pause(REFRESH_MS)) {
   if (!overview) continue;
   showOverview(overview);
   showCurve(overview.curve);
+  showLabels(overview.model);
   followLoop(overview);
+  followReviews(overview);
 }

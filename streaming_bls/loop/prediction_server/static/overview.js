@@ -1,6 +1,6 @@
 // The header, gain, throughput, feedback outcomes, snapshots and actors.
 
-import { byId, count, html, plural, say, svg, update } from "./dom.js";
+import { age, byId, count, html, percent, plural, say, svg, update } from "./dom.js";
 
 const HISTORY = 60;
 const OUTCOMES = {
@@ -26,10 +26,16 @@ const rates = { Predictions: [], Learned: [] };
 const RESTART_SHOWN_S = 30;
 const restarts = new Map(); // For each actor, its count of restarts and when that last rose.
 let previous = null;
+let heardAt = null;
 
 // Nothing that was last heard still holds.
 export function showSilence() {
   say("state", "bad", "No answer");
+  const since = heardAt ? ` What stands below is from ${heardAt.toLocaleTimeString()}.` : "";
+  update(byId("alarm"), `The loop does not answer.${since}`);
+  for (const history of Object.values(rates)) history.length = 0;
+  previous = null;
+  showRates();
   for (const row of byId("actors").children) {
     row.dataset.tone = "quiet";
     row.lastChild.textContent = "not known";
@@ -38,12 +44,15 @@ export function showSilence() {
 
 export function showOverview(overview) {
   const { name, model, feedback, down, guard, faults, paused, backlog } = overview;
+  heardAt = new Date();
   document.title = `${name} · streaming-bls`;
   update(byId("name"), name);
   const explorer = model.explorer && ` · explorer ${model.explorer}`;
   update(byId("model"), `Task ${model.task} · learner ${model.learner}`, explorer);
   const trusted = guard ? `, trusting ${count(guard.trusted_version)}` : "";
-  update(byId("policy"), `serving policy ${count(overview.policy_version)}${trusted}`);
+  const live = `serving policy ${count(overview.policy_version)}${trusted}`;
+  const held = guard && `serving the trusted policy ${count(guard.trusted_version)}`;
+  update(byId("policy"), guard?.holding ? held : live);
   const alarms = guard?.alarms.map((kind) => ALARMS[kind]) ?? [];
   if (guard?.holding) alarms.push(HOLDING);
   const troubles = faults.map(({ actor, message }) => `The ${spoken(actor)}: ${message}.`);
@@ -53,6 +62,7 @@ export function showOverview(overview) {
   else if (guard?.holding) say("state", "warning", "Holding");
   else say("state", "good", overview.standby ? "Standby" : "Live");
   showGain(overview.gain);
+  showDoubt(overview);
   showThroughput(overview);
   showOutcomes(feedback, backlog);
   update(
@@ -76,25 +86,44 @@ function showGain(gain) {
     ),
   );
   update(byId("gain"), rows);
-  byId("gain").parentElement.hidden = !gain;
+  byId("gain").closest(".scroll").hidden = !gain;
   update(byId("gain-answers"), gain ? `on the last ${count(gain.answers)} judged answers` : "");
   const waiting = "It shows once 300 answers have had marks, corrections or edits.";
   update(byId("gain-note"), gain ? gain.note && `Note: ${gain.note}.` : waiting);
 }
 
+function showDoubt({ base, doubt, model }) {
+  const rows = doubt.map(({ above, share, score }) => {
+    const cells = [above.toFixed(3), percent(share, 0), score?.toFixed(1) ?? "not known"];
+    return html("tr", {}, cells.map((cell) => html("td", {}, cell)));
+  });
+  update(byId("doubt"), rows);
+  byId("doubt").closest(".scroll").hidden = !rows.length;
+  const agreement = base?.agreement != null && ` · agreement ${base.agreement.toFixed(1)}`;
+  const sampling = base?.share < 1 && ` · sampling ${percent(base.share)} under load`;
+  update(byId("base"), base && `${plural(base.imitated, "answer")} imitated`, agreement, sampling);
+  const who = model.takes_base ? "the base or a person" : "a person";
+  const meaning = `The score is that of all answers, if ${who} put right those above the level.`;
+  update(byId("doubt-note"), rows.length ? meaning : "It shows once there have been 100 answers.");
+}
+
 function showThroughput({ time, predictions, feedback }) {
   const totals = { Predictions: predictions, Learned: feedback.learned };
+  for (const [title, history] of previous && time > previous.time ? Object.entries(rates) : []) {
+    // A restarted server counts from zero again.
+    history.push(Math.max(0, totals[title] - previous[title]) / (time - previous.time));
+    history.splice(0, history.length - HISTORY);
+  }
+  previous = { time, ...totals };
+  showRates();
+}
+
+function showRates() {
   const rows = Object.entries(rates).map(([title, history]) => {
-    if (previous && time > previous.time) {
-      // A restarted server counts from zero again.
-      history.push(Math.max(0, totals[title] - previous[title]) / (time - previous.time));
-      history.splice(0, history.length - HISTORY);
-    }
     const now = history.length ? count(history.at(-1)) : "–";
     const figure = html("dl", {}, html("dt", {}, title), html("dd", {}, now));
     return html("div", { class: "rate", "data-tone": "good" }, figure, sparkline(history));
   });
-  previous = { time, ...totals };
   update(byId("throughput"), rows);
 }
 
@@ -174,9 +203,3 @@ function sinceRestart({ name, restarts: now }, time) {
 
 const spoken = (actor) => actor.replace(/[_-]/g, " ");
 const size = (bytes) => (bytes < 1e6 ? `${count(bytes / 1e3)} kB` : `${count(bytes / 1e6)} MB`);
-
-function age(seconds) {
-  const units = Object.entries({ day: 86400, hour: 3600, minute: 60 });
-  const [unit, length] = units.find(([, length]) => seconds >= length) ?? [];
-  return unit ? `${plural(Math.floor(seconds / length), unit)} ago` : "just now";
-}

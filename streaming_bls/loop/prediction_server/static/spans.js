@@ -1,6 +1,7 @@
-// A text whose spans can be edited: select words to add one, and click one to remove it.
+// A text whose spans can be edited: choose words to add one, and click one to remove it.
 
 import { html, hue, percent, plural } from "./dom.js";
+import { followPointer, wordOnNextLine } from "./pointing.js";
 
 const KEYS = "1234567890";
 const same = (a, b) =>
@@ -21,11 +22,13 @@ export class SpanEditor {
     this.wanted = edits ?? answer.spans;
     this.types = labels.filter((label) => label.startsWith("B-")).map((label) => label.slice(2));
     if (!this.types.includes(chosenType)) chosenType = this.types[0];
-    this.gaps = prediction.tokens.map((_, at) =>
-      !at ? "" : text?.slice(prediction.offsets[at - 1][1], prediction.offsets[at][0]) ?? " ",
-    );
+    const { tokens, offsets } = prediction;
+    this.gaps = tokens.map((_, at) => {
+      const [start, end] = at && offsets ? [offsets[at - 1][1], offsets[at][0]] : [0, at && 1];
+      return at && text ? text.slice(start, end) : " ".repeat(start < end);
+    });
     this.cursor = this.anchor = 0;
-    this.text = html("div", { class: "text", dir: "auto" });
+    this.text = html("div", { class: onEdit ? "text editable" : "text", dir: "auto" });
     this.tools = html("div", { class: "types", role: "group", "aria-label": "Type to add" });
     this.element = html("div", {}, onEdit && this.tools, this.text, onEdit && this.scope());
     if (onEdit) this.listen();
@@ -41,12 +44,17 @@ export class SpanEditor {
     return plural(this.size, "edit");
   }
 
+  // The tokens of which the user wants something else.
+  get disputed() {
+    const { add, remove } = this.judgement();
+    return [...remove, ...add].flatMap((span) => [span.token_start, span.token_end - 1]);
+  }
+
   judgement() {
-    const whole = [{ token_start: 0, token_end: this.prediction.tokens.length }];
     return {
       remove: without(this.answer.spans, this.wanted).map(asEdit),
       add: without(this.wanted, this.answer.spans).map(asEdit),
-      reviewed: readsAll ? whole : "spans",
+      ...(readsAll ? { complete: true } : { reviewed: "spans" }),
     };
   }
 
@@ -58,13 +66,14 @@ export class SpanEditor {
   }
 
   listen() {
-    let pressed = -1;
-    this.text.addEventListener("mousedown", ({ target }) => (pressed = this.pieces.indexOf(target)));
-    this.text.addEventListener("mouseup", ({ target }) => {
-      // A quick drag can end before the browser has selected anything.
-      const ends = [pressed, this.pieces.indexOf(target)];
-      if (!this.addSelection() && !ends.includes(-1) && ends[0] !== ends[1]) this.add(...ends);
-      pressed = -1;
+    const select = (words) => {
+      [this.anchor, this.cursor] = words ?? [this.cursor, this.cursor];
+      this.showCursor(false);
+    };
+    followPointer(this.text, () => this.pieces, {
+      onDrag: select,
+      onDrop: (words) => (words && !this.onWord(words[0]) ? this.add(...words) : select(null)),
+      onTap: (at) => ((this.cursor = this.anchor = at), this.activate()),
     });
     this.element.addEventListener("keydown", (event) => {
       if (!(event.ctrlKey || event.metaKey || event.altKey) && this.press(event)) {
@@ -74,52 +83,46 @@ export class SpanEditor {
   }
 
   press({ key, shiftKey, target }) {
+    const turn = { "[": -1, "]": 1 }[key];
+    const turned = turn && this.types.at((this.types.indexOf(chosenType) + turn) % this.types.length);
     const type = this.types[KEYS.indexOf(key)];
-    const onWord = target.matches(".piece");
-    const step = { ArrowLeft: -1, ArrowRight: 1 }[key] * (this.text.matches(":dir(rtl)") ? -1 : 1);
-    if (type) this.choose(type);
-    else if (onWord && step) this.move(this.cursor + step, shiftKey);
-    else if (onWord && [" ", "Enter"].includes(key)) this.activate(this.cursor, true);
-    else return false;
+    if (turned) this.choose(turned, false);
+    else if (type) this.choose(type, true);
+    else if (!target.matches(".piece")) return false;
+    else if ([" ", "Enter"].includes(key)) this.activate();
+    else return this.move(key, shiftKey);
     return true;
   }
 
-  choose(type) {
+  choose(type, adds) {
     chosenType = type;
-    if (this.cursor !== this.anchor) this.add(this.anchor, this.cursor);
-    else if (!this.addSelection()) this.draw();
+    if (adds && this.cursor !== this.anchor) this.add(this.anchor, this.cursor);
+    else this.draw();
   }
 
-  move(to, extends_) {
-    this.cursor = Math.max(0, Math.min(to, this.pieces.length - 1));
+  move(key, extends_) {
+    const forward = this.text.matches(":dir(rtl)") ? -1 : 1;
+    const to = {
+      ArrowLeft: () => this.cursor - forward,
+      ArrowRight: () => this.cursor + forward,
+      ArrowUp: () => wordOnNextLine(this.pieces, this.cursor, -1),
+      ArrowDown: () => wordOnNextLine(this.pieces, this.cursor, 1),
+      Home: () => 0,
+      End: () => Infinity,
+    }[key];
+    if (!to) return false;
+    this.cursor = Math.max(0, Math.min(to(), this.pieces.length - 1));
     if (!extends_) this.anchor = this.cursor;
     this.showCursor(true);
-  }
-
-  activate(at, adds) {
-    if (this.onWord?.(at)) return;
-    const span = this.wanted.find((it) => it.token_start <= at && at < it.token_end);
-    if (adds && (!span || this.cursor !== this.anchor)) return this.add(this.anchor, at);
-    this.cursor = this.anchor = at;
-    if (span) this.edit(without(this.wanted, [span]));
-    else this.showCursor(false);
-  }
-
-  // A selection grows to whole words.
-  addSelection() {
-    const selection = getSelection();
-    if (selection.isCollapsed) return false;
-    const range = selection.getRangeAt(0);
-    const covered = this.pieces.flatMap((piece, at) => {
-      const word = piece.firstChild;
-      const endsBefore = range.endContainer === word && range.endOffset === 0;
-      const startsAfter = range.startContainer === word && range.startOffset === word.length;
-      return range.intersectsNode(word) && !endsBefore && !startsAfter ? [at] : [];
-    });
-    if (!covered.length) return false;
-    selection.removeAllRanges();
-    this.add(covered[0], covered.at(-1));
     return true;
+  }
+
+  activate() {
+    const at = this.cursor;
+    if (this.onWord(at)) return;
+    const span = this.wanted.find((it) => it.token_start <= at && at < it.token_end);
+    if (span && at === this.anchor) this.edit(without(this.wanted, [span]));
+    else this.add(this.anchor, at);
   }
 
   add(one, other) {
@@ -143,7 +146,6 @@ export class SpanEditor {
       const controls = this.onEdit && {
         role: "button",
         "aria-label": span ? `${token}, ${span.label}. Remove` : `${token}. Add a span`,
-        onclick: (event) => (event.stopPropagation(), this.activate(at, false)),
       };
       const kind = !span && removed.some(holds) ? "piece removed" : "piece";
       return html("span", { class: kind, ...controls }, token);
@@ -166,7 +168,6 @@ export class SpanEditor {
       class: !predicted ? "added" : isNew ? "changed" : null,
       "--hue": hue(span.label, this.labels),
       title: predicted ? `${percent(predicted.confidence, 0)} sure` : "Added by you",
-      onclick: () => this.onEdit && this.activate(span.token_start, false),
     };
     return html("mark", attributes, inside, html("span", { class: "span-type" }, span.label));
   }
@@ -177,7 +178,9 @@ export class SpanEditor {
       piece.tabIndex = at === this.cursor ? 0 : -1;
       piece.classList.toggle("selected", first < last && first <= at && at <= last);
     }
-    if (focuses) this.pieces[this.cursor].focus({ preventScroll: true });
+    if (!focuses) return;
+    this.pieces[this.cursor].focus({ preventScroll: true });
+    this.pieces[this.cursor].scrollIntoView({ block: "nearest" });
   }
 
   typeButton(type, key) {
@@ -186,8 +189,7 @@ export class SpanEditor {
       "aria-pressed": type === chosenType,
       "aria-keyshortcuts": key,
       "--hue": hue(type, this.labels),
-      onmousedown: (event) => event.preventDefault(), // Which would drop the selection.
-      onclick: () => this.choose(type),
+      onclick: () => this.choose(type, true),
     };
     return html("button", attributes, type, key && html("kbd", { "aria-hidden": true }, key));
   }

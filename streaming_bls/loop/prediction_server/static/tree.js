@@ -12,13 +12,14 @@ export function drawArcs(sentence) {
     const { left, width } = word.getBoundingClientRect();
     return left - frame.left + width / 2;
   });
-  const arcs = sentence.values.map((head, at) => ({
-    at,
-    head,
-    kind: sentence.marks.has(at) ? "wrong" : sentence.changed(at) ? "changed" : "",
-  }));
+  const inConflict = sentence.conflicts.flatMap(({ others }) => others);
+  const kindOf = (head, at) => {
+    if (sentence.marks.has(at) && sentence.marks.get(at) !== head) return "wrong";
+    return inConflict.includes(at) ? "conflict" : sentence.changed(at) ? "changed" : "";
+  };
+  const arcs = sentence.values.map((head, at) => ({ at, head, kind: kindOf(head, at) }));
   for (const [at, head] of sentence.marks) {
-    if (head !== null) arcs.push({ at, head, kind: "corrected" });
+    if (![null, sentence.values[at]].includes(head)) arcs.push({ at, head, kind: "corrected" });
   }
   const height = (stack(arcs) + 1) * LEVEL + 2;
   const drawn = arcs.map((arc) => {

@@ -1,9 +1,10 @@
 // The loop by hand: predict, judge the answer, send that, and see what became of it.
 
-import { instruction, isTie, outputOf, present } from "./answers.js";
+import { firstControl, instruction, isTie, keysOf, outputOf, present, sendCaption } from "./answers.js";
 import { call } from "./api.js";
-import { byId, count, pause, plural, say } from "./dom.js";
+import { byId, count, isSendKey, pause, plural, say, update, whileBusy } from "./dom.js";
 import { hideExplanation, showExplanation } from "./explanation.js";
+import { outcomeOf } from "./outcomes.js";
 import { prepareForm, readForm, submitOnEnter } from "./question.js";
 import { valuesOf } from "./words.js";
 
@@ -11,25 +12,25 @@ const PATIENCE_MS = 30_000;
 // Under traffic, others' events move the count too, so ours may still be on its way.
 const BUSY_LOOP_MS = 500;
 const PAIR_DRAWS = 8;
-const REJECTIONS = {
-  duplicate: "Not learned: this answer had its feedback already.",
-  late: "Not learned: the feedback came after the loop's window had closed.",
-  unknown: "Not learned: the loop has no record of this answer.",
-  invalid: "Not learned:",
-};
+const WORDS_CHECKED_FOR_RULES = 8;
+const HELD = "It is learned out of sight. While the guard holds, the trusted policy gives the answers.";
+const LATER_CHANGES = " That was your first send; an answer takes feedback once.";
 
 let model = null;
+let isHolding = false;
 // The request, its prediction and its editor; and `sent`, while feedback has no outcome yet.
 let shown = null;
 
 const tell = (tone, text) => say("message", tone, text);
+const attempt = (action) => whileBusy(byId("trial"), action, (text) => tell("bad", text));
 const comparesPairs = () => model.feedback_kinds[0] === "pairs";
 // The live policy's best. It neither explores nor falls to the control group.
 const best = (request) => call("v1/predict", { ...request, learn: false });
 
-export function followLoop({ model: current, policy_version: version, paused }) {
+export function followLoop({ model: current, policy_version: version, paused, guard }) {
   const differs = current.task !== model?.task || current.columns !== model?.columns;
   model = current;
+  isHolding = Boolean(guard?.holding);
   // Nobody has asked for the example, so it is not logged until it is judged.
   if (differs && prepareForm(model) && !comparesPairs()) attempt(() => predict(best));
   else if (shown?.sent && !paused) attempt(report);
@@ -45,19 +46,6 @@ async function refresh() {
   const prediction = await best(before.request).catch(() => null);
   if (prediction && shown === before && isUntouched() && byId("trial").ariaBusy !== "true") {
     show(before.request, prediction).isExample = true;
-  }
-}
-
-async function attempt(action) {
-  const card = byId("trial");
-  if (card.ariaBusy === "true") return;
-  card.ariaBusy = true;
-  try {
-    await action();
-  } catch (error) {
-    tell("bad", `That did not work: ${error.message}.`);
-  } finally {
-    card.ariaBusy = false;
   }
 }
 
@@ -84,16 +72,17 @@ function show(request, prediction, editing = {}) {
   const hadFocus = byId("answer").contains(document.activeElement);
   shown = { request, prediction, editor };
   byId("answer").replaceChildren(element);
-  if (hadFocus) element.querySelector("button:enabled")?.focus();
+  if (hadFocus) firstControl(element)?.focus();
+  update(byId("keys"), editor ? keysOf(prediction) : []);
   byId("send").hidden = byId("why").hidden = !editor;
+  byId("why").ariaPressed = false;
   hideExplanation();
   labelSendButton();
   return shown;
 }
 
 function labelSendButton() {
-  const { editor } = shown;
-  byId("send").textContent = editor?.size ? `Send ${editor.caption}` : "Send as all right";
+  if (shown.editor) byId("send").textContent = sendCaption(shown.editor);
 }
 
 // Returns whether the word was clicked to be explained.
@@ -103,11 +92,14 @@ function explain(position) {
   return true;
 }
 
+// `sent` is noted first, since an event may arrive though its acknowledgement does not.
 async function send(judgement) {
   if (!shown.prediction.logged) await logShown();
   const [before, status] = await Promise.all([best(shown.request), call("v1/status")]);
+  shown.isExample = false;
+  shown.sent ??= { before, received: status.feedback.received, judgements: new Set() };
+  shown.sent.judgements.add(JSON.stringify(judgement));
   await call("v1/feedback", { id: shown.prediction.id, ...judgement });
-  Object.assign(shown, { isExample: false, sent: { before, received: status.feedback.received } });
   if (status.paused) return tell("warning", "Learning is paused. The feedback is stored, and waits.");
   tell("quiet", "Sent. Waiting for the loop…");
   await report();
@@ -128,20 +120,33 @@ async function logShown() {
 
 async function report() {
   const { request, prediction, editor, sent } = shown;
-  const { outcome, reason } = await call(`v1/feedback/${encodeURIComponent(prediction.id)}`);
-  if (["none", "pending"].includes(outcome)) return; // The next overview asks again.
+  const outcome = await outcomeOf(prediction.id);
+  if (!outcome) return; // The next overview asks again.
   shown.sent = null;
-  if (outcome !== "learned") {
-    shown.prediction = { ...prediction, logged: false }; // So that sending again logs it anew.
-    return tell("bad", REJECTIONS[outcome] + (outcome === "invalid" ? ` ${reason}.` : ""));
-  }
+  shown.prediction = { ...prediction, logged: false }; // So that sending again logs it anew.
+  if (!outcome.isLearned) return tell("bad", `Not learned: ${outcome.cause}.`);
   if (!(await served(sent.received + 1))) {
     return tell("warning", "The feedback was accepted, but the learner has not reached it yet.");
   }
   const after = await best(request);
   if (editor) show(request, after, { edits: editor.standing(after), earlier: sent.before });
   else show(request, await logged(request));
-  tell("good", effect(sent.before, after) + (shown.editor?.size ? " Send again to insist." : ""));
+  if (isHolding) return tell("warning", HELD);
+  const late = outcome.isRepeat && sent.judgements.size > 1 ? LATER_CHANGES : "";
+  tell("good", effect(sent.before, after) + late + (await advice()));
+}
+
+// What to do about the edits that still stand.
+async function advice() {
+  const { request, editor } = shown;
+  for (const position of editor?.disputed.slice(0, WORDS_CHECKED_FOR_RULES) ?? []) {
+    const { token, contributions } = await call("v1/explain", { ...request, position });
+    if (contributions.some(({ source }) => source === "rule")) {
+      const what = shown.prediction.classes ? "this text" : `“${token}”`;
+      return ` A rule decides ${what}, and no feedback overrules it: see Labels and rules.`;
+    }
+  }
+  return editor?.size ? " Send again to insist." : "";
 }
 
 async function served(wanted) {
@@ -162,7 +167,9 @@ function effect(before, after) {
 }
 
 submitOnEnter(() => model);
-byId("send").addEventListener("click", () => attempt(() => send(shown.editor.judgement())));
+const sendEdits = () => attempt(() => shown?.editor && send(shown.editor.judgement()));
+byId("send").addEventListener("click", sendEdits);
+byId("answer").addEventListener("keydown", (event) => isSendKey(event) && sendEdits());
 byId("why").addEventListener("click", ({ target }) => {
   if (shown.prediction.classes) {
     return attempt(async () => showExplanation(await call("v1/explain", shown.request), "this text"));

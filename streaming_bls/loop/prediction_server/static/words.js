@@ -1,16 +1,22 @@
 // Tagged or parsed words that can be crossed out and corrected.
 
-import { html, hue, percent, plural } from "./dom.js";
+import { conflictsWith } from "./conflicts.js";
+import { html, hue, percent, plural, update } from "./dom.js";
 import { drawArcs } from "./tree.js";
+
+const CONFLICT =
+  "This parser draws one tree, with no crossing arcs. Cross those out too, or choose another head.";
 
 export const valuesOf = (answer) => answer.heads ?? answer.labels;
 
 export class Words {
-  // `edits` maps a position to its correction, or to null if it is only wrong. Without `onEdit`
-  // the words are for reading alone. `earlier` is another answer for the same words.
+  // `edits.marks` maps a position to its correction, or to null if it is only wrong, and
+  // `edits.relations` to its relation. Without `onEdit` the words are for reading alone. `earlier`
+  // is another answer for the same words.
   constructor({ prediction, answer, labels, edits, earlier, onEdit, onWord }) {
     Object.assign(this, { tokens: prediction.tokens, answer, labels, onEdit, onWord });
-    this.marks = edits ?? new Map();
+    this.marks = edits?.marks ?? new Map();
+    this.relations = edits?.relations ?? new Map();
     this.values = valuesOf(answer);
     this.earlier = valuesOf(earlier ?? answer);
     this.sentences = prediction.sentences ?? [[0, this.tokens.length]];
@@ -21,7 +27,8 @@ export class Words {
       const frame = { class: "tree", role: "group", "aria-label": "Tree", tabindex: onEdit ? null : 0 };
       // Only if the frame runs the same way does the part that does not fit lie where it scrolls.
       this.row.removeAttribute("dir");
-      this.element = html("div", { ...frame, dir: "auto" }, this.row);
+      this.warning = html("p", { class: "conflict", role: "status" });
+      this.element = html("div", {}, html("div", { ...frame, dir: "auto" }, this.row), this.warning);
       new ResizeObserver(() => this.redraw()).observe(this.row);
     }
     for (const at of this.marks.keys()) this.showMark(at);
@@ -35,16 +42,42 @@ export class Words {
     return plural(this.size, "mark");
   }
 
+  get disputed() {
+    return [...this.marks.keys()];
+  }
+
+  // For each corrected head, the words whose heads cannot stand beside it.
+  get conflicts() {
+    if (!this.answer.heads) return [];
+    const heads = this.values.map((head, at) => (this.marks.has(at) ? this.marks.get(at) : head));
+    return this.disputed.flatMap((at) => {
+      if ([null, this.values[at]].includes(heads[at])) return [];
+      const sentence = this.sentences.find(([, end]) => at < end);
+      const hasOneRoot = this.values.slice(...sentence).filter((head) => !head).length === 1;
+      const others = conflictsWith(heads, at, sentence, hasOneRoot);
+      return others.length ? [{ at, others }] : [];
+    });
+  }
+
   judgement() {
-    const marks = [...this.marks];
-    const wrong = marks.filter(([, right]) => right === null).map(([at]) => at);
-    const corrections = marks.filter(([, right]) => right !== null);
-    return { wrong, corrections: corrections.length ? Object.fromEntries(corrections) : null };
+    if (this.conflicts.length) throw new Error("the heads make no tree that this parser can draw");
+    const marks = [...this.marks].filter(([at, right]) => right !== this.values[at]);
+    const some = (entries) => (entries.length ? Object.fromEntries(entries) : null);
+    return {
+      wrong: marks.filter(([, right]) => right === null).map(([at]) => at),
+      corrections: some(marks.filter(([, right]) => right !== null)),
+      relations: some([...this.relations]),
+    };
   }
 
   // A mark on an answer that has not moved is kept, so that sending it again takes one click.
   standing(next) {
-    return new Map([...this.marks].filter(([at]) => valuesOf(next)[at] === this.values[at]));
+    const relations = new Map([...this.relations].filter(([at, right]) => next.labels[at] !== right));
+    const marks = new Map([...relations.keys()].map((at) => [at, valuesOf(next)[at]]));
+    for (const [at, right] of this.marks) {
+      if (right !== this.values[at] && valuesOf(next)[at] === this.values[at]) marks.set(at, right);
+    }
+    return { marks, relations };
   }
 
   changed(at) {
@@ -54,6 +87,7 @@ export class Words {
   toggle(at) {
     if (!this.onEdit || this.onWord(at)) return;
     if (!this.marks.delete(at)) this.marks.set(at, null);
+    this.relations.delete(at);
     this.showMark(at);
     this.redraw();
     this.onEdit();
@@ -88,17 +122,32 @@ export class Words {
   showMark(at) {
     const word = this.words[at];
     word.firstChild.ariaPressed = this.marks.has(at);
-    word.querySelector("select")?.remove();
-    if (this.marks.has(at)) word.firstChild.after(this.corrector(at));
+    for (const select of word.querySelectorAll("select")) select.remove();
+    if (!this.marks.has(at)) return;
+    const hasRelation = this.answer.heads && this.answer.labels;
+    word.firstChild.after(this.corrector(at), ...(hasRelation ? [this.relationCorrector(at)] : []));
+  }
+
+  // A word whose relation is corrected keeps its head, unless the user has given it another.
+  relationCorrector(at) {
+    const onchange = () => {
+      this.relations.set(at, select.value);
+      if (this.marks.get(at) === null) this.marks.set(at, this.values[at]);
+      select.previousSibling.replaceWith(this.corrector(at));
+      this.redraw();
+      this.onEdit();
+    };
+    const attributes = { "aria-label": `The right relation of ${this.tokens[at]}`, onchange };
+    const select = html("select", attributes, this.labels.map((label) => html("option", {}, label)));
+    select.value = this.relations.get(at) ?? this.answer.labels[at];
+    return select;
   }
 
   corrector(at) {
     const [first, end] = this.sentences.find(([, end]) => at < end);
     const others = Array.from({ length: end - first }, (_, place) => first + place + 1);
     const heads = [0, ...others.filter((head) => head !== at + 1)];
-    const choices = (this.answer.heads ? heads : this.labels).filter(
-      (each) => each !== this.values[at],
-    );
+    const choices = this.answer.heads ? heads : this.labels.filter((it) => it !== this.values[at]);
     const select = html(
       "select",
       {
@@ -123,7 +172,13 @@ export class Words {
   }
 
   redraw() {
-    if (this.answer.heads) drawArcs(this);
+    if (!this.answer.heads) return;
+    drawArcs(this);
+    const quoted = (words) => words.map((at) => `“${this.name(at + 1)}”`).join(", ");
+    const said = this.conflicts.map(
+      ({ at, others }) => `The head of ${quoted([at])} cannot stand beside that of ${quoted(others)}. `,
+    );
+    update(this.warning, said, said.length > 0 && CONFLICT);
   }
 
   step({ key, target }) {
