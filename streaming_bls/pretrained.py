@@ -1,18 +1,23 @@
-"""What `--encoder`, `--base` and `--rename` make of a new model."""
+"""What `--encoder`, `--base`, `--rename` and `--fine-tune` make of a new model."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from streaming_bls.corpora.schemes import OPENS, read_scheme
-from streaming_bls.encoders.checkpoints import PRESETS, Checkpoint, find_checkpoint
+from streaming_bls.encoders.checkpoints import PRESETS, WEIGHTS_OF, Checkpoint, find_checkpoint
 from streaming_bls.encoders.encoder import Encoder
 from streaming_bls.errors import SettingsError
+from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
 from streaming_bls.learners import learner_class
+from streaming_bls.progress import Report
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.spec import Spec
-from streaming_bls.tasks import task_named
+from streaming_bls.tasks import build_task, task_named
+from streaming_bls.tasks.tokens import TokenTask
 
 _REQUEST = "request"
 _UNNAMED = re.compile(r"LABEL_\d+")  # What transformers saves where nobody named the labels.
@@ -38,6 +43,8 @@ def check_pretrained(spec: Spec, training: TrainingSettings) -> None:
         )
     if training.rename and not classifier:
         raise SettingsError("--rename is for the types of a classifier given as --base")
+    if training.fine_tune and not (task.labels_words and training.encoder):
+        raise SettingsError("--fine-tune needs --encoder, and is for tag, chunk and classify")
     if training.encoder_layers and not (classifier or training.encoder):
         raise SettingsError("--encoder-layers needs --encoder, or a classifier as --base")
 
@@ -47,18 +54,54 @@ def with_pretrained(
 ) -> tuple[Spec, Encoder | None]:
     """Fetch and prepare the encoder, if there is one. Its whitening is fitted to `text`.
 
-    `known` are the labels that the user's files and options have.
+    `known` are the labels that the user's files and options have. An encoder that is to be
+    fine-tuned is left to the next function.
     """
     if training.base == _REQUEST:
         spec = replace(spec, base="request")
     classifier = has_classifier(training)
-    if not (name := training.base if classifier else training.encoder):
+    if not (name := training.base if classifier else training.encoder) or training.fine_tune:
         return spec, None
     # Imported here: it brings in ONNX, which most models never need.
     from streaming_bls.encoders.building import build_encoder
 
+    checkpoint, layers = _chosen(spec, training, name)
+    if classifier:
+        labels = _classifier_labels(spec, checkpoint, training.rename or (), known)
+        spec = replace(spec, base="classifier", classifier_labels=labels)
+    encoder = build_encoder(checkpoint, layers, text, classifies=classifier)
+    return replace(spec, encoder=encoder.spec), encoder
+
+
+def fine_tuned_encoder(
+    spec: Spec, training: TrainingSettings, judgements: Iterable[Judgement], report: Report
+) -> Encoder:
+    """Tune the encoder on what the judgements of single sentences know. `spec` has their labels."""
+    from streaming_bls.encoders.fine_tuning import MOST_WORDS, Labelled, fine_tuned
+
+    task, texts, words = build_task(spec), deque[Labelled](), 0
+    assert isinstance(task, TokenTask) and training.encoder
+    checkpoint, layers = _chosen(spec, training, training.encoder)
+    for judgement in judgements:
+        verdicts, named, shown = (each[:, None] for each in task.marks([judgement]))
+        labels = np.arange(len(spec.labels))
+        allowed = np.where(np.isin(verdicts, (RIGHT, CORRECTED)), labels == named, labels != shown)
+        (text,) = task.sentences_of(judgement.decision.input)
+        texts.append(Labelled(text, allowed | (verdicts == UNJUDGED)))
+        words += len(text)
+        while words > MOST_WORDS:
+            words -= len(texts.popleft().words)
+    return fine_tuned(checkpoint, layers, [*texts], report)
+
+
+def _chosen(spec: Spec, training: TrainingSettings, name: str) -> tuple[Checkpoint, int]:
+    """A pretrained model, and the layer that its vectors are to come from."""
+    classifier = has_classifier(training)
     preset = None if classifier else PRESETS.get(name)
-    checkpoint = find_checkpoint(preset.source if preset else name)
+    source = preset.source if preset else name
+    if training.fine_tune:
+        source = WEIGHTS_OF.get(source.partition("@")[0], source)
+    checkpoint = find_checkpoint(source)
     depth = checkpoint.config.layers
     # The top layers serve what a model was trained for; fine-tuning moves the useful ones up.
     middle = preset.layers if preset else max(1, depth * 2 // 3 if classifier else depth // 2)
@@ -66,11 +109,7 @@ def with_pretrained(
     layers = training.encoder_layers or (depth if of_texts else middle)
     if layers > depth:
         raise SettingsError(f"--encoder-layers is {layers}, and {name} has {depth} layers")
-    if classifier:
-        labels = _classifier_labels(spec, checkpoint, training.rename or (), known)
-        spec = replace(spec, base="classifier", classifier_labels=labels)
-    encoder = build_encoder(checkpoint, layers, text, classifies=classifier)
-    return replace(spec, encoder=encoder.spec), encoder
+    return checkpoint, layers
 
 
 def _classifier_labels(

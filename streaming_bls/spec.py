@@ -17,6 +17,7 @@ class EncoderSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     dimensions: int
     window: int  # The most pieces that it takes at once.
     digest: str  # Of its graph and tokenizer.
+    fine_tuned: bool = False  # On the examples of this model, starting from `source`.
 
 
 class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -16,10 +16,12 @@ from streaming_bls.corpora import (
 )
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.example import Example
+from streaming_bls.events.judgement import confirmation_of
 from streaming_bls.learners import complete_spec
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference, with_tagger
-from streaming_bls.pretrained import check_pretrained, with_pretrained
+from streaming_bls.pretrained import check_pretrained, fine_tuned_encoder, with_pretrained
+from streaming_bls.progress import Report, silently
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import TrainingSettings
@@ -118,6 +120,7 @@ def train(
     examples: Sequence[Example],
     labels: Iterable[str] = (),
     columns: int = 0,
+    report: Report = silently,
 ) -> Learner:
     """Train on `examples`. If there are none, the model is blank and has `columns` inputs."""
     declared = read_labels(training.labels, training.encoding) if training.labels else []
@@ -127,6 +130,10 @@ def train(
     labels = [*labels, *declared]
     known = [*labels, *sorted(labels_in(examples))]
     spec, encoder = with_pretrained(replace(spec, columns=columns), training, text, known)
+    if training.fine_tune:
+        labelled = replace(spec, labels=task.label_set({*known}))
+        encoder = fine_tuned_encoder(labelled, training, map(confirmation_of, examples), report)
+        spec = replace(spec, encoder=encoder.spec)
     resources = constant_tensors(encoder.files) if encoder else _resources(training)
     if spec.tokeniser_version == 2:
         resources = (resources or {}) | constant_tensors(fit_tokeniser(examples))

@@ -185,6 +185,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
         traffic.promised | tested.promised,
         tested.discarded,
         tested.deleted_events,
+        tested.taught,
     )
     assert isinstance(survivor, Learner)
     calm = simulate(scenario.learner, traffic.shown, replace(simulation, passes=1))
@@ -194,7 +195,7 @@ def run(options: argparse.Namespace, stack: ExitStack) -> bool:
         "progressive, with faults": traffic.tally.score,
         "progressive, calm": calm.score,
     }
-    gap = abs(scores["final, after faults"] - scores["final, calm"])
+    gap = scores["final, calm"] - scores["final, after faults"]  # Teaching may leave it better.
     every_wait_s = [each for waits in seconds.values() for each in waits]
     findings |= {
         "unanswered with a server up": unanswered,

@@ -1,5 +1,6 @@
 """Checking the books of a stopped loop against the application's own record."""
 
+import copy
 import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -17,13 +18,14 @@ from streaming_bls.loop.control import edited, restored
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import EventLog, Topic
 from streaming_bls.loop.log.journal import Entry, read_journal
-from streaming_bls.loop.log.records import Batch, Edit, Restore
-from streaming_bls.loop.state.gate import Gate, load_model, require_newest
+from streaming_bls.loop.log.records import Batch, Edit, Restore, Teach
+from streaming_bls.loop.state.gate import Gate
+from streaming_bls.loop.state.loop_state import load_model, require_newest
 from streaming_bls.protocols import Learning
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import decode_model, encode_model
-from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore, place_of
 
 
 class Audit(NamedTuple):
@@ -39,6 +41,7 @@ def audit(
     promised: Collection[str],
     discarded: Collection[str],
     deleted: int,
+    taught: int,
 ) -> Audit:
     """`deleted` events were in feedback topics that have been replaced."""
     store = SnapshotStore(settings, state)
@@ -61,6 +64,9 @@ def audit(
     findings = {
         "lost": sum(each not in learned for each in promised),
         "learned twice": sum(times > 1 for times in learned.values()),
+        "taught twice, or not at all": abs(
+            taught - sum(len(it.body.taught) for it in entries if isinstance(it.body, Teach))
+        ),
         "discarded but learned": sum(each in learned for each in discarded),
         "learned but never sent": sum(sent.get(each.id) != each for _, each in events),
         "weights differ from a calm replay": int(_bytes(calm) != _bytes(snapshot.learner)),
@@ -78,11 +84,13 @@ def audit(
 
 def _calm_replay(store: SnapshotStore, entries: list[Entry]) -> tuple[Learning, list[Judgement]]:
     """It shares nothing with the parameter server but the learner and the judge, and loads no
-    snapshot but the first: a restore goes back to what this replay had at that place."""
+    snapshot but the first: a restore goes back to what this replay had at that place. A
+    rebuilt model is taken from the store, and learns the events that came while it was made."""
     calm, judge, judgements = load_model(store, FIRST_SNAPSHOT), Judge(), []
     wanted = {it.body.model for it in entries if isinstance(it.body, Restore)}
     places = {name: int(name.partition("-")[2]) for name in wanted if "/" not in name}
-    kept, gate = {name: store.read(name) for name in wanted - places.keys()}, Gate()
+    # `forget` deletes some, and the model that it rebuilds then takes their place.
+    kept, gate = {name: store.read(name) for name in wanted & {*store.other_models()}}, Gate()
     for entry in entries:
         for name in [name for name, offset in places.items() if offset <= entry.offset]:
             kept[name] = _bytes(calm)
@@ -95,9 +103,16 @@ def _calm_replay(store: SnapshotStore, entries: list[Entry]) -> tuple[Learning, 
                 judged = judge.judge(calm.task, [each.decode() for each in joined])
                 judgements += judged
                 calm.learn([it for it in judged if not it.distrust and not _is_poison(it)])
-            case Restore(model=name) as restore:
+            case Restore(model=name) as restore if name in kept:
                 stored = decode_model(kept[name], name, store.read).learner
                 calm = restored(calm, stored, restore, LearningSettings())
+                missed = range(place_of(name) or 0, entry.offset * restore.catches_up)
+                again = copy.deepcopy(judge)
+                for each in (it.body for it in entries if it.offset in missed):
+                    if isinstance(each, Batch) and each.joined:
+                        calm.learn(again.believed(calm.task, [it.decode() for it in each.joined]))
+            case Teach(taught=taught):
+                calm.teach([each.example for each in taught])
             case Edit() as edit:
                 calm = edited(calm, edit)
     return calm, judgements

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import psutil
 
-from simulators.chaos import feedback_faults, kafka_faults
+from simulators.chaos import example_faults, feedback_faults, kafka_faults
 from simulators.chaos.loop_under_test import (
     LoopUnderTest,
     StalledError,
@@ -211,6 +211,9 @@ def faults_for(tested: LoopUnderTest) -> list[Fault]:
         Fault(feedback_faults.poison_event, 4),
         Fault(feedback_faults.retry_requests, 4),
         Fault(feedback_faults.false_reviewer, 2),
+        Fault(example_faults.kill_during_teach, 3),
+        Fault(example_faults.kill_during_retrain, 2),
+        Fault(example_faults.kill_during_forget, 2),
     ]
     if tested.is_isolated:
         faults.append(Fault(fill_snapshot_disk, 6))

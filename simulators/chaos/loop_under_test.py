@@ -88,6 +88,7 @@ class LoopUnderTest:
         self.sent: dict[str, Feedback] = {}
         self.promised: set[str] = set()
         self.discarded: set[str] = set()
+        self.taught = 0
         config = _REPLICATED if brokers > 1 else {}
         self.brokers = [Broker(folder / f"kafka-{it}", config=config) for it in range(brokers)]
         self.cluster: Any = None

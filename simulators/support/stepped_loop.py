@@ -1,17 +1,20 @@
 """A real loop on the embedded log, with no threads and no Ray, so that a seed fixes its run."""
 
+import time
+import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 from msgspec.structs import replace
 
 from streaming_bls.corpora.generated import generate
 from streaming_bls.events.decision import Decision
-from streaming_bls.events.example import Example
+from streaming_bls.events.example import Example, Taught
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.replies import GuardStatus
+from streaming_bls.events.replies import Forgetting, GuardStatus, Retraining
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.loop.control import Control
@@ -19,16 +22,22 @@ from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.decisions import encode_decisions
 from streaming_bls.loop.log.journal import journal_end
+from streaming_bls.loop.log.names import Whose, digest
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.prediction_server.replica import Replica
+from streaming_bls.loop.protocol import RetrainOrder
 from streaming_bls.loop.startup import prepare_loop
 from streaming_bls.loop.state.checks import Checks
+from streaming_bls.offline.jobs import run_job
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.simulation import UserKind, UserSettings
+from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.simulation.user import SimulatedUser
 from streaming_bls.spec import Spec
+
+_JOB_POLL_S = 0.05
 
 User = Callable[[Decision, Example], Feedback | None]
 
@@ -96,6 +105,25 @@ class SteppedLoop:
         if update := self.parameter_server.update_for(self.predictor.replica.held, 0):
             self.predictor.replica.apply(update)
 
+    def forget(self, name: str, whose: Whose = "subject") -> Forgetting:
+        self.control.forget(key := digest(whose, name))
+        while True:
+            self.settle()
+            found = (self.parameter_server.forgetting([key]) or {})[key]
+            if found.done or found.error:
+                return found
+            time.sleep(_JOB_POLL_S)
+
+    def retrain(self, taught: Sequence[Taught] = (), out: bool = False, **flags: Any) -> Retraining:
+        rebuilds = self.parameter_server.rebuilds
+        order = RetrainOrder(uuid.uuid4().hex, TrainingSettings(**flags), [*taught], out)
+        rebuilds.retrain(order)
+        while (found := rebuilds.follow(order.id)).state == "running":
+            time.sleep(_JOB_POLL_S)
+            self.settle()
+        self.settle()
+        return found
+
     def restart(self) -> None:
         """As after a kill: nothing is saved first."""
         self.ingestor.close()
@@ -104,7 +132,8 @@ class SteppedLoop:
 
     def _start(self) -> None:
         self.ingestor = Ingestor(self.settings, self.state)
-        self.parameter_server = ParameterServer(self.settings, self.state)
+        rebuilder = partial(run_job, self.settings, self.state)
+        self.parameter_server = ParameterServer(self.settings, self.state, rebuilder=rebuilder)
         self.ingestor.recover()
         self.parameter_server.recover()
         self.settle()

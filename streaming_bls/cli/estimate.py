@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from streaming_bls.cli.output import AsJson, note, print_json, print_rows
+from streaming_bls.cli.progress import stages
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.offline import Selection
@@ -34,7 +35,11 @@ def command(
     from streaming_bls.offline.logged_feedback import LoggedFeedback
     from streaming_bls.warm_up import compilation_progress
 
-    with LoggedFeedback(log, selection, note) as book, compilation_progress(note):
+    with (
+        stages() as report,
+        LoggedFeedback(log, selection, note, report) as book,
+        compilation_progress(note),
+    ):
         learner = book.take_model(model)
         found = evaluate(learner, book.batches(), answers)
     if json:

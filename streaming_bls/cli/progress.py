@@ -1,4 +1,4 @@
-"""Showing a simulation as it runs, and its report."""
+"""Showing long work as it goes, and a simulation's report."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -6,12 +6,35 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from streaming_bls.cli.output import METRIC_NAMES, note, print_rows
+from streaming_bls.progress import Report
 
 if TYPE_CHECKING:
     from streaming_bls.simulation.sentence_scores import SentenceScores
 
 _ROWS = 10
 _BAR_WIDTH = 24
+_LINE_EVERY_S = 5.0
+
+
+@contextmanager
+def stages() -> Iterator[Report]:
+    """A live bar on a terminal. Elsewhere, a line every few seconds, so quick work prints none."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    task, printed_s = bar.add_task("Starting", total=None), time.monotonic()
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal printed_s
+        bar.update(task, description=stage, completed=done * bool(total), total=total or 1)
+        if bar.disable and time.monotonic() - printed_s >= _LINE_EVERY_S:
+            printed_s = time.monotonic()
+            note(f"{stage}: {done:,} of {total:,}" if total else stage)
+
+    with bar:
+        yield report
 
 
 @contextmanager

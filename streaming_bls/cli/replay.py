@@ -1,10 +1,11 @@
-"""The command `replay`, which builds a model from a loop's log."""
+"""The command `replay`, which builds a model from a loop's examples."""
 
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from streaming_bls.cli.output import AsJson, check_writable, note, print_json
+from streaming_bls.cli.progress import stages
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
@@ -18,11 +19,12 @@ def command(
     *,
     out: Annotated[Path, about("Write the model here.")],
     model: Annotated[
-        Path | None, about("The model that the replay starts from. Default: the loop's first.")
+        Path | None,
+        about("The model to start from. Default: the loop's, where its examples begin."),
     ] = None,
     json: AsJson = False,
 ) -> None:
-    """Train a new model from a loop's log, which may be in use.
+    """Train a new model from a loop's examples, while it runs or not.
 
     It can have other settings or another --learner, and can leave out times, subjects or reviewers.
     `snapshots import` puts it into service.
@@ -34,16 +36,22 @@ def command(
     from streaming_bls.warm_up import compilation_progress
 
     check_writable(out)
-    with LoggedFeedback(log, selection, note) as book, compilation_progress(note):
+    with (
+        stages() as report,
+        LoggedFeedback(log, selection, note, report) as book,
+        compilation_progress(note),
+    ):
         learner = book.take_model(model)
         if learning != LearningSettings():
             learner = with_settings(learner, learning)
-        done = replay(learner, book.batches(learner))
+        done = replay(learner, book.lessons(learner))
     write_model(out, learner, book.bookmark())
     name = learner.spec.settings.learner
-    if not done.updates:
+    if done.learned and not done.updates:
         note(f"No weight moved: {name} may need exploration that the loop did not do.")
-    note(f"Wrote {out}: {name} learned {done.learned:,} events in {done.updates:,} updates.")
+    taught = f", and {done.taught:,} taught examples" if done.taught else ""
+    learned = f"{done.learned:,} events in {done.updates:,} updates{taught}"
+    note(f"Wrote {out}: {name} learned {learned}.")
     if json:
         refusals = {"refused": book.refused, "first_refusal": book.first_refusal}
         print_json(asdict(done) | refusals | {"left_out": book.left_out.total()})

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from streaming_bls.cli.output import as_rows, check_writable, note
+from streaming_bls.cli.progress import stages
 from streaming_bls.errors import SettingsError
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.learning import LearningSettings
@@ -44,8 +45,9 @@ def command(
     examples = list(chain.from_iterable(read_corpora(files, spec, model, show)))
     if examples:
         note(f"Training on {len(examples):,} sentences.")
-    with compilation_progress(note):
-        learner = train(spec, model, examples, columns=columns)
+    with compilation_progress(note), stages() as report:
+        report("Training", 0, 0)
+        learner = train(spec, model, examples, columns=columns, report=report)
     write_model(out, learner)
     labels = f", {len(learner.spec.labels):,} labels" if learner.spec.labels else ""
     note(f"Wrote {out}: {spec.task}, learner {learner.spec.settings.learner}{labels}.")

@@ -1,7 +1,7 @@
 """`AsyncClient`, which is `Client` for asyncio."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from streaming_bls.client import calls
@@ -9,7 +9,7 @@ from streaming_bls.client.calls import FeedbackLike, RequestLike
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.explanation import Explanation
 from streaming_bls.events.prediction import Prediction
-from streaming_bls.events.replies import Accepted, Outcome, RejectedPage, ReviewItem
+from streaming_bls.events.replies import Accepted, Outcome, RejectedPage, ReviewItem, Teaching
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
@@ -49,6 +49,9 @@ class AsyncClient:
         self, request: RequestLike, position: int | None = None, **fields: Any
     ) -> Explanation:
         return await self._make(calls.explain(request, position, fields))
+
+    async def teach(self, examples: Iterable[Mapping[str, Any]]) -> Teaching:
+        return await self._make(calls.teach(examples))
 
     async def outcome(self, prediction: Prediction | str) -> Outcome:
         return await self._make(calls.outcome(prediction))

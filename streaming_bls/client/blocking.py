@@ -1,6 +1,6 @@
 """`Client`, whose calls wait for a running loop's answer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, overload
 
 import urllib3
@@ -10,7 +10,7 @@ from streaming_bls.client.calls import FeedbackLike, RequestLike
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.explanation import Explanation
 from streaming_bls.events.prediction import Prediction
-from streaming_bls.events.replies import Accepted, Outcome, RejectedPage, ReviewItem
+from streaming_bls.events.replies import Accepted, Outcome, RejectedPage, ReviewItem, Teaching
 
 _POOLED_CONNECTIONS = 16
 
@@ -67,6 +67,10 @@ class Client:
     ) -> Explanation:
         """What each feature, the encoder and the base gave to the answer for a token or a text."""
         return self._make(calls.explain(request, position, fields))
+
+    def teach(self, examples: Iterable[Mapping[str, Any]]) -> Teaching:
+        """Give labelled examples, like the lines of a JSON Lines file. It needs the admin key."""
+        return self._make(calls.teach(examples))
 
     def outcome(self, prediction: Prediction | str) -> Outcome:
         """What became of the last feedback for a prediction, or for its id."""

@@ -1,6 +1,7 @@
 """What both clients send, and how they read the answers."""
 
-from collections.abc import Callable, Mapping
+import uuid
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -12,7 +13,14 @@ from streaming_bls.events.decoding import encode_plain
 from streaming_bls.events.explanation import Explanation
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
-from streaming_bls.events.replies import Accepted, Outcome, Refusal, RejectedPage, ReviewItem
+from streaming_bls.events.replies import (
+    Accepted,
+    Outcome,
+    Refusal,
+    RejectedPage,
+    ReviewItem,
+    Teaching,
+)
 
 RequestLike = Request | Mapping[str, Any] | str
 FeedbackLike = Feedback | Mapping[str, Any]
@@ -43,6 +51,12 @@ def feedback(event: Any, fields: dict[str, Any]) -> ApiCall:
 
 def explain(request: RequestLike, position: int | None, fields: dict[str, Any]) -> ApiCall:
     return _post("/v1/explain", request, fields | {"position": position}, Explanation)
+
+
+def teach(examples: Iterable[Mapping[str, Any]]) -> ApiCall:
+    path = f"/v1/admin/examples?id={uuid.uuid4().hex}"  # So that a retry is not learned again.
+    read = partial(msgspec.json.decode, type=Teaching)
+    return ApiCall("POST", path, encode_plain([*examples]), read)
 
 
 def outcome(prediction: Prediction | str) -> ApiCall:

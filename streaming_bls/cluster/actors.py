@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -18,12 +19,13 @@ import ray
 
 from streaming_bls.cluster.peers import RayEncoderWorkers, RayLearnerProgress, RayPeers
 from streaming_bls.cluster.ray_internals import recall, remember
+from streaming_bls.cluster.rebuild_task import run_as_task
 from streaming_bls.cluster.shared_deltas import SharedDeltas
 from streaming_bls.cluster.watchdog import watch
 from streaming_bls.encoders.encoder import Encoded, Sentence
 from streaming_bls.errors import FileError, NewerFormatError, SettingsError
 from streaming_bls.events.example import Example
-from streaming_bls.events.replies import ActorStatus, Outcome, Role
+from streaming_bls.events.replies import ActorStatus, Forgetting, Outcome, Retraining, Role
 from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.log.records import JournalError
@@ -38,6 +40,7 @@ from streaming_bls.loop.protocol import (
     Doubtful,
     Health,
     Holdings,
+    RetrainOrder,
     Update,
 )
 from streaming_bls.settings.log import LogSettings
@@ -173,7 +176,8 @@ class ParameterServerActor(_Actor):
         self._waiters = ThreadPoolExecutor(_MOST_WAITING_CALLS, "waiter")
         self._shared, count = SharedDeltas(), plan.serving.encoder_workers
         workers = RayEncoderWorkers(plan.log.name, count) if count else None
-        return ParameterServer(plan.log, plan.state, plan.owner, plan.holdout, workers)
+        rebuilder = partial(run_as_task, plan.log, plan.state)
+        return ParameterServer(plan.log, plan.state, plan.owner, plan.holdout, workers, rebuilder)
 
     async def update_for(self, held: Holdings, wait_s: float) -> Update | None:
         if self._part is None:
@@ -189,6 +193,15 @@ class ParameterServerActor(_Actor):
         if self._status() is None or self._ending is not None:
             return None
         return await asyncio.to_thread(self._part.snapshot)
+
+    async def retrain(self, order: RetrainOrder) -> Retraining | None:
+        return self._status() and self._part.rebuilds.retrain(order)
+
+    async def follow_retrain(self, retrain_id: str, cancel: bool) -> Retraining | None:
+        return self._status() and self._part.rebuilds.follow(retrain_id, cancel)
+
+    async def forgetting(self, names: list[str]) -> dict[str, Forgetting] | None:
+        return self._part and self._part.forgetting(names)
 
     def _shared_update(self, held: Holdings, wait_s: float) -> Update | None:
         update = self._part.update_for(held, wait_s)

@@ -13,7 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from streaming_bls.encoders.encoder import Encoded, Sentence
 from streaming_bls.errors import StreamingBlsError
-from streaming_bls.events.replies import Outcome
+from streaming_bls.events.replies import Forgetting, Outcome, Retraining
 from streaming_bls.loop.protocol import (
     ENCODER_PREFIX,
     INGESTOR,
@@ -22,6 +22,7 @@ from streaming_bls.loop.protocol import (
     Doubtful,
     Holdings,
     Reports,
+    RetrainOrder,
     Update,
 )
 from streaming_bls.spec import EncoderSpec
@@ -84,6 +85,16 @@ class RayPeers:
 
     async def snapshot(self) -> str | None:
         return await self._ask(PARAMETER_SERVER, "snapshot")
+
+    async def retrain(self, order: RetrainOrder) -> Retraining | None:
+        return await self._ask(PARAMETER_SERVER, "retrain", order)
+
+    async def follow_retrain(self, retrain_id: str, cancel: bool) -> Retraining | None:
+        arguments = PARAMETER_SERVER, "follow_retrain", retrain_id, cancel
+        return await self._ask(*arguments, timeout_s=_OUTCOME_WAIT_S)
+
+    async def forgetting(self, names: list[str]) -> dict[str, Forgetting] | None:
+        return await self._ask(PARAMETER_SERVER, "forgetting", names, timeout_s=_OUTCOME_WAIT_S)
 
     async def outcome(self, decision_id: str) -> Outcome | None:
         return await self._ask(INGESTOR, "outcome", decision_id, timeout_s=_OUTCOME_WAIT_S)

@@ -24,6 +24,8 @@ PRESETS = {
     "base": Preset("FacebookAI/roberta-base", 6),
     "multilingual": Preset("distilbert/distilbert-base-multilingual-cased", 5),
 }
+# Where a model that comes only as a graph has the weights that fine-tuning needs.
+WEIGHTS_OF = {"Xenova/all-MiniLM-L6-v2": "sentence-transformers/all-MiniLM-L6-v2"}
 
 
 class Config(msgspec.Struct):

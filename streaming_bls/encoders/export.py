@@ -1,4 +1,4 @@
-"""Exporting a model that comes as safetensors to ONNX. Only this module needs torch."""
+"""Exporting a model that comes as safetensors to ONNX. That needs torch."""
 
 import hashlib
 import tempfile
@@ -37,12 +37,31 @@ def onnx_files(checkpoint: Checkpoint) -> tuple[Path, Path]:
         cached.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cached.parent) as scratch:
             (made := Path(scratch, "export")).mkdir()
-            names, inputs, wanted = _export(checkpoint, folder, made)
-            found = outputs_of(str(made / _GRAPH_FILE), names, inputs)
-            require_same(f"the export of {checkpoint.source}", inputs, found, wanted, _TOLERANCE)
+            export(checkpoint, folder, made)
             with suppress(OSError):  # Another process has finished the same export first.
                 made.rename(cached)
     return cached / _GRAPH_FILE, cached / TOKENIZER_FILE
+
+
+def export(checkpoint: Checkpoint, folder: Path, out: Path) -> None:
+    """Write the graph and the tokenizer of the weights in `folder`, and check the graph."""
+    names, inputs, wanted = _export(checkpoint, folder, out)
+    found = outputs_of(str(out / _GRAPH_FILE), names, inputs)
+    require_same(f"the export of {checkpoint.source}", inputs, found, wanted, _TOLERANCE)
+
+
+def import_torch(purpose: str) -> tuple[Any, Any]:
+    """torch and transformers."""
+    try:
+        import torch
+        import transformers
+    except ImportError as error:
+        raise SettingsError(
+            f"{purpose} needs the extra `export`: pip install 'streaming-bls[export]'"
+        ) from error
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return torch, transformers
 
 
 def _head_of(checkpoint: Checkpoint) -> str:
@@ -56,18 +75,13 @@ def _export(
 
     Returns the names of those, some inputs, and what the original gives for them.
     """
-    try:
-        import torch
-        import transformers
-    except ImportError as error:
-        raise SettingsError(
-            f"{checkpoint.source} comes as safetensors, and exporting it needs the extra `export`: "
-            "pip install 'streaming-bls[export]'"
-        ) from error
+    torch, transformers = import_torch(
+        f"{checkpoint.source} comes as safetensors, and exporting it"
+    )
     classifies = bool(head := _head_of(checkpoint))
     loader: Any = getattr(transformers, f"AutoModel{head}")
 
-    class EveryLayer(torch.nn.Module):
+    class EveryLayer(torch.nn.Module):  # type: ignore[name-defined]
         def __init__(self) -> None:
             super().__init__()
             self.model = loader.from_pretrained(
@@ -78,11 +92,10 @@ def _export(
                 dtype=torch.float32,
             )
 
-        def forward(self, ids: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        def forward(self, ids: Any) -> tuple[Any, ...]:
             result = self.model(input_ids=ids, output_hidden_states=True)
             return (*result.hidden_states[1:], *([result.logits] if classifies else []))
 
-    transformers.logging.set_verbosity_error()
     config = checkpoint.config
     names = [hidden_name(layer + 1) for layer in range(config.layers)] + [LOGITS] * classifies
     try:

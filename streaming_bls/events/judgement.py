@@ -4,7 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from streaming_bls.events.decision import Decision
+from streaming_bls.events.decision import Decision, Output
+from streaming_bls.events.example import Example
 
 # What is known of a token. A span that was REMOVED is not so, but its tokens may lie in another.
 UNJUDGED, RIGHT, WRONG, CORRECTED, REMOVED = range(5)
@@ -34,3 +35,9 @@ class Judgement(Struct, gc=False):
     def errors(self) -> int:
         """The number of tokens that it faults."""
         return len(self.verdicts) - self.verdicts.count(RIGHT) - self.verdicts.count(UNJUDGED)
+
+
+def confirmation_of(example: Example) -> Judgement:
+    """As if a user had been shown the gold answer, and had found it right."""
+    decision = Decision("", 0, example.input, Output(example.labels, example.heads))
+    return Judgement(decision, 0.0, bytes([RIGHT]) * len(example.heads or example.labels or ()))

@@ -1,8 +1,8 @@
 """The public replies that are not predictions."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from streaming_bls.events.prediction import Prediction, Request
 
@@ -211,6 +211,64 @@ class LabelChanges(Struct, forbid_unknown_fields=True):
 class LabelRename(Struct, forbid_unknown_fields=True):
     old: str
     new: str
+
+
+class Teaching(Struct):
+    """The examples are in the journal. If not yet `applied`, they will be in their turn."""
+
+    examples: int
+    applied: bool
+
+
+class RetrainRequest(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """`examples` join the kept ones. With `out`, the model is only written. The rest are as the
+    flags of `train`."""
+
+    examples: list[dict[str, Any]] = []
+    out: bool = False
+    encoder: str | None = None
+    encoder_layers: Annotated[int, Meta(ge=1)] | None = None
+    base: str | None = None
+    rename: tuple[str, ...] | None = None
+    fine_tune: bool | None = None
+
+
+class Retraining(Struct):
+    """Only `replaced` has changed the loop. `model` is what `written` gives for `/v1/admin/export`.
+
+    The two scores are on the `held_back` sentences.
+    """
+
+    id: str
+    state: Literal["running", "replaced", "kept", "written", "failed"] = "running"
+    stage: str = "Starting"
+    done: int = 0
+    total: int = 0
+    message: str = ""  # Why it failed.
+    examples: int = 0
+    held_back: int = 0
+    metric: str = ""
+    score: float = 0.0
+    live_score: float = 0.0
+    model: str = ""
+    notes: list[str] = []  # Of the parts of the store that could not be read.
+
+
+class Forgetting(Struct):
+    """Once it is `done`, their examples and the models that learned from them have gone.
+
+    What was learned before `undone_since` stays. Their text has left the log at `gone_by`. Both are
+    Unix times.
+    """
+
+    done: bool = False
+    examples: int = 0
+    undone_since: float | None = None
+    gone_by: float = 0.0
+    stage: str = ""
+    progress: int = 0
+    total: int = 0
+    error: str | None = None  # Why the last attempt to rebuild the model failed.
 
 
 class Changed(Struct):

@@ -65,6 +65,8 @@ def build_learner(spec: Spec, tensors: Mapping[str, NDArray[Any]] | None = None)
     spec = complete_spec(spec)
     learner = learner_class(spec)(spec, State(constants_in(tensors or {})))
     learner.state.apply(tensors or {})
+    if len({*spec.tags}) < len(spec.tags):
+        raise SettingsError("the parser's tagger has a tag twice")
     if spec.tags:
         own = tagger_tensors(learner.state.constants)
         learner.build_tagger = partial(build_learner, tagger_spec(spec), own)

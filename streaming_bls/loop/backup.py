@@ -1,6 +1,7 @@
 """Backing a loop up while it runs, and restoring it.
 
-A backup is a zip archive of `backup.json`, the snapshot store and, if it is embedded, the log.
+A backup is a zip archive of `backup.json`, the snapshot store with its examples and, if it is
+embedded, the log.
 """
 
 import re
@@ -9,7 +10,7 @@ import sqlite3
 import time
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,14 +20,15 @@ from msgspec.structs import replace
 
 from streaming_bls.errors import FileError, NewerFormatError
 from streaming_bls.files import open_atomically
+from streaming_bls.loop.examples.parts import EXAMPLES, list_parts
 from streaming_bls.loop.log.event_log import Topic
 from streaming_bls.loop.state.loop_state import load_newest
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.snapshots import SnapshotStore
+from streaming_bls.storage.snapshots import SnapshotStore, place_of
 
 _FORMAT_VERSION = 1
 _MANIFEST = "backup.json"
-_MEMBER = re.compile(r"log/\w+\.db|snapshots/(\w+/)?[\w-]+\.model", re.ASCII)
+_MEMBER = re.compile(r"log/\w+\.db|snapshots/(\w+/)?[\w-]+\.(model|part|txt)", re.ASCII)
 # Each refers only to what the later ones already held, so frozen in this order they fit together.
 _TOPICS: tuple[Topic, ...] = ("journal", "feedback", "decisions", "rejected")
 _ATTEMPTS = 5
@@ -77,7 +79,8 @@ def restore_backup(file: Path, settings: LogSettings, state: Path) -> Manifest:
         if manifest.has_log:
             (scratch / "log").rename(state / "log")
         # The oldest snapshot goes last: `serve` would take it alone for a loop that never learned.
-        for name in [*unpacked.other_models(), *(it.name for it in reversed(unpacked.entries()))]:
+        others = [*unpacked.files(EXAMPLES), *unpacked.other_models()]
+        for name in [*others, *(it.name for it in reversed(unpacked.entries()))]:
             store.write(name, unpacked.read(name))
     return manifest
 
@@ -87,18 +90,17 @@ def _copy(
 ) -> Manifest | None:
     """None if pruning took something that the copy needs."""
     began_s, copy = time.time(), SnapshotStore(replace(settings, snapshots=None), scratch)
+    # The examples first, so that they do not reach past the journal.
+    if not _copy_files(store, copy, store.files(EXAMPLES)):
+        return None
     with ExitStack() as stack:
         frozen = {it: stack.enter_context(_frozen(log / f"{it}.db")) for it in _TOPICS if log}
         first, end = _extent(frozen["journal"]) if log else (0, 2**63)
-        snapshots = [it.name for it in reversed(store.entries()) if _offset_of(it.name) <= end]
-        for name in [*snapshots, *store.other_models()]:
-            try:
-                data = store.read(name)
-            except FileError as error:
-                if not isinstance(error.__cause__, FileNotFoundError):
-                    raise
-            else:
-                copy.write(name, data)
+        snapshots = [it.name for it in reversed(store.entries()) if (place_of(it.name) or 0) <= end]
+        others = [name for name in store.other_models() if (place_of(name) or 0) <= end]
+        _copy_files(store, copy, [*snapshots, *others])
+        if any(part.end < first for part in list_parts(copy)[-1:]):
+            return None
         if (newest := load_newest(copy)) is None or newest.loop_state.cursor.offset < first:
             return None
         pruned = set(snapshots) - {it.name for it in copy.entries()}
@@ -109,6 +111,21 @@ def _copy(
             with closing(sqlite3.connect(scratch / "log" / f"{topic}.db")) as target:
                 source.backup(target)
     return Manifest(_FORMAT_VERSION, began_s, newest.info.name, has_log=log is not None)
+
+
+def _copy_files(store: SnapshotStore, copy: SnapshotStore, names: Iterable[str]) -> bool:
+    """Whether all were still there."""
+    is_whole = True
+    for name in names:
+        try:
+            data = store.read(name)
+        except FileError as error:
+            if not isinstance(error.__cause__, FileNotFoundError):
+                raise
+            is_whole = False
+        else:
+            copy.write(name, data)
+    return is_whole
 
 
 @contextmanager
@@ -126,10 +143,6 @@ def _frozen(path: Path) -> Iterator[sqlite3.Connection]:
 def _extent(db: sqlite3.Connection) -> tuple[int, int]:
     query = "SELECT coalesce((SELECT min(offset) FROM records), next), next FROM topic"
     return db.execute(query).fetchone()
-
-
-def _offset_of(snapshot: str) -> int:
-    return int(snapshot.partition("-")[2])
 
 
 @contextmanager

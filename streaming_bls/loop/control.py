@@ -14,11 +14,16 @@ from streaming_bls.editing import (
     spec_with_names,
     with_edits_of,
     with_labels,
+    with_names,
     with_rules,
 )
 from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.events.example import Taught
 from streaming_bls.learners import spec_with_settings, with_settings
+from streaming_bls.loop.bookmark import Bookmark
 from streaming_bls.loop.log import open_log
+from streaming_bls.loop.log.event_log import MAX_RECORD_BYTES, TIMEOUT_S
+from streaming_bls.loop.log.journal import Cursor
 from streaming_bls.loop.log.records import (
     Body,
     Edit,
@@ -29,6 +34,7 @@ from streaming_bls.loop.log.records import (
     Restore,
     Resume,
     Retune,
+    Teach,
     encode_record,
 )
 from streaming_bls.loop.state.loop_state import load_model, require_newest
@@ -36,8 +42,8 @@ from streaming_bls.protocols import Learning, Predicting
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.spec import Spec
-from streaming_bls.storage.model_file import decode_model, encode_model, without_encoder
-from streaming_bls.storage.snapshots import SnapshotInfo, SnapshotStore
+from streaming_bls.storage.model_file import decode_model, encode_model, encoder_name
+from streaming_bls.storage.snapshots import DRAFTS, RESTORED, SnapshotInfo, SnapshotStore, place_of
 
 logger = logging.getLogger(__name__)
 
@@ -58,10 +64,13 @@ class Control:
 
     def export(self, snapshot: str) -> bytes:
         """A model file, verified. Of the loop it holds only how far it has learned the journal."""
-        learner, extra = self._store.load(self._resolve(snapshot))
-        ledger = extra.get("ledger")
-        place = ledger and {"replayed": {"log": ledger["log"], "cursor": ledger["cursor"]}}
-        return encode_model(learner.spec, learner.state.views(), place)
+        name = snapshot if snapshot in self._store.files(DRAFTS) else self._resolve(snapshot)
+        learner, extra = self._store.load(name)
+        if name.startswith(RESTORED) and (place := place_of(name)) is not None:
+            log = require_newest(self._store).loop_state.log
+            extra = Bookmark(log, Cursor(place)).as_extra()
+        bookmark = Bookmark.in_extra(extra)
+        return encode_model(learner.spec, learner.state.views(), bookmark and bookmark.as_extra())
 
     def pause(self) -> int:
         return self._append(Pause(_new_id()))
@@ -89,6 +98,10 @@ class Control:
         check_rename(served, old, new)
         return self._append(Rename(_new_id(), old, new))
 
+    def teach(self, taught: list[Taught], repeat_id: str = "") -> int:
+        """Of the calls with one `repeat_id`, only the first counts."""
+        return self._append(Teach(f"teach-{repeat_id or _new_id()}", taught))
+
     def forget(self, name: str) -> int:
         """`name` is the digest of a subject, tenant or reviewer."""
         return self._append(Forget(_new_id(), name))
@@ -97,12 +110,13 @@ class Control:
         learner = self._store.load(name := self._resolve(snapshot)).learner
         # The copy is safe from pruning. A store that takes no copy is not being pruned.
         with suppress(FileError):
-            name = self._keep(learner)
+            if not name.startswith(RESTORED):
+                name = self._store.keep_for_restore(learner, place_of(name))
         return self._append(Restore(_new_id(), name, "rollback", keeps_settings=True))
 
     def import_model(self, data: bytes) -> int:
-        learner = decode_model(data, "the imported model", self._store.read).learner
-        present = require_newest(self._store).learner
+        learner, extra = decode_model(data, "the imported model", self._store.read)
+        _, present, loop_state, _ = require_newest(self._store)
         new, old = learner.spec, present.spec
         # Applications' requests, and the decisions still open, must fit the new model.
         if (new.task, new.columns) != (old.task, old.columns):
@@ -114,20 +128,43 @@ class Control:
             raise SettingsError("the model explores with oracle, which needs gold labels")
         if listed_rules(present) and not learner.searches:
             raise SettingsError("this loop has rules, which the model's learner cannot follow")
-        return self._append(Restore(_new_id(), self._keep(learner), "import"))
+        place, recipe = None, None
+        if bookmark := Bookmark.in_extra(extra, loop_state.log):
+            bookmark.require_clean(loop_state.gate)
+            if (recipe := bookmark.recipe) or bookmark.is_snapshot:
+                place = bookmark.place
+        restore = Restore(_new_id(), self._store.keep_for_restore(learner, place), "import")
+        restore.recipe = recipe
+        if recipe and recipe.tuned_from and new.encoder and new.encoder != old.encoder:
+            restore.tuned_encoder = encoder_name(new.encoder)
+        return self._append(restore)
 
     def _resolve(self, snapshot: str) -> str:
         if snapshot == "trusted":
             return require_newest(self._store).loop_state.guard.trusted.name
         return self._store.resolve(snapshot)
 
-    def _keep(self, learner: Learning) -> str:
-        self._store.keep_encoder(learner)
-        return self._store.keep_for_restore(encode_model(learner.spec, without_encoder(learner)))
-
     def _append(self, command: Body) -> int:
+        if len(record := encode_record(command)) > MAX_RECORD_BYTES - 2**20:
+            raise SettingsError("that is too much for one record of the journal; send it in parts")
         with closing(open_log(self._settings, self._state)) as log:
-            return log.append("journal", [encode_record(command)]).offset
+            return log.append("journal", [record], TIMEOUT_S * (1 + len(record) / 2**22)).offset
+
+
+def changed(
+    learner: Learning, command: Body, store: SnapshotStore, changes: LearningSettings
+) -> Learning:
+    """The model after a record of the journal. `changes` are those of every `Retune` so far."""
+    match command:
+        case Retune():
+            return retuned(learner, command.changes)
+        case Edit():
+            return edited(learner, command)
+        case Rename():
+            return with_names(learner, [(command.old, command.new)])
+        case Restore():
+            return restored(learner, load_model(store, command.model), command, changes)
+    return learner
 
 
 def retuned(learner: Learning, changes: LearningSettings) -> Learning:
@@ -161,7 +198,7 @@ def restored(
 
 
 def spec_after(command: Body, spec: Spec, store: SnapshotStore, changes: LearningSettings) -> Spec:
-    """The spec of the model that the functions above give, for those who need no weights."""
+    """The spec of the model that `changed` gives, for those who need no weights."""
     labels: Sequence[str] = ()
     settings = LearningSettings()
     match command:

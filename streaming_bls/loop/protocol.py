@@ -1,17 +1,27 @@
 """The messages between a loop's three processes: policies, and what each says of itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 from prometheus_client import Metric
 
 from streaming_bls.events.decision import Decision
-from streaming_bls.events.replies import ActorStatus, GainStatus, GuardStatus, Outcome
-from streaming_bls.loop.log.records import Counts
+from streaming_bls.events.example import Taught
+from streaming_bls.events.replies import (
+    ActorStatus,
+    Forgetting,
+    GainStatus,
+    GuardStatus,
+    Outcome,
+    Retraining,
+)
+from streaming_bls.loop.log.records import Body, Counts
 from streaming_bls.loop.state.checks import Checks
 from streaming_bls.loop.state.curve import Curve
 from streaming_bls.loop.state.statistics import Statistics
+from streaming_bls.progress import Report
+from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.spec import Spec
 from streaming_bls.weights.state import Tensors
 
@@ -138,6 +148,24 @@ class ActorReport(NamedTuple):
 Reports = dict[str, ActorReport | None]  # By actor name; None for an actor that did not answer.
 
 
+class RetrainOrder(NamedTuple):
+    id: str
+    training: TrainingSettings
+    taught: list[Taught]
+    out: bool  # Whether the model is only to be written.
+
+
+class Rebuilt(NamedTuple):
+    """What is to go into the journal, and how a retrain ends if it does."""
+
+    records: list[Body]
+    retraining: Retraining | None = None
+
+
+# Carries out an order or, given none, the rebuild that `forget` owes. If `Report` raises, it stops.
+Rebuilder = Callable[[RetrainOrder | None, Report], Rebuilt]
+
+
 class Peers(Protocol):
     """The loop's actors. No call raises because one of them is down."""
 
@@ -154,6 +182,14 @@ class Peers(Protocol):
 
     async def review(self, limit: int) -> list[Doubtful] | None:
         """Take the most doubtful open decisions from the ingestor."""
+
+    async def retrain(self, order: RetrainOrder) -> Retraining | None:
+        """Have the parameter server begin a retrain. This raises if it refuses."""
+
+    async def follow_retrain(self, retrain_id: str, cancel: bool) -> Retraining | None: ...
+
+    async def forgetting(self, names: list[str]) -> dict[str, Forgetting] | None:
+        """Of those digests, the ones that are forgotten."""
 
     async def snapshot(self) -> str | None:
         """Have the parameter server write a snapshot now, and give its name."""

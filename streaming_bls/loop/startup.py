@@ -9,6 +9,7 @@ from typing import NamedTuple
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.learners import with_settings
 from streaming_bls.loop.control import Control
+from streaming_bls.loop.examples.parts import list_parts
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import EventLog, is_replaced
 from streaming_bls.loop.log.journal import (
@@ -87,6 +88,7 @@ def prepare_loop(
         if snapshot is None:
             loop_state = LoopState(log=log.identity(), origin=origin)
             _check_replayable(log, loop_state, store, settings.name)
+            _check_examples(log, store)
             first = encode_model(learner.spec, without_encoder(learner), loop_state.as_extra())
             store.write(FIRST_SNAPSHOT, first)
             return Prepared(learner, None, owner)
@@ -135,6 +137,11 @@ def _check_continues(log: EventLog, snapshot: LoadedSnapshot, store: SnapshotSto
         raise FileError(
             place, f"the journal no longer holds what follows this snapshot. {START_AFRESH}"
         )
+
+
+def _check_examples(log: EventLog, store: SnapshotStore) -> None:
+    if any(part.end > journal_end(log) for part in list_parts(store)):
+        raise FileError(store.location, "the examples here are another loop's; choose a new place")
 
 
 def _check_replayable(

@@ -1,10 +1,10 @@
-"""The logged sentences whose whole answer is known, as examples."""
+"""Sorting judged sentences into those whose whole answer is known, and the others."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
@@ -14,15 +14,49 @@ from streaming_bls.tasks.documents import split_judgement
 from streaming_bls.tasks.tokens import TokenTask
 
 
-def confirmed_examples(task: Task, judgements: Iterable[Judgement]) -> list[Example]:
+class _Said(NamedTuple):
+    """Of one sentence under one tenant, since it was last taught."""
+
+    taught: Example | None
+    by_decision: dict[str, list[Judgement]]
+
+
+class Confirmed:
     """A sentence stands once for each tenant, with all that was said of it. The later word wins."""
-    by_input: dict[bytes, dict[str, list[Judgement]]] = defaultdict(lambda: defaultdict(list))
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._said: dict[bytes, _Said] = {}
+
+    def add(self, judgements: Iterable[Judgement], taught: Iterable[Example] = ()) -> None:
+        for part in sentences_judged(self._task, judgements):
+            said = self._said.setdefault(_key(part.decision.input), _Said(None, {}))
+            said.by_decision.setdefault(part.decision.id, []).append(part)
+        self._said |= {_key(example.input): _Said(example, {}) for example in taught}
+
+    def sorted(self) -> tuple[list[Example], list[Judgement]]:
+        """The sentences with a whole answer, and the judgements that those do not account for."""
+        whole, others = [], []
+        for taught, by_decision in self._said.values():
+            decisions = [*by_decision.values()]
+            example = _example(self._task, decisions) if decisions else None
+            if found := example or taught:
+                whole.append(found)
+            others += [it for said in decisions for it in said if not example or it.relations]
+        return whole, others
+
+
+def for_a_corpus(example: Example) -> Example:
+    return replace(example, input=_plain(example.input))
+
+
+def sentences_judged(task: Task, judgements: Iterable[Judgement]) -> Iterator[Judgement]:
     for whole in judgements:
-        for part in split_judgement(whole, task) if isinstance(task, TokenTask) else [whole]:
-            key = msgspec.msgpack.encode((_plain(part.decision.input), part.decision.input.tenant))
-            by_input[key][part.decision.id].append(part)
-    examples = (_example(task, [*by_decision.values()]) for by_decision in by_input.values())
-    return [each for each in examples if each is not None]
+        yield from split_judgement(whole, task) if isinstance(task, TokenTask) else [whole]
+
+
+def _key(given: Input) -> bytes:
+    return msgspec.msgpack.encode((_plain(given), given.tenant))
 
 
 def _plain(logged: Input) -> Input:
@@ -32,7 +66,7 @@ def _plain(logged: Input) -> Input:
 
 
 def _example(task: Task, by_decision: Sequence[Sequence[Judgement]]) -> Example | None:
-    given = _plain(by_decision[0][0].decision.input)
+    given = by_decision[-1][0].decision.input
     if not isinstance(task, TokenTask):
         perfect = [each.decision for said in by_decision for each in said if each.loss == 0]
         output = perfect[-1].output if perfect else None

@@ -1,5 +1,7 @@
 """Settings of a loop's event log, join and snapshots. Times are in seconds."""
 
+import math
+import re
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -14,6 +16,20 @@ LoopName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9_-]{0,99}\Z")]
 SaslMechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
 # An idle loop still needs a snapshot now and then, or its log could never be pruned.
 IDLE_INTERVALS = 60
+_LATE_MEMORY_S = 3600.0  # For this long past the window at least, feedback is known to be late.
+_KAFKA_DELETES_S = 2 * 3600.0  # A broker deletes whole segments, and each spans an hour.
+_SLACK_S = 60.0
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400, "y": 365 * 86_400}
+
+
+def seconds_in(duration: str | float) -> float:
+    if not isinstance(duration, str):
+        return duration
+    if (text := duration.strip().lower()) == "forever":
+        return math.inf
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdwy]?)", text)):
+        raise SettingsError(f"--keep-examples takes 90d, 12h, seconds or forever, not {duration!r}")
+    return float(found[1]) * _UNITS[found[2]]
 
 
 class LogSettings(GuardSettings, frozen=True, kw_only=True):
@@ -64,6 +80,10 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
     retention: Annotated[
         NonNegative, about("Seconds of log to keep. What recovery needs is kept regardless.")
     ] = 7 * 86_400.0
+    keep_examples: Annotated[
+        str | NonNegative | None,
+        about("How long to keep examples, as 90d, 12h, seconds or forever. At first, --retention."),
+    ] = None
     batch_interval: Annotated[
         NonNegative, about("Least seconds between batches of feedback. Longer costs less CPU.")
     ] = 0.04
@@ -99,6 +119,7 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
         if self.kafka_key_file and not self.kafka_cert_file:
             raise SettingsError("kafka_key_file needs kafka_cert_file")
         read_kafka_options(self.kafka_option)
+        seconds_in(self.keep_examples or 0)
 
     @property
     def reach(self) -> float:
@@ -109,6 +130,18 @@ class LogSettings(GuardSettings, frozen=True, kw_only=True):
     def recovery(self) -> float:
         """How old a record may be that recovery needs, from the older of two idle snapshots."""
         return self.reach + 2 * IDLE_INTERVALS * self.snapshot_interval
+
+    @property
+    def join_memory(self) -> float:
+        """How long the join remembers a decision, to tell late feedback from unknown."""
+        return self.reach + max(self.window, _LATE_MEMORY_S)
+
+    @property
+    def text_lifetime(self) -> float:
+        """The longest that a running loop holds a request's text outside its examples."""
+        idle_s = IDLE_INTERVALS * self.snapshot_interval  # The log is pruned after a snapshot.
+        in_log = max(self.retention + idle_s, self.recovery) + _KAFKA_DELETES_S * bool(self.kafka)
+        return max(in_log, self.join_memory) + _SLACK_S
 
     def __repr__(self) -> str:
         shown = asdict(self) | {"kafka_password": self.kafka_password and "..."}

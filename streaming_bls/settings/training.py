@@ -1,8 +1,8 @@
 """Settings that say what a new model is to predict."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, defstruct
 
 from streaming_bls.limits import MAX_COLUMNS
 from streaming_bls.settings.fields import PositiveCount, about
@@ -33,7 +33,7 @@ class CorpusSettings(ReadingSettings, frozen=True, kw_only=True):
 class TrainingSettings(CorpusSettings, frozen=True, kw_only=True):
     encoder: Annotated[
         str | None,
-        about("A frozen encoder: small, base, multilingual, a hub's NAME[@REVISION], or a folder."),
+        about("An encoder: small, base, multilingual, a hub's NAME[@REVISION], or a folder."),
     ] = None
     encoder_layers: Annotated[
         PositiveCount | None, about("Take the vectors from this layer; a middle one unless set.")
@@ -45,8 +45,24 @@ class TrainingSettings(CorpusSettings, frozen=True, kw_only=True):
     rename: Annotated[
         tuple[str, ...] | None, about("Map a classifier's type or label to ours, as PER=person.")
     ] = None
+    fine_tune: Annotated[
+        bool | None, about("Tune the encoder's layers on the examples. Needs the extra `export`.")
+    ] = None
     grammar: Annotated[File | None, about("The Hiero grammar of `translate`.")] = None
     language_model: Annotated[File | None, about("The ARPA language model of `translate`.")] = None
     initial_weights: Annotated[
         File | None, about("Weights that `translate` starts from, `name value` a line.")
     ] = None
+
+
+# The fields that `retrain` shares with `train`. A Struct cannot have two bases with fields.
+PretrainedSettings: Any = defstruct(
+    "PretrainedSettings",
+    [
+        (name, TrainingSettings.__annotations__[name], None)
+        for name in ("encoder", "encoder_layers", "base", "rename", "fine_tune")
+    ],
+    module=__name__,
+    frozen=True,
+    kw_only=True,
+)

@@ -75,6 +75,10 @@ class State:
         return initial
 
     @property
+    def tables(self) -> Mapping[str, Table]:
+        return self._tables
+
+    @property
     def table_bytes(self) -> int:
         """What the tables take once every row is in use."""
         return sum(table.values.nbytes + table.squares.nbytes for table in self._tables.values())

@@ -24,7 +24,8 @@ def chaos(*arguments):
 
 
 def test_nothing_is_lost_or_learned_twice_on_sqlite():
-    run = chaos("--log=sqlite", "--once", "--skip", "freeze_actor", "stale_ingestor")
+    slow = ["freeze_actor", "stale_ingestor", "kill_during_retrain", "kill_during_forget"]
+    run = chaos("--log=sqlite", "--once", "--skip", *slow)
     assert run.returncode == 0, run.stdout + run.stderr
 
 

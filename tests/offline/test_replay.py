@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from datetime import UTC, datetime
 
 import pytest
@@ -16,7 +17,7 @@ from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate
 from streaming_bls.events.spans import SpanEdit
 from streaming_bls.judging import Judge
-from streaming_bls.offline.confirmed import confirmed_examples
+from streaming_bls.offline.confirmed import Confirmed
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model, write_model
@@ -89,8 +90,12 @@ def test_a_command_just_after_the_last_batch_hides_no_feedback(stepped, out):
 def test_what_a_replay_cannot_know_is_said(vandalised, out, capsys):
     loop, _, came = vandalised
     loop.control.rollback("0")
+    loop.settle()
+    loop.parameter_server.snapshot()
+    shutil.rmtree(loop.state / "snapshots" / "examples")
     loop.log.prune("journal", came * 1000)
-    assert run("replay", loop, out, "--without-subject", "bob") == 0
+    write_model(out, reference())
+    assert run("replay", loop, out, "--model", out, "--without-subject", "bob") == 0
     said = capsys.readouterr().err
     for words in ("has the subject bob", "The loop rolled back at", "--retention", "160 events"):
         assert words in said
@@ -172,7 +177,8 @@ def exported(task, given, output, *events):
         (Decision(it.get("id", "x"), 0, given, output), Feedback(**{"id": "x"} | it))
         for it in events
     ]
-    return confirmed_examples(task, judge.believed(task, said))
+    (confirmed := Confirmed(task)).add(judge.believed(task, said))
+    return confirmed.sorted()[0]
 
 
 def test_only_whole_answers_are_exported_and_the_last_one_stands():

@@ -97,7 +97,8 @@ def test_pruning_keeps_the_first_the_latest_and_one_an_hour(tmp_path):
     for version, age_s in ages_s.items():
         store.write(name := snapshot_name(version, version), b"")
         os.utime(store.describe(name), (now_s - age_s,) * 2)
-    old, new = store.keep_for_restore(b"old"), store.keep_for_restore(b"new")
+    for name in (old := "restored/old", new := "restored/new"):
+        store.write(name, b"new")
     abandoned = tmp_path / "snapshots" / ".partial-x"
     abandoned.mkdir()
     for path in (abandoned, store.describe(old)):

@@ -26,6 +26,7 @@ from streaming_bls.loop.prediction_server.ports import reserve_port
 from streaming_bls.loop.prediction_server.prediction_server import PredictionServer
 from streaming_bls.loop.protocol import ActorReport
 from streaming_bls.loop.startup import prepare_loop
+from streaming_bls.offline.jobs import run_job
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
@@ -110,7 +111,9 @@ class LocalLoop:
         with reserve_port("127.0.0.1", 0) as holder:
             self.port = holder.getsockname()[1]
         settings = replace(ServingSettings(**{"log_timeout": 30} | serving), port=self.port)
-        self.parameter_server = ParameterServer(self.log, state, holdout=holdout)
+        self.parameter_server = ParameterServer(
+            self.log, state, holdout=holdout, rebuilder=partial(run_job, self.log, state)
+        )
         self._parts = {
             "prediction_server": PredictionServer(settings, self.log, state, self),
             "ingestor": Ingestor(
@@ -173,6 +176,15 @@ class LocalLoop:
 
     async def review(self, limit):
         return await asyncio.to_thread(self._parts["ingestor"].review, limit)
+
+    async def retrain(self, order):
+        return self.parameter_server.rebuilds.retrain(order)
+
+    async def follow_retrain(self, retrain_id, cancel):
+        return self.parameter_server.rebuilds.follow(retrain_id, cancel)
+
+    async def forgetting(self, names):
+        return self.parameter_server.forgetting(names)
 
     async def snapshot(self):
         return await asyncio.to_thread(self.parameter_server.snapshot)

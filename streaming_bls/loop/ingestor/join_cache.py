@@ -30,6 +30,7 @@ _LARGE_BYTES = 64 * 1024
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
+    PRAGMA secure_delete = ON;
     PRAGMA cache_size = -16384;
     PRAGMA journal_size_limit = 134217728;
     CREATE TABLE IF NOT EXISTS checkpoint (only INTEGER PRIMARY KEY, data BLOB);
@@ -106,6 +107,10 @@ class JoinCache:
         checkpoint.last_number = self.last_number
         self._db.execute("REPLACE INTO checkpoint VALUES (0, ?)", (_encode(checkpoint),))
         self._db.commit()
+
+    def empty_side_file(self) -> None:
+        """It holds earlier versions of pages, and so the text of decisions that were dropped."""
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         self._db.close()

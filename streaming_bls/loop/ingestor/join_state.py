@@ -28,8 +28,6 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import SnapshotStore
 
 _LONGEST_TRANSACTION_S = 10.0
-# For this long past the window at least, feedback is known to be late rather than unknown.
-_LATE_MEMORY_S = 3600.0
 _FORGET_DECISIONS = 100_000  # In one round, beyond as many as have come since the last.
 
 
@@ -48,7 +46,7 @@ class JoinState:
         snapshot = require_newest(store)
         loop_state, checker = snapshot.loop_state, build_checker(snapshot.learner.spec)
         del snapshot
-        self.memory_ms = int((settings.reach + max(settings.window, _LATE_MEMORY_S)) * 1e3)
+        self.memory_ms = int(settings.join_memory * 1e3)
         self._retuned = loop_state.retuned
         self.origin, self._journal_identity = loop_state.origin, loop_state.log
         identity = self.identities()["decisions"]
@@ -137,10 +135,12 @@ class JoinState:
             self.join.swept if sweeps else cache.last_number,
             cache.last_number - cache.count_decisions() + most,
         )
-        if cache.forget(before_ms, watermark_ms, limit):
+        if dropped := cache.forget(before_ms, watermark_ms, limit):
             self._checkpoint.forgotten_ms = max(self._checkpoint.forgotten_ms, before_ms)
         self._tidied_number = cache.last_number
         self._commit()
+        if dropped:
+            cache.empty_side_file()
 
     def has_forgotten_too_much(self, now_ms: int) -> bool:
         """As when the clock had jumped ahead, and has come back."""

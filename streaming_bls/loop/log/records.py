@@ -13,6 +13,7 @@ from msgspec.structs import asdict, replace
 
 from streaming_bls.errors import StreamingBlsError
 from streaming_bls.events.decision import Judged
+from streaming_bls.events.example import Taught
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.replies import Alarm
 from streaming_bls.loop.log.decisions import decode_decision
@@ -139,14 +140,31 @@ class Pin(Command, tag="pin"):
     pinned: bool
 
 
+class Recipe(Struct, frozen=True, omit_defaults=True):
+    """How a model was made from the loop's examples, so that `forget` can make it again."""
+
+    is_retrained: bool = False  # Or else it is a replay, with the last two as its choices.
+    tuned_from: str | None = None  # The pretrained model that its encoder began as.
+    without: dict[str, None] = {}  # Digests of names.
+    without_times: list[tuple[int, int]] = []
+
+
 class Restore(Command, tag="restore"):
     """Go on from a stored model. Positions and counts are not restored."""
 
     model: str
-    cause: Literal["rollback", "import", "divergence", "guard"]
+    cause: Literal["rollback", "import", "divergence", "guard", "retrain", "forget"]
     keeps_settings: bool = False  # Whether every `Retune` so far holds for the stored model too.
     # The guard's order is void if an operator's has come since the one at this offset.
     commanded: int | None = None
+    recipe: Recipe | None = None
+    tuned_encoder: str | None = None  # Its name in the store, if it was tuned for this model.
+    taught: list[Taught] = []  # Examples that the model has learned, and the store is yet to get.
+
+    @property
+    def catches_up(self) -> bool:
+        """Whether the model is to learn what the journal has gained since it was made."""
+        return self.cause in ("retrain", "forget")
 
 
 class Retune(Command, tag="retune"):
@@ -181,10 +199,25 @@ class Rename(Command, tag="rename"):
     new: str
 
 
+class Teach(Command, tag="teach"):
+    taught: list[Taught]
+
+
 class Forget(Command, tag="forget"):
     """Never again learn from a subject, tenant or reviewer, and undo what they taught."""
 
     name: str  # As a digest.
+
+
+class Erased(Command, tag="erased"):
+    """The rebuild for some forgotten names is done. It is void unless `restore` is the last."""
+
+    examples: dict[str, int]  # How many each had.
+    reach_ms: int | None  # What was learned before this time could not be undone.
+    restore: str | None = None  # Its id. None if there was nothing to undo, nor any of the rest.
+    model: str = ""
+    first: int = 0  # The offset of their first example. The models made since then are to go.
+    encoders: list[str] = []  # As are these.
 
 
 class Finding(Command, tag="finding"):
@@ -208,7 +241,9 @@ Body = (
     | Nominate
     | Edit
     | Rename
+    | Teach
     | Forget
+    | Erased
     | Finding
 )
 

@@ -30,6 +30,7 @@ _POLL_RECORDS = 5_000
 # SQLite cannot wake a reader, so one looks again: soon after a record, and less often when idle.
 _POLL_PAUSE_S, _IDLE_PAUSE_S = 0.01, 0.1
 _PRUNE_RECORDS = 200
+_CHECKPOINT_WAIT_S = 0.1  # Appends wait meanwhile.
 _AHEAD_MS = 60_000
 _VERSION = "PRAGMA data_version"
 _SCHEMA = """
@@ -96,6 +97,7 @@ class _File:
             address, uri=True, isolation_level=None, check_same_thread=False
         )
         connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA secure_delete = ON")  # Or free pages would keep users' text.
         connection.execute(f"PRAGMA journal_size_limit = {16 * 2**20}")
         if (version := connection.execute("PRAGMA user_version").fetchone()[0]) > _FORMAT_VERSION:
             connection.close()
@@ -175,6 +177,9 @@ class SqliteLog(EventLog):
                 db.execute("DELETE FROM records WHERE offset < ?", (stop,))
                 db.executescript("PRAGMA incremental_vacuum")
             time.sleep(_POLL_PAUSE_S)
+        # The side file holds earlier versions of pages. If a reader is in the way, next time.
+        with self._files[topic].use(_CHECKPOINT_WAIT_S) as db:
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def report_progress(self, topic: Topic, offsets: Offsets) -> None:
         """No monitor reads an embedded log."""

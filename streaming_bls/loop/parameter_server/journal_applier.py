@@ -4,6 +4,7 @@ This has no clock and no chance, so the same snapshot and entries always give th
 restarted parameter server, a stale one and an offline replay therefore all agree.
 """
 
+import copy
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,27 +13,40 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from streaming_bls.editing import with_names
-from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Judged
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.replies import Unlearning
-from streaming_bls.loop.control import edited, restored, retuned
+from streaming_bls.judging import Judge
+from streaming_bls.loop.control import changed
+from streaming_bls.loop.examples.kept import KeptEntry
+from streaming_bls.loop.examples.lessons import LEARNING_ERRORS, learn_lesson, lesson_of
+from streaming_bls.loop.examples.reading import read_kept
 from streaming_bls.loop.log.decisions import decode_decision
+from streaming_bls.loop.log.event_log import EventLog
 from streaming_bls.loop.log.journal import Entry
-from streaming_bls.loop.log.records import Batch, Edit, Joined, Pin, Rename, Restore, Retune
+from streaming_bls.loop.log.records import (
+    Batch,
+    Edit,
+    Erased,
+    Forget,
+    Joined,
+    Pin,
+    Rename,
+    Restore,
+    Retune,
+    Teach,
+)
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead
 from streaming_bls.loop.parameter_server.trusted_policy import TrustedPolicy
 from streaming_bls.loop.state.gain import LEAST_ANSWERS
 from streaming_bls.loop.state.gate import FORGOTTEN
-from streaming_bls.loop.state.loop_state import LoopState, load_model
+from streaming_bls.loop.state.loop_state import LoopState, forget_reviewers
 from streaming_bls.loop.state.signs import Answered, answered
 from streaming_bls.loop.state.statistics import count_events, count_progress
 from streaming_bls.protocols import Learning, Predicting
 from streaming_bls.settings.guard import GuardSettings
-from streaming_bls.storage.snapshots import SnapshotStore
+from streaming_bls.storage.snapshots import SnapshotStore, place_of
 
-# Every restart would meet these again, and the loop would never learn more.
-_BATCH_ERRORS = (EventError, ArithmeticError, AssertionError, LookupError, TypeError, ValueError)
 logger = logging.getLogger(__name__)
 
 Read = TypeVar("Read")
@@ -61,11 +75,12 @@ class JournalApplier:
         learner: Learning,
         loop_state: LoopState,
         store: SnapshotStore,
+        log: EventLog,
         reference: Learning | None = None,
         guarding: GuardSettings = GuardSettings(),  # noqa: B008
     ) -> None:
         self.learner, self.loop_state = learner, loop_state
-        self._store, self._guarding = store, guarding
+        self._store, self._log, self._guarding = store, log, guarding
         self.reference = reference and with_names(reference, learner.spec.renamed)
         self.trusted = TrustedPolicy(store)
         self.trusted.refresh(loop_state, learner)
@@ -103,18 +118,23 @@ class JournalApplier:
                 loop_state.counts = replace(batch.counts, learned=learned, distrusted=distrusted)
                 loop_state.watermark_ms = batch.watermark_ms
                 loop_state.lost_records = batch.lost_records
-            case Restore(model=model, cause=cause) as restore:
-                stored = load_model(self._store, model)
-                self._replace(restored(self.learner, stored, restore, loop_state.retuned))
-                loop_state.statistics.restores += 1
-                loop_state.statistics.divergences += cause == "divergence"
-            case Retune() as retune:
-                self._replace(retuned(self.learner, retune.changes))
-                loop_state.retuned = retune.over(loop_state.retuned)
-            case Edit() as edit:
-                self._replace(edited(self.learner, edit))
-            case Rename(old=old, new=new):
-                self._replace(with_names(self.learner, [(old, new)]))
+            case Restore() | Retune() | Edit() | Rename() as command:
+                self._replace(changed(self.learner, command, self._store, loop_state.retuned))
+                if isinstance(command, Retune):
+                    loop_state.retuned = command.over(loop_state.retuned)
+                elif isinstance(command, Restore) and command.catches_up:
+                    self._catch_up(range(place_of(command.model) or 0, entry.offset))
+                elif isinstance(command, Restore):
+                    loop_state.statistics.restores += 1
+                    loop_state.statistics.divergences += command.cause == "divergence"
+            case Teach(taught=taught):
+                self._study(KeptEntry(entry.offset, entry.time_ms, taught=taught), loop_state.judge)
+                loop_state.policy_version += 1
+            case Forget():
+                forget_reviewers(loop_state.judge, loop_state.gate)
+            case Erased():
+                is_tainted = loop_state.gate.is_tainted
+                loop_state.pinned = [name for name in loop_state.pinned if not is_tainted(name)]
             case Pin(snapshot=snapshot, pinned=pinned):
                 others = [name for name in loop_state.pinned if name != snapshot]
                 loop_state.pinned = [*others, snapshot] if pinned else others
@@ -127,6 +147,16 @@ class JournalApplier:
         self.reference = self.reference and with_names(self.reference, learner.spec.renamed)
         self.loop_state.policy_version += 1
         self.loop_state.restored_version = self.loop_state.policy_version
+
+    def _catch_up(self, offsets: range) -> None:
+        """A rebuilt model learns what came after it was made. The loop has counted that already."""
+        judge = copy.deepcopy(self.loop_state.judge)
+        for kept in read_kept(self._store, self._log, offsets, logger.error):
+            self._study(kept, judge)
+
+    def _study(self, kept: KeptEntry, judge: Judge) -> None:
+        learner, wanted = self.learner, kept.without(self.loop_state.gate.forgotten)
+        learn_lesson(learner, lesson_of(wanted, learner.task, learner.check_feedback, judge))
 
     def _learn(
         self, batch: Batch, time_ms: int, ahead: EncodingAhead | None, singly: bool
@@ -141,7 +171,7 @@ class JournalApplier:
                     unlearned.append(NotLearned(joined, "skipped", FORGOTTEN))
                 else:
                     checked.append((joined, self._checked(event)))
-            except _BATCH_ERRORS as error:
+            except LEARNING_ERRORS as error:
                 message = f"the model that is now being served cannot use it: {error}"
                 unlearned.append(NotLearned(joined, "skipped", message))
         believed: list[tuple[Joined, Judgement]] = []
@@ -223,7 +253,7 @@ def _failures(
     for some in [[each] for each in events] if singly else [events]:
         try:
             work(some)
-        except _BATCH_ERRORS as error:
+        except LEARNING_ERRORS as error:
             if len(some) > 1:
                 raise HalfLearnedError from error
             logger.exception("the learner failed on an event")
@@ -236,5 +266,5 @@ def _failures(
 def _left_out_of(what: str) -> Iterator[None]:
     try:
         yield
-    except _BATCH_ERRORS:
+    except LEARNING_ERRORS:
         logger.exception("a batch is learned, but left out of %s", what)

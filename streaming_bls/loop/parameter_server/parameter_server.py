@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from streaming_bls.errors import FileError, StreamingBlsError
 from streaming_bls.events.example import Example
+from streaming_bls.events.replies import Forgetting
 from streaming_bls.learners import build_learner
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import LogUnavailableError
@@ -31,19 +32,21 @@ from streaming_bls.loop.parameter_server.delta_history import DeltaHistory
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead, Workers
 from streaming_bls.loop.parameter_server.guard_actions import GuardActions
 from streaming_bls.loop.parameter_server.journal_applier import HalfLearnedError, JournalApplier
+from streaming_bls.loop.parameter_server.rebuilds import Rebuilds, no_rebuilder
 from streaming_bls.loop.parameter_server.snapshot_writer import SnapshotWriter
 from streaming_bls.loop.protocol import (
     Duty,
     Health,
     Holdings,
     ParameterServerStatus,
+    Rebuilder,
     Update,
     WholePolicy,
 )
 from streaming_bls.loop.state.loop_state import load_policy, require_newest
 from streaming_bls.protocols import Learning, Predicting
 from streaming_bls.settings.log import LogSettings
-from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore
+from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore, place_of
 from streaming_bls.warm_up import warm_learning
 from streaming_bls.weights.state import all_finite
 
@@ -70,6 +73,7 @@ class ParameterServer:
         owner: Owner = Owner(),  # noqa: B008
         holdout: Sequence[Example] = (),
         workers: Workers | None = None,
+        rebuilder: Rebuilder = no_rebuilder,
     ) -> None:
         self._workers = workers
         self._settings, self._owner, self._retry = settings, owner, Retry()
@@ -89,6 +93,7 @@ class ParameterServer:
         self._restore_asked = self._is_recovered = False
         self._singly = range(0)  # Offsets in the journal.
         self.guard_actions = GuardActions(settings, self._log, self._store, holdout)
+        self.rebuilds = Rebuilds(self._log, rebuilder, self.wait_applied)
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, then learn what the journal holds and take a snapshot."""
@@ -117,7 +122,7 @@ class ParameterServer:
         self._unreported = []
         self._damaged = snapshot.passed_over
         self.applier = JournalApplier(
-            snapshot.learner, snapshot.loop_state, self._store, reference, self._settings
+            snapshot.learner, snapshot.loop_state, self._store, self._log, reference, self._settings
         )
         self.snapshot_writer = self._opened.enter_context(
             closing(SnapshotWriter(self._settings, self._log, self._store, snapshot))
@@ -173,6 +178,7 @@ class ParameterServer:
             self.snapshot()
 
     def close(self) -> None:
+        self.rebuilds.close()
         self._opened.close()
         self._log.close()
 
@@ -197,6 +203,9 @@ class ParameterServer:
                 f"snapshots cannot be written ({self.snapshot_writer.error}). Learning goes on, "
                 "and the log grows until the store has room and may be written to"
             )
+            return Health(fault, warnings=self._log.warnings, works=True)
+        if self._retry.fault is None and self.rebuilds.error:
+            fault = f"the model is not yet rebuilt after `forget` ({self.rebuilds.error})"
             return Health(fault, warnings=self._log.warnings, works=True)
         return Health(self._retry.fault, warnings=self._log.warnings)
 
@@ -228,6 +237,18 @@ class ParameterServer:
         """Whether the published policy and the rejected topic reflect the record at `offset`."""
         with self._changed:
             return self._changed.wait_for(lambda: self._reported_offset > offset, wait_s)
+
+    def forgetting(self, names: list[str]) -> dict[str, Forgetting] | None:
+        """None while recovering."""
+        if self._status is None:
+            return None
+        gates = self.applier.loop_state.gate, self.snapshot_writer.keeper.obeyed
+        lifetime_s = self._settings.text_lifetime
+        return {
+            name: self.rebuilds.forgetting(name, *gates, lifetime_s)
+            for name in names
+            if name in gates[0].forgotten
+        }
 
     def snapshot(self) -> str:
         """Write a snapshot now, and give its name."""
@@ -283,6 +304,7 @@ class ParameterServer:
     def _publish(self, feedback_times_ms: list[int]) -> None:
         learner, loop_state = self.applier.learner, self.applier.loop_state
         self._duty = "active" if self._owner.holds(loop_state.cursor) else "standby"
+        self.rebuilds.observe(loop_state, is_active=self._duty == "active")
         if self._diverged_at == loop_state.restored_version:
             return
         self._diverged_at, self._restore_asked = None, False
@@ -352,7 +374,7 @@ class ParameterServer:
         writer = self.snapshot_writer
         try:
             name = (self._store.entries()[-1] if writer.is_outdated else writer.newest).name
-            model = self._store.keep_for_restore(self._store.read(name))
+            model = self._store.keep_for_restore(self._store.load(name).learner, place_of(name))
         except FileError as error:
             logger.error("weights are not finite, and the rollback must wait: %s", error)
             return

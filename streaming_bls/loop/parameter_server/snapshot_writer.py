@@ -10,7 +10,11 @@ from contextlib import ExitStack, suppress
 from typing import IO, NamedTuple, NoReturn
 
 from streaming_bls.errors import FileError
+from streaming_bls.loop.examples.keeper import ExampleKeeper
 from streaming_bls.loop.log.event_log import TOPICS, EventLog, LogUnavailableError
+from streaming_bls.loop.log.journal import Cursor
+from streaming_bls.loop.log.records import JournalError
+from streaming_bls.loop.state.gate import Gate
 from streaming_bls.loop.state.loop_state import LoadedSnapshot, LoopState
 from streaming_bls.protocols import Learning
 from streaming_bls.settings.log import IDLE_INTERVALS, LogSettings
@@ -29,6 +33,8 @@ class Saved(NamedTuple):
     policy_version: int
     received: int
     horizon_ms: int
+    cursor: Cursor
+    gate: Gate
 
 
 class SnapshotWriter:
@@ -39,6 +45,7 @@ class SnapshotWriter:
     ) -> None:
         self._settings, self._log, self._store = settings, log, store
         self.newest = self._describe(loaded.loop_state)._replace(time_s=loaded.info.time_s)
+        self.keeper = ExampleKeeper(settings, log, store)
         self._lasting = self.newest
         self._passing: set[str] = set()
         self.error: str | None = None
@@ -65,7 +72,8 @@ class SnapshotWriter:
             self.newest.policy_version <= guard.trial.since < loop_state.policy_version
         )
         is_wanted = lacks_candidate and guard.wants_snapshot(self._settings)
-        return is_changed or is_wanted or self.is_scheduled(loop_state)
+        is_erasing = not self._has_obeyed(loop_state.gate)
+        return is_changed or is_wanted or is_erasing or self.is_scheduled(loop_state)
 
     def wait(self) -> None:
         """Until the snapshot that is being written is in the store, or has failed."""
@@ -127,6 +135,8 @@ class SnapshotWriter:
             loop_state.policy_version,
             loop_state.counts.received,
             loop_state.horizon_ms(self._settings),
+            loop_state.cursor,
+            loop_state.gate,
         )
 
     def _fail(self, error: FileError) -> NoReturn:
@@ -138,21 +148,29 @@ class SnapshotWriter:
     def _write(self, saved: Saved, file: IO[bytes], learner: Learning, passing: bool) -> str:
         older = self.newest
         with file:
-            if saved.name == older.name:
-                self._note(saved, passing)
-                return saved.name
+            is_new = saved.name != older.name
             try:
-                self._store.keep_encoder(learner)
-                self._store.write(saved.name, file)
+                if is_new:
+                    self._store.keep_encoder(learner)
+                    self._store.write(saved.name, file)
             except FileError as error:
                 self._fail(error)
+            if not is_new and self._has_obeyed(saved.gate):
+                self._note(saved, passing)
+                return saved.name
         self.newest, self.error, self.is_outdated = saved, None, False
         self._note(saved, passing)
         try:
             self._prune(older, saved)
         except (FileError, LogUnavailableError) as error:
             logger.warning("pruning must wait for the next snapshot: %s", error)
+        if not self._has_obeyed(saved.gate):
+            self._next_try_s = time.monotonic() + _RETRY_S
         return saved.name
+
+    def _has_obeyed(self, gate: Gate) -> bool:
+        obeyed = self.keeper.obeyed
+        return (len(obeyed.forgotten), obeyed.owed) == (len(gate.forgotten), gate.owed)
 
     def _note(self, saved: Saved, passing: bool) -> None:
         if passing:
@@ -165,9 +183,21 @@ class SnapshotWriter:
         """Keep all that recovery from `older` needs, in case `newer` is found damaged."""
         if self._store.entries()[-1].name > newer.name:
             return  # Another parameter server is ahead, so this one may not know what is pinned.
+        try:
+            self.keeper.keep(newer.name, newer.cursor, newer.gate)
+        except (
+            FileError,
+            JournalError,
+        ) as error:  # The log then grows.
+            self.error, self.failures = str(error), self.failures + 1
+            raise FileError(self._store.location, f"the examples were not kept: {error}") from error
+        if older.name == newer.name:
+            return
         before_ms = min(older.horizon_ms, int((time.time() - self._settings.retention) * 1000))
         protected = {older.name, newer.name, *self.pinned, *self._needed}
-        self._store.prune(protected, before_ms / 1000, self._passing)
+        # A rebuild may begin from any model that the kept examples name.
+        restores_before_s = min(before_ms / 1000, time.time() - self.keeper.keep_s)
+        self._store.prune(protected, restores_before_s, self._passing)
         self._passing &= protected
         if before_ms > 0:
             # Decisions go before the journal that marks them as judged.

@@ -17,6 +17,7 @@ from streaming_bls.loop.prediction_server.adapters.presidio import PresidioRoute
 from streaming_bls.loop.prediction_server.admin_routes import AdminRoutes
 from streaming_bls.loop.prediction_server.app import App
 from streaming_bls.loop.prediction_server.edit_routes import EditRoutes
+from streaming_bls.loop.prediction_server.example_routes import ExampleRoutes
 from streaming_bls.loop.prediction_server.feedback_route import FeedbackRoute
 from streaming_bls.loop.prediction_server.http_protocol import HttpProtocol
 from streaming_bls.loop.prediction_server.inquiry_routes import InquiryRoutes
@@ -73,6 +74,7 @@ class PredictionServer:
             *StatusRoutes(log.name, self._predictor, self._subscription, peers, control).routes(),
             *EditRoutes(control, peers, self._predictor).routes(),
             *ReviewRoute(self._predictor, peers).routes(),
+            *ExampleRoutes(control, peers, self._predictor).routes(),
             *AdminRoutes(control, peers, self._predictor).routes(),
         ]
         app = App([*routes, *schema_routes(routes), *page_routes()], serving, metrics)

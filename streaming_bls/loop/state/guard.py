@@ -129,7 +129,7 @@ class Guard(Struct):
             case Restore(model=model, cause=cause):
                 self._begin_afresh(version)
                 self.rollbacks += cause == "guard"
-                if cause in ("rollback", "import"):
+                if cause in ("rollback", "import", "forget"):
                     self.trusted = Kept(model, version)
                 if cause == "import":  # What is usual was measured with another model.
                     self.placement, self.naming, self.ratings = (

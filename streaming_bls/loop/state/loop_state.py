@@ -10,6 +10,7 @@ from streaming_bls.errors import EncoderFileError, FileError, NewerFormatError
 from streaming_bls.judging import Judge
 from streaming_bls.judging.reviewers import DISTRUSTED_FROM
 from streaming_bls.loop.log.journal import Cursor
+from streaming_bls.loop.log.names import digests
 from streaming_bls.loop.log.records import Counts
 from streaming_bls.loop.state.checks import Checks
 from streaming_bls.loop.state.curve import Curve
@@ -89,6 +90,15 @@ def require_newest(store: SnapshotStore) -> LoadedSnapshot:
     if (snapshot := load_newest(store)) is None:
         raise FileError(store.location, "there is no usable snapshot here")
     return snapshot
+
+
+def forget_reviewers(judge: Judge, gate: Gate) -> None:
+    """Drop what is known of the reviewers who are forgotten, or whose tenant is."""
+    judge.reviewers.habits = {
+        key: habit
+        for key, habit in judge.reviewers.habits.items()
+        if gate.forgotten.keys().isdisjoint(digests(None, habit.tenant, habit.name))
+    }
 
 
 def load_model(store: SnapshotStore, name: str) -> Learning:

@@ -1,0 +1,66 @@
+"""The command `forget`, which erases what someone taught a running loop."""
+
+import time
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+
+from streaming_bls.cli.loop_connection import client_of, patiently
+from streaming_bls.cli.output import AsJson, note, print_json
+from streaming_bls.cli.progress import stages
+from streaming_bls.errors import SettingsError, StreamingBlsError
+from streaming_bls.events.example import Owners
+from streaming_bls.events.prediction import Id
+from streaming_bls.events.replies import Forgetting
+from streaming_bls.settings.fields import about
+from streaming_bls.settings.target import Target
+
+_ROUTE = "/v1/admin/forget"
+_POLL_S = 0.5
+
+
+def command(
+    target: Target,
+    subject: Id | None = None,
+    *,
+    tenant: Annotated[Id | None, about("Forget a tenant, in place of a subject.")] = None,
+    reviewer: Annotated[Id | None, about("Forget a reviewer, in place of a subject.")] = None,
+    json: AsJson = False,
+) -> None:
+    """Erase the examples of a SUBJECT, and rebuild the model without them. This cannot be undone.
+
+    Nothing under that name is ever learned again. The loop finishes the work even if this command
+    is stopped; repeat it to see how far that is.
+    """
+    if [subject, tenant, reviewer].count(None) != 2:
+        raise SettingsError("name one SUBJECT, --tenant or --reviewer")
+    body = msgspec.json.encode(Owners(subject, tenant, reviewer))
+    with client_of(target) as client, stages() as report:
+        found = msgspec.json.decode(client.call("POST", _ROUTE, body), type=Forgetting)
+        earlier_error = found.error
+        while not found.done:
+            if found.error not in (None, earlier_error):
+                raise StreamingBlsError(
+                    f"their examples are no longer used, but the model is not yet rebuilt: "
+                    f"{found.error}. The loop goes on trying; repeat this command to follow it"
+                )
+            report(found.stage, found.progress, found.total)
+            time.sleep(_POLL_S)
+            found = msgspec.json.decode(patiently(client, "POST", _ROUTE, body), type=Forgetting)
+    if found.examples:
+        note(f"Erased {found.examples:,} examples, and every model that learned from them.")
+    else:
+        note("No kept example has that name; letter case counts. None ever will.")
+    if found.undone_since is not None:
+        note(
+            f"Whatever the model learned from them before {_written(found.undone_since)} cannot be "
+            "undone: the examples reach back no further, or a model was imported then."
+        )
+    note(f"The last copy of their text leaves the log by {_written(found.gone_by)}.")
+    if json:
+        print_json(found)
+
+
+def _written(time_s: float) -> str:
+    return datetime.fromtimestamp(time_s).astimezone().isoformat(" ", "seconds")

@@ -1,0 +1,1 @@
+"""The examples that a loop keeps beside its snapshots: the journal, less its bookkeeping."""
