@@ -10,14 +10,23 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 from kafka import KafkaProducer
+from kafka.errors import KafkaError
 
 from streaming_bls import AsyncClient, EventError, Feedback, UnavailableError
 
 PAGE = Path(__file__).with_name("index.html")
+PATIENCE_S = 5
 
 
 def make_app(url: str, kafka: str, name: str) -> web.Application:
-    client, producer = AsyncClient(url), KafkaProducer(bootstrap_servers=kafka)
+    client, wait_ms = AsyncClient(url, retries=1), 1000 * PATIENCE_S
+    producer = KafkaProducer(
+        bootstrap_servers=kafka, bootstrap_timeout_ms=wait_ms, max_block_ms=wait_ms
+    )
+
+    def produce(event: Feedback) -> None:
+        """Both calls may block."""
+        producer.send(f"{name}.feedback", msgspec.json.encode(event)).get(PATIENCE_S)
 
     async def page(request: web.Request) -> web.FileResponse:
         return web.FileResponse(PAGE)
@@ -26,8 +35,10 @@ def make_app(url: str, kafka: str, name: str) -> web.Application:
         try:
             # JavaScript counts offsets in UTF-16.
             prediction = await client.predict(await request.text(), offset_unit="utf16")
-        except (EventError, UnavailableError) as error:
+        except EventError as error:
             raise web.HTTPBadRequest(text=str(error)) from error
+        except UnavailableError as error:
+            raise web.HTTPServiceUnavailable(text=str(error)) from error
         return web.json_response(msgspec.to_builtins(prediction))
 
     async def edits(request: web.Request) -> web.Response:
@@ -35,12 +46,15 @@ def make_app(url: str, kafka: str, name: str) -> web.Application:
             event = msgspec.json.decode(await request.read(), type=Feedback)
         except msgspec.DecodeError as error:
             raise web.HTTPBadRequest(text=str(error)) from error
-        sent = producer.send(f"{name}.feedback", msgspec.json.encode(event))
-        await asyncio.to_thread(sent.get, 10)
+        try:
+            await asyncio.to_thread(produce, event)
+        except KafkaError as error:
+            # It may yet arrive. The loop learns an event once, so sending it again is safe.
+            raise web.HTTPServiceUnavailable(text="Kafka does not answer") from error
         return web.Response(status=204)
 
     async def close(app: web.Application) -> None:
-        producer.close()
+        producer.close(PATIENCE_S)
         await client.close()
 
     app = web.Application()
@@ -56,5 +70,8 @@ if __name__ == "__main__":
     parser.add_argument("--name", default="entities", help="the loop's name")
     parser.add_argument("--port", type=int, default=8080)
     options = parser.parse_args()
-    application = make_app(options.url, options.kafka, options.name)
+    try:
+        application = make_app(options.url, options.kafka, options.name)
+    except KafkaError:
+        parser.exit(1, f"Kafka does not answer at {options.kafka}\n")
     web.run_app(application, host="127.0.0.1", port=options.port)

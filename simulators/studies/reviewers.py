@@ -6,6 +6,7 @@ python -m simulators reviewers [CORPUS...] [--seeds N] [--encoder small] [--ways
 import argparse
 import random
 from collections.abc import Sequence
+from operator import ne
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -28,8 +29,8 @@ from streaming_bls.spec import Spec
 from streaming_bls.training import new_spec, train
 
 CORPORA = ("ner-shift", "bc5cdr", "snips")
-# `newest` is the most doubtful tenth of each batch, and `queue` draws on all that is still open.
-WAYS = ("random", "newest", "queue")
+# `worst` is the tenth of each batch with the most wrong tokens, which only gold labels can tell.
+WAYS = ("random", "queue", "worst")
 _START, _HELD_OUT, _BATCH = 100, 1_500, 100
 
 
@@ -54,13 +55,13 @@ def review(loop: SteppedLoop, stream: Sequence[Example], way: str) -> dict[str, 
         part = stream[start : start + _BATCH]
         decisions = loop.play(part, lambda shown, example: None)
         gold |= {shown.id: example for shown, example in zip(decisions, part, strict=True)}
-        served += (doubts := doubts_of([each.output for each in decisions]))
+        served += doubts_of([each.output for each in decisions])
         if way == "queue":
             decisions = [each.decision for each in loop.ingestor.review(len(part) // 10) or ()]
-        elif way == "newest":
-            decisions = [
-                decisions[at] for at in sorted(range(len(part)), key=lambda at: -doubts[at])
-            ]
+        elif way == "worst":
+            decisions.sort(
+                key=lambda it: -sum(map(ne, it.output.labels or (), gold[it.id].labels or ()))
+            )
         chosen = decisions[: len(part) // 10]
         events = [corrected(each, gold[each.id]) for each in chosen]
         loop.log.append("feedback", [msgspec.json.encode(events)])

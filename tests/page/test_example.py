@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -40,5 +41,25 @@ def test_an_edit_improves_the_next_text(visit, tmp_path, settings):  # noqa: F81
                 wait_until_served(loop.client, 1)
                 highlight(page, "Is it snowing in tromsø?")
                 expect(page.locator("mark[title=PLACE]")).to_have_text(["tromsø"])
+
+                saves = []
+                page.on("request", lambda it: it.url.endswith("edits") and saves.append(it))
+                page.locator("mark").press("Enter")
+                page.get_by_label("Text").press("Control+End")
+                for key in ["Shift+ArrowLeft"] * 3 + ["Tab"] * 3 + ["Enter"]:
+                    page.keyboard.press(key)
+                expect(page.locator("mark")).to_have_text(["tromsø?"])
+                page.get_by_role("button", name="Save").dblclick()
+                expect(page.get_by_role("status")).to_contain_text("Saved")
+                assert len(saves) == 1
+
+                loop.stop("prediction_server")
+                page.get_by_role("button", name="Highlight").click()
+                expect(page.get_by_role("status")).to_contain_text("no loop answers")
+                app.kill()
+                app.wait()
+                page.get_by_role("button", name="Highlight").click()
+                expect(page.get_by_role("status")).to_contain_text("the server does not answer")
             finally:
-                app.terminate()
+                with suppress(psutil.NoSuchProcess):
+                    app.terminate()
