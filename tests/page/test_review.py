@@ -12,7 +12,7 @@ TEXTS = ["The bank raised the price.", "omg lol u wanna brb 😀 thx", "My invoi
 @pytest.mark.parametrize(
     ("task", "keys", "field"),
     [
-        ("chunk", ["Shift+End", "Space"], "add"),
+        ("chunk", ["Shift+End", "v", "Space"], "add"),
         ("tag", ["ArrowRight", "Space", "Tab", "ArrowDown"], "corrections"),
         ("classify", ["ArrowDown"], "label"),
     ],
@@ -47,5 +47,6 @@ def test_the_most_doubtful_answers_are_edited_sent_and_skipped(visit, tmp_path, 
         assert [(it["id"], it["reviewer"]) for it in events] == [
             (it.id, "ann") for it in answers[::2]
         ]
+        assert task != "chunk" or events[0]["add"][0]["label"] == "VP"
         assert events[0][field] and not events[1].get(field)
         assert wait_until_served(loop.client, 2)["feedback"]["learned"] == 2

@@ -10,7 +10,7 @@ const SPAN_KEYS = {
   Arrows: "move",
   "Shift+Arrows": "select",
   Space: "add or remove",
-  "1–9 [ ]": "choose the type",
+  "1–9, A–Z": "choose the type",
 };
 const WORD_KEYS = { "← →": "move", Space: "cross out", Tab: "to its correction" };
 const CLASS_KEYS = { "↑ ↓": "pick", Tab: "to the other classes" };

@@ -10,9 +10,8 @@ const overlap = (a, b) => a.token_start < b.token_end && b.token_start < a.token
 const without = (spans, others) => spans.filter((span) => !others.some((it) => same(span, it)));
 const asEdit = ({ token_start, token_end, label }) => ({ token_start, token_end, label });
 
-// These last from one text to the next.
-let chosenType = null;
-let readsAll = true;
+// What was last chosen, which the next text begins with.
+const latest = { type: null, readsAll: true };
 
 export class SpanEditor {
   // `edits` are the spans that the user wants. Without `onEdit` the text is for reading alone.
@@ -21,7 +20,8 @@ export class SpanEditor {
     Object.assign(this, { prediction, answer, labels, earlier, onEdit, onWord });
     this.wanted = edits ?? answer.spans;
     this.types = labels.filter((label) => label.startsWith("B-")).map((label) => label.slice(2));
-    if (!this.types.includes(chosenType)) chosenType = this.types[0];
+    this.type = this.types.includes(latest.type) ? latest.type : this.types[0];
+    this.readsAll = latest.readsAll;
     const { tokens, offsets } = prediction;
     this.gaps = tokens.map((_, at) => {
       const [start, end] = at && offsets ? [offsets[at - 1][1], offsets[at][0]] : [0, at && 1];
@@ -54,7 +54,7 @@ export class SpanEditor {
     return {
       remove: without(this.answer.spans, this.wanted).map(asEdit),
       add: without(this.wanted, this.answer.spans).map(asEdit),
-      ...(readsAll ? { complete: true } : { reviewed: "spans" }),
+      ...(this.readsAll ? { complete: true } : { reviewed: "spans" }),
     };
   }
 
@@ -83,10 +83,9 @@ export class SpanEditor {
   }
 
   press({ key, shiftKey, target }) {
-    const turn = { "[": -1, "]": 1 }[key];
-    const turned = turn && this.types.at((this.types.indexOf(chosenType) + turn) % this.types.length);
+    const alike = this.types.filter((type) => type[0].toLowerCase() === key.toLowerCase());
     const type = this.types[KEYS.indexOf(key)];
-    if (turned) this.choose(turned, false);
+    if (!type && alike.length) this.choose(alike[(alike.indexOf(this.type) + 1) % alike.length], false);
     else if (type) this.choose(type, true);
     else if (!target.matches(".piece")) return false;
     else if ([" ", "Enter"].includes(key)) this.activate();
@@ -95,9 +94,10 @@ export class SpanEditor {
   }
 
   choose(type, adds) {
-    chosenType = type;
+    latest.type = this.type = type;
     if (adds && this.cursor !== this.anchor) this.add(this.anchor, this.cursor);
     else this.draw();
+    this.tools.querySelector("[aria-pressed=true]").scrollIntoView({ block: "nearest" });
   }
 
   move(key, extends_) {
@@ -127,9 +127,9 @@ export class SpanEditor {
 
   add(one, other) {
     const [first, last] = [Math.min(one, other), Math.max(one, other)];
-    const span = { token_start: first, token_end: last + 1, label: chosenType };
+    const span = { token_start: first, token_end: last + 1, label: this.type };
     this.cursor = this.anchor = last;
-    if (chosenType) this.edit([...this.wanted.filter((it) => !overlap(it, span)), span]);
+    if (this.type) this.edit([...this.wanted.filter((it) => !overlap(it, span)), span]);
   }
 
   edit(wanted) {
@@ -186,7 +186,7 @@ export class SpanEditor {
   typeButton(type, key) {
     const attributes = {
       type: "button",
-      "aria-pressed": type === chosenType,
+      "aria-pressed": type === this.type,
       "aria-keyshortcuts": key,
       "--hue": hue(type, this.labels),
       onclick: () => this.choose(type, true),
@@ -195,8 +195,9 @@ export class SpanEditor {
   }
 
   scope() {
-    const box = html("input", { type: "checkbox", onchange: () => (readsAll = box.checked) });
-    box.checked = readsAll;
+    const onchange = () => (latest.readsAll = this.readsAll = box.checked);
+    const box = html("input", { type: "checkbox", onchange });
+    box.checked = this.readsAll;
     return html("label", { class: "scope" }, box, "I read the whole text, not only its spans");
   }
 }
