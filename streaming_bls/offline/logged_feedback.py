@@ -27,7 +27,7 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.offline import Selection
 from streaming_bls.storage.model_file import read_model
 
-_CHANGES = {"import": "imported a model", "retune": "changed its settings", "retrain": "retrained"}
+_CHANGES = {"import": "imported a model", "retune": "changed its settings"}
 _MOST_CHANGES_NAMED = 5
 _MOST_COMMAS = 4  # In one name.
 _END_OF_TIME_MS = 2**62
@@ -41,6 +41,7 @@ class LoggedFeedback:
     ) -> None:
         self._note, self._kept = note, KeptExamples(settings, selection.state, note, report)
         self.newest = self._kept.live  # It has the labels that the loop gained on the way.
+        self._footing = self.newest.spec.encoder, self.newest.spec.base
         self._listed: dict[Whose, tuple[str, ...]] = {
             "subject": selection.without_subject,
             "reviewer": selection.without_reviewer,
@@ -124,6 +125,8 @@ class LoggedFeedback:
                 yield lesson
         if not found:
             self._explain_none(learner)
+        if learner and (learner.spec.encoder, learner.spec.base) != self._footing:
+            self._note("The live model has another encoder or base, which a replay does not bring.")
         for remark in self._remarks():
             self._note(remark)
 
@@ -185,7 +188,7 @@ class LoggedFeedback:
             f"{_CHANGES.get(cause, 'rolled back')} at {written(entry.time_ms)}"
             for entry in self._kept.changes
             for cause in [entry.body.cause if isinstance(entry.body, Restore) else "retune"]
-            if entry.offset >= self._start and cause != "forget"
+            if entry.offset >= self._start and cause not in ("forget", "retrain")
         ]
         if changes:
             remarks.append(
