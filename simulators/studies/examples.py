@@ -2,8 +2,8 @@
 
     python -m simulators examples [forget rename teach retrain encoder cost] [--scenarios ...]
 
-Each scenario's stream is shuffled, and its last 1,000 sentences are only scored. Users correct
-every answer. The loops are real ones on the embedded log, stepped in this process.
+Each seed shuffles a scenario's stream, whose last third, or 3,000 sentences, is only scored. Users
+correct every answer. The loops are real ones on the embedded log, stepped in this process.
 """
 
 import argparse
@@ -49,15 +49,16 @@ from streaming_bls.storage.snapshots import SnapshotStore
 from streaming_bls.warm_up import warm_learning
 
 Row = dict[str, Any]
-_TESTED, _STREAMED, _BATCH = 1_000, 4_000, 50
+_TESTED, _STREAMED, _BATCH = 3_000, 4_000, 50
 _DAYS, _DAY_S, _SUBJECTS = 20, 86_400, 20
 _FOREVER = LogSettings(keep_examples="forever")
 _SECRET = "Zyxwq"
 
 
-def _split(name: str, most: int = _STREAMED) -> tuple[list[Example], list[Example]]:
-    random.Random(0).shuffle(stream := [*read_scenario(name).stream])
-    return stream[:-_TESTED][:most], stream[-_TESTED:]
+def _split(name: str, seed: int, most: int = _STREAMED) -> tuple[list[Example], list[Example]]:
+    random.Random(seed).shuffle(stream := [*read_scenario(name).stream])
+    tested = min(_TESTED, len(stream) // 3)
+    return stream[:-tested][:most], stream[-tested:]
 
 
 def _user(name: str) -> User:
@@ -94,9 +95,9 @@ def _files_with_secret(state: Path) -> int:
     return sum(_SECRET.encode() in content(it) for it in state.rglob("*") if it.is_file())
 
 
-def forget(name: str) -> Row:
+def forget(name: str, seed: int) -> Row:
     """Twenty days under the default settings, so most of the log and the examples have expired."""
-    (stream, test), user = _split(name), _user(name)
+    (stream, test), user = _split(name, seed), _user(name)
     clock = SimpleNamespace(monotonic=time.monotonic, sleep=time.sleep, now=time.time())
     clock.time = lambda: clock.now
     with (
@@ -135,9 +136,9 @@ def forget(name: str) -> Row:
         return row | {"after": _files_with_secret(loop.state)}
 
 
-def rename(name: str) -> Row:
+def rename(name: str, seed: int) -> Row:
     """A rename and a merge, with 200 events in flight under the old names."""
-    (stream, test), user = _split(name, 700), _user(name)
+    (stream, test), user = _split(name, seed, 700), _user(name)
     with _loop(reference_policy(name), LogSettings()) as loop:
         _play(loop, name, stream[:500])
         task, inputs = loop.learner.task, [each.input for each in test]
@@ -163,8 +164,8 @@ def rename(name: str) -> Row:
         }
 
 
-def teach(name: str) -> Row:
-    (taught, test), (spec, reference, _) = _split(name, 2_000), read_scenario(name)
+def teach(name: str, seed: int) -> Row:
+    (taught, test), (spec, reference, _) = _split(name, seed, 2_000), read_scenario(name)
     first, row = reference_policy(name), {}
     labels, blank = first.spec.labels, replace(spec, columns=first.spec.columns)
     for title, examples in (("on them", taught), ("on all", reference + taught)):
@@ -177,8 +178,8 @@ def teach(name: str) -> Row:
     return row
 
 
-def retrain(name: str) -> Row:
-    (stream, test), (spec, reference, _) = _split(name), read_scenario(name)
+def retrain(name: str, seed: int) -> Row:
+    (stream, test), (spec, reference, _) = _split(name, seed), read_scenario(name)
     with _loop(reference_policy(name), _FOREVER) as loop:
         _play(loop, name, stream)
         row: Row = {"live": _score(loop.learner, test)}
@@ -189,8 +190,8 @@ def retrain(name: str) -> Row:
         return row
 
 
-def encoder(name: str) -> Row:
-    (stream, test), row = _split(name, 2_000), Row()
+def encoder(name: str, seed: int) -> Row:
+    (stream, test), row = _split(name, seed, 2_000), Row()
     with _loop(reference_policy(name, "small"), _FOREVER) as loop:
         _play(loop, name, stream)
         row["with it from the start"] = _score(loop.learner, test)
@@ -213,7 +214,7 @@ def _timed_job(state: Path, order: RetrainOrder | None) -> tuple[float, float]:
 
 def cost(name: str) -> Iterator[Row]:
     """The stream is repeated with another first word each time, so that no sentence is a repeat."""
-    stream, played = _split(name, 10**6)[0], 0
+    stream, played = _split(name, 0, 10**6)[0], 0
     endless = (
         _with_first(it, f"{it.input.tokens[0]}{at // len(stream) or ''}")
         for at, it in enumerate(cycle(stream))
@@ -241,7 +242,7 @@ def cost(name: str) -> Iterator[Row]:
                 loop.forget("subject 0")
 
 
-_STUDIES: dict[str, Callable[[str], Row]] = {
+_STUDIES: dict[str, Callable[[str, int], Row]] = {
     each.__name__: each for each in (forget, rename, teach, retrain, encoder)
 }
 
@@ -249,13 +250,18 @@ _STUDIES: dict[str, Callable[[str], Row]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m simulators examples", description=__doc__)
     parser.add_argument("studies", nargs="*", default=[*_STUDIES, "cost"])
-    parser.add_argument("--scenarios", nargs="+", default=["ner-shift", "ner", "pos", "np"])
+    parser.add_argument("--scenarios", nargs="+", default=["ner-shift", "pos"])
+    parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     for study in options.studies:
         if study == "cost":
             rows = [*cost(options.scenarios[0])]
         else:
-            rows = [{"scenario": name} | _STUDIES[study](name) for name in options.scenarios]
+            rows = [
+                {"scenario": name, "seed": seed} | _STUDIES[study](name, seed)
+                for name in options.scenarios
+                for seed in range(options.seeds)
+            ]
         print_table(study, rows)
         save(f"examples-{study}", rows)
 
