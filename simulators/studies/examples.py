@@ -109,7 +109,8 @@ def forget(name: str, seed: int) -> Row:
 
         def wait(seconds: float) -> None:
             clock.now += seconds
-            loop.settle()
+            for _ in range(2):  # The join hears of the time from its own last heartbeat.
+                loop.settle()
             loop.parameter_server.snapshot()
 
         row = {"first model": _score(loop.learner, test)}
