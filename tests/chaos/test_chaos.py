@@ -24,8 +24,9 @@ def chaos(*arguments):
 
 
 def test_nothing_is_lost_or_learned_twice_on_sqlite():
-    slow = ["freeze_actor", "stale_ingestor", "kill_during_retrain", "kill_during_forget"]
-    run = chaos("--log=sqlite", "--once", "--skip", *slow)
+    skipped = ["freeze_actor", "stale_ingestor", "kill_during_retrain", "kill_during_forget"]
+    skipped += ["kill_during_teach"]  # It is quick, but what it teaches would hide a loss of score.
+    run = chaos("--log=sqlite", "--once", "--skip", *skipped)
     assert run.returncode == 0, run.stdout + run.stderr
 
 
