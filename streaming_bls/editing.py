@@ -1,6 +1,7 @@
 """Giving a trained model more labels, or other rules. Each call returns a new learner."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -8,17 +9,23 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streaming_bls.errors import SettingsError
+from streaming_bls.events.replies import RuleEdits, RuleSpec
 from streaming_bls.features.phrases import MAX_PHRASE_TOKENS
 from streaming_bls.learners import build_learner, learner_class
 from streaming_bls.learners.base import Learner
-from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_RULES, MAX_WIDENED_BYTES
-from streaming_bls.overrides.rules import RULES, Rule, Rules, encode_rules, read_rules
+from streaming_bls.limits import MAX_LABEL_LENGTH, MAX_PATTERNS, MAX_RULES, MAX_WIDENED_BYTES
+from streaming_bls.overrides.matching import Rule, compile_pattern
+from streaming_bls.overrides.rules import RULES, Rules, encode_rules, read_rules
 from streaming_bls.protocols import Predicting
 from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task, task_named, tasks_that
+from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.state import State, constant_tensors
 
 _MAX_PHRASE_LENGTH = 1_024
+_LIKE_A_PATTERN = re.compile(
+    r"\\[dwsb](?![a-z])|\\p\{|\[\^?[^][]*(a-z|A-Z|0-9)[^][]*\]|[]).]\{\d+(,\d*)?\}|\.\*|\(\?[:iP]"
+)
 
 Edited = TypeVar("Edited", bound=Predicting)  # It comes back itself if nothing changes.
 
@@ -80,20 +87,24 @@ def check_rename(learner: Predicting, old: str, new: str) -> None:
         raise SettingsError("O is what lies between spans, and takes no part in a rename")
 
 
-def check_edit(
-    learner: Predicting, labels: Iterable[str], rules: Mapping[str, str | None]
-) -> list[str]:
+def check_edit(learner: Predicting, labels: Iterable[str], rules: RuleEdits) -> list[str]:
     """Refuse an edit that cannot be made. Gives the labels that it brings or relies on."""
     if wanted := [*labels]:
         _check_room(learner, spec_with_labels(learner.spec, wanted))
+    added = {text: _spec_of(rule) for text, rule in rules.items() if rule is not None}
+    for text, rule in added.items():
+        if not rule.pattern and (sign := _LIKE_A_PATTERN.search(text)):
+            raise SettingsError(
+                f"{text[:80]!r} looks like a regular expression ({sign[0]}), and as a phrase it "
+                "would match only those very characters; add it with --pattern, or as `patterns`"
+            )
     if rules:
         _changed_rules(learner, rules)
-        _check_names(learner.spec, filter(None, rules.values()))
-    return sorted({*wanted, *filter(None, rules.values())})
+        _check_names(learner.spec, [rule.label for rule in added.values()])
+    return sorted({*wanted, *(rule.label for rule in added.values())})
 
 
-def with_rules(learner: Edited, changes: Mapping[str, str | None]) -> Edited | Learner:
-    """`changes` has a label for each phrase, or None to remove its rule."""
+def with_rules(learner: Edited, changes: RuleEdits) -> Edited | Learner:
     return _holding(learner, encode_rules(_changed_rules(learner, changes))) if changes else learner
 
 
@@ -110,14 +121,17 @@ def with_edits_of(
     if not edited.searches or (stored := source.state.constants.get(RULES)) is None:
         return edited
     if keeps_rules:  # It is another model, and may split phrases in another way.
-        return with_rules(edited, listed_rules(source))
+        return with_rules(edited, {**listed_rules(source)})
     return _holding(edited, stored)
 
 
-def listed_rules(learner: Predicting) -> dict[str, str]:
-    """Each phrase with its tag or its type of span."""
-    task, rules = learner.task, read_rules(learner.state)
-    return {at: task.name_of(task.renaming.of(rule.label)) for at, rule in rules.items()}
+def listed_rules(learner: Predicting) -> dict[str, RuleSpec]:
+    """Each phrase and pattern, with its tag or its type of span."""
+    name_of, renaming = learner.task.name_of, learner.task.renaming
+    return {
+        text: RuleSpec(name_of(renaming.of(rule.label)), rule.is_pattern, rule.ignores_case)
+        for text, rule in read_rules(learner.state).items()
+    }
 
 
 def _check_names(spec: Spec, names: Iterable[str]) -> None:
@@ -151,20 +165,33 @@ def _check_room(learner: Predicting, wider: Spec) -> None:
         )
 
 
-def _changed_rules(learner: Predicting, changes: Mapping[str, str | None]) -> Rules:
+def _changed_rules(learner: Predicting, changes: RuleEdits) -> Rules:
     if not (learner.searches and learner.task.labels_words):
         able = tasks_that(lambda task: task.labels_words)
         raise SettingsError(f"rules need a search learner such as marginal, and are for {able}")
     rules = read_rules(learner.state)
-    for given, label in changes.items():
+    tokeniser = Tokeniser(learner.spec.tokeniser_version, learner.state.constants)
+    for given, change in changes.items():
         phrase = " ".join(given.split())
-        if label is None:
-            rules.pop(phrase, None)
+        if change is None:
+            rules.pop(given if given in rules else phrase, None)
+            continue
+        rule = _spec_of(change)
+        label = _first_label(learner.spec, rule.label)
+        if rule.pattern:
+            compile_pattern(given, rule.ignore_case)
+            rules[given] = Rule(label, [], rule.ignore_case)
         else:
-            rules[phrase] = Rule(_first_label(learner.spec, label), _tokens(learner, phrase))
+            rules[phrase] = Rule(label, _tokens(tokeniser, phrase), rule.ignore_case)
+    if (patterns := sum(rule.is_pattern for rule in rules.values())) > MAX_PATTERNS:
+        raise SettingsError(f"that would make {patterns:,} patterns; the limit is {MAX_PATTERNS}")
     if len(rules) > MAX_RULES:
         raise SettingsError(f"that would make {len(rules):,} rules; the limit is {MAX_RULES:,}")
     return rules
+
+
+def _spec_of(change: RuleSpec | str) -> RuleSpec:
+    return RuleSpec(change) if isinstance(change, str) else change
 
 
 def _holding(learner: Edited, rules: NDArray[np.uint8]) -> Edited | Learner:
@@ -182,8 +209,8 @@ def _first_label(spec: Spec, label: str) -> str:
     return first
 
 
-def _tokens(learner: Predicting, phrase: str) -> list[str]:
-    tokens = learner.tokeniser.split(phrase).tokens if len(phrase) <= _MAX_PHRASE_LENGTH else []
+def _tokens(tokeniser: Tokeniser, phrase: str) -> list[str]:
+    tokens = tokeniser.split(phrase).tokens if len(phrase) <= _MAX_PHRASE_LENGTH else []
     if not 0 < max(len(tokens), len(phrase.split())) <= MAX_PHRASE_TOKENS or not tokens:
         raise SettingsError(
             f"a phrase has 1 to {MAX_PHRASE_TOKENS} tokens and at most {_MAX_PHRASE_LENGTH:,} "

@@ -57,6 +57,8 @@ def explain(learner: Predicting, request: ExplainRequest, policy_version: int) -
             "invalid_request",
             f"position {position} is outside the {len(given.tokens)} tokens; it is 0-based",
         )
+    if isinstance(learner, SearchLearner):
+        (given,) = learner.prepared([given])
     number = bisect_right(given.sentences or (), position)
     sentence, first = split_input(given)[number], given.ranges[number][0]
     (output,), token = learner.exploit([sentence]), position - first

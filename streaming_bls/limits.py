@@ -13,3 +13,5 @@ MAX_ID_LENGTH = 256
 MAX_PARTS = 64
 MAX_TEACHING_BYTES = 48 * 2**20  # Of the examples in one call, as JSON.
 MAX_RULES = 1_000_000
+MAX_PATTERNS = 500
+MAX_PATTERN_SIZE = 20_000  # Instructions of RE2, where `\p{L}` takes about 1,200.

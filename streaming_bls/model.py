@@ -10,21 +10,25 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
 
 import msgspec
 
+from streaming_bls.editing import check_edit, with_rules
 from streaming_bls.errors import EventError, FileError, SettingsError
+from streaming_bls.evaluating import evaluate
 from streaming_bls.events.decision import Decision, Judged
 from streaming_bls.events.decoding import encode_plain
 from streaming_bls.events.explanation import ExplainRequest, Explanation
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
+from streaming_bls.events.replies import RuleChanges
 from streaming_bls.explaining import explain
 from streaming_bls.judging import Judge
 from streaming_bls.judging.gaps import Gaps
 from streaming_bls.learners import with_settings
 from streaming_bls.learners.base import BATCH, Learner
 from streaming_bls.limits import MAX_PARTS
-from streaming_bls.scores.evaluation import Evaluation, evaluate_outputs
+from streaming_bls.scores.evaluation import Evaluation
 from streaming_bls.settings.learning import LearningSettings, TaskName
 from streaming_bls.settings.reading import ReadingSettings
+from streaming_bls.settings.thresholds import Thresholding
 from streaming_bls.settings.training import Columns, TrainingSettings
 from streaming_bls.storage.model_file import read_model, write_model
 from streaming_bls.weights.random import new_random
@@ -225,8 +229,32 @@ class Model:
         self._policy_version += len(based)
         self._reseed()
 
-    def evaluate(self, examples: Examples, **options: Any) -> Evaluation:
-        """Score the policy's best answers on what `train` takes. Nothing is learned.
+    def add_rules(
+        self,
+        phrases: Mapping[str, str] | None = None,
+        *,
+        patterns: Mapping[str, str] | None = None,
+        ignore_case: bool = False,
+    ) -> None:
+        """Always give each phrase, and each match of a regular expression, its label."""
+        changes = {"add": phrases or {}, "patterns": patterns or {}, "ignore_case": ignore_case}
+        edits = _settings(changes, RuleChanges).edits()
+        check_edit(self._learner, (), edits)
+        self._learner = with_rules(self._learner, edits)
+
+    def remove_rules(self, *texts: str) -> None:
+        """Leave these phrases and patterns to the model again."""
+        self._learner = with_rules(self._learner, dict.fromkeys(texts))
+
+    def evaluate(
+        self,
+        examples: Examples,
+        *,
+        threshold: float | None = None,
+        target_recall: float | None = None,
+        **options: Any,
+    ) -> Evaluation:
+        """Score the policy's answers on what `train` takes. Nothing is learned.
 
         `options` say how to read a file, as for `streaming-bls evaluate`.
         """
@@ -240,8 +268,8 @@ class Model:
         ]
         if not gold:
             raise SettingsError("there are no examples to evaluate on")
-        outputs = learner.exploit_all([example.input for example in gold])
-        return evaluate_outputs(learner.task.metric, gold, outputs)
+        wanted = _settings({"threshold": threshold, "target_recall": target_recall}, Thresholding)
+        return evaluate(learner, gold, wanted)[0]
 
     def explain(
         self, request: RequestLike, position: int | None = None, **fields: Any

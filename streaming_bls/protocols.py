@@ -11,10 +11,11 @@ from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
-from streaming_bls.events.prediction import Request
+from streaming_bls.events.prediction import Request, Threshold
 from streaming_bls.settings.learning import FeedbackKind
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.base import Task
+from streaming_bls.tasks.thresholds import Outlook
 from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.state import State, Tensors
@@ -73,8 +74,17 @@ class Predicting(Protocol):
     def decide(self, decisions: Sequence[Decision], random: Random | None) -> None:
         """Give each decision its output. Without `random`, nothing explores."""
 
+    def check_threshold(self, threshold: Threshold) -> None:
+        """Raise `EventError` unless the model can answer under it."""
+
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         """The best output for each input."""
+
+    def exploit_all(self, inputs: Sequence[Input]) -> list[Output]:
+        """`exploit` for a whole corpus, a batch at a time."""
+
+    def outlook(self, given: Input, best: Output) -> Outlook:
+        """What thresholds make of an input's `best` output."""
 
     def adopt(self, spec: Spec) -> None:
         """Take the spec that came with a delta, which may have gained labels."""

@@ -45,7 +45,7 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     renamed: tuple[tuple[str, str], ...] = ()
 
     def __post_init__(self) -> None:
-        if not {self.feature_version, self.tokeniser_version} <= {1, 2}:
+        if self.feature_version not in (1, 2) or self.tokeniser_version not in (1, 2, 3):
             raise ValueError(
                 "its features or tokeniser are a later release's; upgrade streaming-bls"
             )

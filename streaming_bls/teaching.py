@@ -27,7 +27,7 @@ def read_taught(
     if document.examples[0].input.columns or not spec.tags:
         require_columns(file, document.examples, spec.columns)
     owners, known, taught = _owners(model, file, options, document), {*task.labels}, []
-    for at, example in enumerate(map(task.renaming.example, document.examples)):
+    for at, example in enumerate(task.renaming.example(it.exact or it) for it in document.examples):
         for token, label in enumerate(example.labels or () if known else ()):
             if label not in known:
                 raise FileError(

@@ -125,7 +125,7 @@ def train(
     """Train on `examples`. If there are none, the model is blank and has `columns` inputs."""
     declared = read_labels(training.labels, training.encoding) if training.labels else []
     task = build_task(spec)
-    examples = task.split_examples(examples)
+    texts, examples = examples, task.split_examples(examples)
     text = [words for example in examples for words in task.sentences_of(example.input)]
     labels = [*labels, *declared]
     known = [*labels, *sorted(labels_in(examples))]
@@ -135,8 +135,8 @@ def train(
         encoder = fine_tuned_encoder(labelled, training, map(confirmation_of, examples), report)
         spec = replace(spec, encoder=encoder.spec)
     resources = constant_tensors(encoder.files) if encoder else _resources(training)
-    if spec.tokeniser_version == 2:
-        resources = (resources or {}) | constant_tensors(fit_tokeniser(examples))
+    if spec.tokeniser_version > 1:
+        resources = (resources or {}) | constant_tensors(fit_tokeniser(texts, task.continues))
     if task.annotation == "trees":
         spec, resources = with_tagger(spec, examples, resources or {})
     return train_reference(spec, examples, [*labels, *spec.classifier_labels], resources)

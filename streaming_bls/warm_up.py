@@ -35,6 +35,8 @@ def warm_predicting(learner: Predicting) -> Decision:
     learner.decide([decision], None)
     learner.decide([decision], new_random(0))
     learner.task.respond([decision], logged=False)
+    with suppress(EventError):
+        learner.decide([learner.read(replace(request, threshold=0.5), "warm", 0)], None)
     if isinstance(learner.task, TokenTask):
         explain(learner, ExplainRequest(**asdict(request), position=0), 0)
     return decision

@@ -79,7 +79,7 @@ def test_a_mark_reaches_the_weights_of_a_merged_label():
 
 def test_rules_and_other_systems_outputs_follow_a_rename():
     learner = with_names(with_rules(reference(), {"Zorp": "NOUN"}), [("NOUN", "THING")])
-    assert listed_rules(learner) == {"Zorp": "THING"}
+    assert listed_rules(learner)["Zorp"].label == "THING"
     decision = learner.read(Request(tokens=["Zorp"], shown=Shown(["NOUN"])), "x", 0)
     learner.decide([decision], None)
     assert decision.output.labels == decision.own.labels == ["THING"]

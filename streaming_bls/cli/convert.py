@@ -22,6 +22,7 @@ def command(
     from streaming_bls.corpora import read_corpus, write_examples
     from streaming_bls.corpora.summary import summarise
     from streaming_bls.spec import Spec
+    from streaming_bls.text.tokeniser import NEWEST
 
     if reading.task is None:
         raise SettingsError(f"--task is required ({', '.join(get_args(TaskName))})")
@@ -29,11 +30,13 @@ def command(
         task=reading.task,
         label_column=reading.label or "upos",
         keep_types=reading.keep_types or None,
-        tokeniser_version=2,
+        tokeniser_version=NEWEST,
     )
     if out is not None:
         check_writable(out)
     document = read_corpus("/dev/stdin" if file == "-" else file, spec, reading)
+    for given in document.inputs:
+        given.tokens, given.typed = given.typed_tokens, None
     print_rows(summarise(document, spec.task))
     if out is not None:
         write_examples(out, document.examples, spec)

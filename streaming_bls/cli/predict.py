@@ -5,6 +5,7 @@ from typing import Annotated
 from streaming_bls.cli.output import note, print_json
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.reading import ReadingSettings
+from streaming_bls.settings.thresholds import DefaultLevel, Thresholding
 from streaming_bls.settings.training import File
 
 
@@ -13,6 +14,7 @@ def command(
     reading: ReadingSettings,
     *,
     model: Annotated[File, about("A model or a snapshot.")],
+    threshold: DefaultLevel = None,
     json: Annotated[bool, about("Print one response a line, as /v1/predict gives it.")] = False,
 ) -> None:
     """Print FILE in its own format, with a model's answers.
@@ -20,17 +22,19 @@ def command(
     Any answers in the file are ignored. `-` reads standard input.
     """
     from streaming_bls.corpora import read_document
+    from streaming_bls.evaluating import answers, check_thresholding
     from streaming_bls.events.decision import Decision
     from streaming_bls.storage.model_file import read_model
     from streaming_bls.warm_up import compilation_progress
 
     learner = read_model(model).learner
+    check_thresholding(learner, Thresholding(threshold=threshold))
     document = read_document(
         "/dev/stdin" if file == "-" else file, learner.spec, reading, learner.tokeniser
     )
     inputs = document.inputs
     with compilation_progress(note):
-        outputs = learner.exploit_all(inputs)
+        outputs = answers(learner, inputs, threshold)
     if not json:
         print(document.render(outputs), end="")
         return

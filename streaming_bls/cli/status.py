@@ -40,6 +40,11 @@ def command(target: Target, *, json: AsJson = False) -> None:
             )
     rows |= _gain_rows(status.get("gain"))
     rows |= _base_rows(status.get("base")) | _doubt_rows(status.get("doubt"))
+    if threshold := status.get("threshold"):
+        rows["threshold"] = f"{threshold['value']:g}"
+        if "recall" in threshold:
+            covers = "for a recall of {recall:.1f} on the holdout at a precision of {precision:.1f}"
+            rows["threshold"] += f", {threshold.get('note') or covers.format(**threshold)}"
     if reviewers := status.get("distrusted_reviewers"):
         rows["not believed"] = ", ".join(map(repr, reviewers))
     for actor in status["actors"]:

@@ -177,7 +177,9 @@ class ParameterServerActor(_Actor):
         self._shared, count = SharedDeltas(), plan.serving.encoder_workers
         workers = RayEncoderWorkers(plan.log.name, count) if count else None
         rebuilder = partial(run_as_task, plan.log, plan.state)
-        return ParameterServer(plan.log, plan.state, plan.owner, plan.holdout, workers, rebuilder)
+        return ParameterServer(
+            plan.log, plan.state, plan.owner, plan.holdout, workers, rebuilder, plan.serving
+        )
 
     async def update_for(self, held: Holdings, wait_s: float) -> Update | None:
         if self._part is None:

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +14,18 @@ from msgspec.structs import replace
 from streaming_bls.client import Client
 from streaming_bls.cluster.session import ray_session
 from streaming_bls.errors import FileError, SettingsError
+from streaming_bls.evaluating import check_thresholding
 from streaming_bls.events.example import Example
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.prediction_server.ports import reserve_port
 from streaming_bls.loop.startup import prepare_loop
+from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.serving import ServingSettings
+from streaming_bls.settings.thresholds import Thresholding
 from streaming_bls.storage.model_file import decode_model
 from streaming_bls.training import read_for
 from streaming_bls.warm_up import compilation_progress, warm_learning
@@ -88,13 +92,16 @@ def running_loop(
     """
     if detach and serving.ray_address is None:
         raise SettingsError("--detach needs --ray-address: an embedded Ray ends with its driver")
+    if serving.target_recall is not None and holdout is None:
+        raise SettingsError("--target-recall needs --holdout, the labelled file to pick it on")
     state, log = Path(state).absolute(), _with_absolute_paths(log)
+    prepare = partial(_prepare, model, state, log, changes, standby, holdout, serving, report)
     with ExitStack() as stack, ExitStack() as starting:
         stack.enter_context(_only_user_of(state))
         if serving.ray_address is None:
             holder = starting.enter_context(reserve_port(serving.host, serving.port))
             serving = replace(serving, port=holder.getsockname()[1])
-            owner, examples = _prepare(model, state, log, changes, standby, holdout, report)
+            owner, examples = prepare()
         stack.enter_context(ray_session(serving.ray_address))
         from streaming_bls.cluster.actor_pool import ActorPool, free_port, own_node, refuse_running
         from streaming_bls.cluster.actors import ActorPlan
@@ -103,7 +110,7 @@ def running_loop(
         plan = ActorPlan(serving, log, state, detach, own_node(), Owner())
         if serving.ray_address is not None:
             plan = plan._replace(serving=replace(serving, port=free_port(plan)))
-            owner, examples = _prepare(model, state, log, changes, standby, holdout, report)
+            owner, examples = prepare()
         loop = Loop(ActorPool(plan._replace(owner=owner, holdout=examples)))
         with ExitStack() as running:
             running.callback(loop.stop, report)
@@ -140,6 +147,7 @@ def _prepare(
     changes: LearningSettings,
     standby: bool,
     holdout: str | None,
+    thresholding: Thresholding,
     report: Note,
 ) -> tuple[Owner, list[Example]]:
     """Check the state, and compile here, once, what every actor would otherwise compile."""
@@ -149,7 +157,10 @@ def _prepare(
     with compilation_progress(report):
         warm_learning(prepared.learner)
     learner = prepared.learner
+    check_thresholding(learner, thresholding)
     examples = read_for(learner.spec, holdout, tokeniser=learner.tokeniser) if holdout else []
+    if thresholding.target_recall and not any(spans_of(it.labels or ()) for it in examples):
+        raise SettingsError("--target-recall needs labelled spans, and the holdout has none")
     return prepared.owner, examples
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from itertools import pairwise
+from operator import itemgetter
 from unicodedata import normalize
 
 import regex
@@ -11,11 +11,11 @@ from streaming_bls.corpora.document import Source, quoted
 from streaming_bls.corpora.offset_units import MarkedText, cuts_word, in_code_points
 from streaming_bls.corpora.schemes import typed_prefix
 from streaming_bls.corpora.span_shapes import FileSpan
-from streaming_bls.events.decision import Input
-from streaming_bls.events.example import Example
-from streaming_bls.scores.spans import TypedSpan, labels_of
+from streaming_bls.events.example import Example, Written
+from streaming_bls.scores.spans import TypedSpan, labels_of, spans_of
+from streaming_bls.text.cutting import cut_at
 
-_MARK = regex.compile(r"[\p{M}\u1160-\u11ff]")  # It belongs to the character before it.
+_MARKS = regex.compile(r"[\p{M}\u1160-\u11ff]+")  # They belong to the character before them.
 
 
 def label_tokens(source: Source, spans: list[FileSpan], length: int, line: int) -> list[str]:
@@ -23,7 +23,8 @@ def label_tokens(source: Source, spans: list[FileSpan], length: int, line: int) 
 
 
 def label_texts(source: Source, texts: Sequence[MarkedText], examples: Sequence[Example]) -> None:
-    """Label each text's example. A span that ends inside a token cuts it, or else takes it all."""
+    """Label each text's example. A span that ends inside a token cuts it, unless the file gave the
+    token, and then takes it all."""
     placed = [
         _ordered(source, spans, len(marked.text), marked.line)
         for marked, spans in zip(texts, in_code_points(source, texts), strict=True)
@@ -31,23 +32,52 @@ def label_texts(source: Source, texts: Sequence[MarkedText], examples: Sequence[
     _require_fit(source, texts, placed)
     widened = []
     for marked, spans, example in zip(texts, placed, examples, strict=True):
-        given = example.input
-        if source.may_cut_tokens and not (marked.has_tokens or given.columns or given.base):
-            _cut_tokens(given, marked.text, sorted({at for span in spans for at in span[1:3]}))
-        starts, ends = ([pair[side] for pair in given.offsets or ()] for side in (0, 1))
+        edges = [_trimmed(marked, span) for span in spans]
+        if not example.input.columns and (cut := cut_at(example.input, [*filter(None, edges)])):
+            example.written = Written(marked.text, split=example.input, origins=cut.origins)
+            example.input = cut.input
+        starts, ends = ([pair[side] for pair in example.input.offsets or ()] for side in (0, 1))
         typed: list[TypedSpan] = []
-        for kind, start, end, *_ in spans:
-            first, last = bisect_right(ends, start), bisect_left(starts, end)
-            if first >= last:
-                raise source.error(f"the span {start}-{end} holds no token", marked.line)
-            widened += [marked.line] * (starts[first] < start or ends[last - 1] > end)
+        for span, edge in zip(spans, edges, strict=True):
+            if edge is None:
+                raise source.error(f"the span {span.start}-{span.end} holds no token", marked.line)
+            first, last = bisect_right(ends, edge[0]), bisect_left(starts, edge[1])
+            widened += [marked.line] * (starts[first] < edge[0] or ends[last - 1] > edge[1])
             first = max(first, typed[-1][2] if typed else 0)
             if first < last:
-                typed.append((kind, first, last))
+                typed.append((span.kind, first, last))
         example.labels = _labels(typed, len(starts))
     if widened:
         note = f"span(s) cut a token and were widened, first on line {widened[0]}"
         source.notes[note] = len(widened)
+
+
+def as_split(example: Example) -> Example:
+    """An example over the tokens that a model makes by itself, which its spans must not betray."""
+    written, labels = example.written, example.labels
+    if written is None or written.split is None or labels is None:
+        return example
+    widened: list[TypedSpan] = []
+    for kind, start, end in spans_of(labels):
+        first = max(written.origins[start], widened[-1][2] if widened else 0)
+        if first <= written.origins[end - 1]:
+            widened.append((kind, first, written.origins[end - 1] + 1))
+    own = labels_of(widened, len(written.split.tokens))
+    return Example(written.split, own, written=Written(written.text), exact=example)
+
+
+def _trimmed(marked: MarkedText, span: FileSpan) -> tuple[int, int] | None:
+    """Without what lies between tokens at its ends, and with the accents of its last letter."""
+    offsets, (start, end) = marked.offsets, (_past_marks(marked.text, at) for at in span[1:3])
+    first, after = bisect_right(offsets, start, key=itemgetter(1)), bisect_left(offsets, (end,))
+    if first >= after or start == end:
+        return None
+    return max(start, offsets[first][0]), min(end, offsets[after - 1][1])
+
+
+def _past_marks(text: str, at: int) -> int:
+    marks = _MARKS.match(text, at)
+    return marks.end() if marks and at else at
 
 
 def _require_fit(source: Source, texts: Sequence[MarkedText], placed: list[list[FileSpan]]) -> None:
@@ -73,17 +103,6 @@ def _require_fit(source: Source, texts: Sequence[MarkedText], placed: list[list[
     if len(shifted) > max(1, 0.3 * count):
         cause = f"{len(shifted)} of {count} spans start inside a word, so the offsets seem to "
         raise source.error(f"{cause}belong to another text; {remedy}", shifted[0])
-
-
-def _cut_tokens(given: Input, text: str, edges: list[int]) -> None:
-    offsets: list[tuple[int, int]] = []
-    firsts = []
-    for start, end in given.offsets or ():
-        firsts.append(len(offsets))
-        inside = edges[bisect_right(edges, start) : bisect_left(edges, end)]
-        offsets += pairwise([start, *(at for at in inside if not _MARK.match(text, at)), end])
-    given.offsets, given.tokens = offsets, [text[start:end] for start, end in offsets]
-    given.sentences = given.sentences and [firsts[first] for first in given.sentences]
 
 
 def _squeezed(text: str) -> str:

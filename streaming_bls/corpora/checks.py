@@ -78,7 +78,9 @@ def _drop_blank_tokens(source: Source, document: Document) -> None:
     blanks = " \t\r\n" if source.annotation == "spans" else ""
     for example in document.examples:
         given, labels = example.input, example.labels or []
-        if all(kept := [bool(token.strip(blanks)) for token in given.tokens]):
+        if given.text is not None or all(
+            kept := [bool(token.strip(blanks)) for token in given.tokens]
+        ):
             continue
         source.notes["blank token(s) left out"] += kept.count(False)
         for at in range(len(labels) - 1):

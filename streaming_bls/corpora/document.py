@@ -36,7 +36,6 @@ class Source:
     beside: Sequence[Path]  # The other files of `FIRST,SECOND`.
     tokeniser: Tokeniser
     tag_names: Sequence[str]  # What integer tags stand for.
-    may_cut_tokens: bool = False  # No model splits the text, so a new one can learn the cuts.
     notes: Counter[str] = field(default_factory=Counter)  # What was left out or changed, how often.
     encodings: set[str] = field(default_factory=set)  # Those other than UTF-8 that were met.
 

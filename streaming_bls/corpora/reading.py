@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from streaming_bls.corpora.character_spans import as_split
 from streaming_bls.corpora.checks import check_sentences, clean_label
 from streaming_bls.corpora.classes import read_classes
 from streaming_bls.corpora.datasets import locate, locate_all, locate_folder
@@ -158,7 +159,7 @@ def _read(
         data = read_bytes(path)
     names = read_labels(options.labels, options.encoding) if options.labels else ()
     is_new, tokeniser = tokeniser is None, tokeniser or Tokeniser(spec.tokeniser_version)
-    source = Source(path, data, spec, labelled, options, beside, tokeniser, names, is_new)
+    source = Source(path, data, spec, labelled, options, beside, tokeniser, names)
     if source.annotation in ("candidates", "translations"):
         return _read_translations(source)
     if source.annotation == "classes":
@@ -172,6 +173,10 @@ def _read(
     document = FORMATS[name].read(source)
     document.format, document.notes, document.encodings = name, source.notes, source.encodings
     check_sentences(source, document)
+    for given in document.inputs:
+        tokeniser.respell(given)
+    if not is_new:
+        document.examples = [*map(as_split, document.examples)]
     return document
 
 

@@ -16,8 +16,8 @@ from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example, Written
 from streaming_bls.events.prediction import Shown
 from streaming_bls.features.tokeniser import tokenise
-from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.spans import spans_of
+from streaming_bls.tasks.given_output import fit_spans, read_given_output
 from streaming_bls.text.alignment import find_tokens
 
 _WORD_KEYS = ("text", "token", "word", "form", "orth")
@@ -109,7 +109,9 @@ def _example(fields: Fields, keys: Keys) -> Example:
         example.written = Written(fields.get(keys.text, Any))
     if (base := fields.get(["base"], Shown)) is not None:
         try:
-            example.input.base = read_given_output(example.input, base, "base")
+            example.input, outputs, left_out = fit_spans(example.input, {"base": base})
+            example.input.base = read_given_output(example.input, outputs["base"], "base")
+            source.notes.update(f"span(s) of a base left out as {it.reason}" for it in left_out)
         except EventError as error:
             raise source.error(str(error), fields.line) from error
     if labels is not None:

@@ -8,7 +8,7 @@ from streaming_bls.corpora.json_values import looks_like_json, parse_values
 from streaming_bls.errors import FileError
 from streaming_bls.files import read_lines
 
-_PHRASE_NAMES = {"phrase", "pattern", "text", "term", "name"}
+_PHRASE_NAMES = {"phrase", "pattern", "regex", "text", "term", "name"}
 _LABEL_NAMES = {"label", "type", "tag", "entity"}
 
 
@@ -22,7 +22,7 @@ def read_rules(path: Path, labels: Collection[str], encoding: str | None = None)
         if label is None:
             cause = f"the model has no label {given!r}; `streaming-bls labels add` gives it one"
             raise FileError(path, cause, line)
-        if not (phrase := " ".join(phrase.split())):
+        if not (phrase := phrase.strip()):
             raise FileError(path, "the phrase is empty", line)
         if rules.setdefault(phrase, label) != label:
             raise FileError(path, f"{phrase!r} is both {rules[phrase]} and {label}", line)
@@ -38,7 +38,9 @@ def _patterns(path: Path, lines: list[str]) -> Iterator[tuple[int, str, str]]:
             pattern, label = fields.get("pattern"), fields.get("label")
             if isinstance(pattern, list):
                 raise FileError(
-                    path, "a pattern of token attributes; only phrases can be rules", line
+                    path,
+                    "a pattern of token attributes; a rule is a phrase or a regular expression",
+                    line,
                 )
             if not (isinstance(pattern, str) and isinstance(label, str)):
                 raise FileError(path, 'a rule is {"label": "…", "pattern": "…"}', line)

@@ -9,7 +9,7 @@ from operator import itemgetter
 from msgspec import Struct
 
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.prediction import Candidate
+from streaming_bls.events.prediction import Candidate, LeftOut, Threshold
 
 # As floats, confidences would be half of the log and much of the time spent reading it.
 CONFIDENCE, CONFIDENCE_STEPS = "<u2", 10_000
@@ -36,6 +36,11 @@ class Input(Struct, array_like=True, gc=False):
     typed: dict[int, str] | None = None  # Tokens as the text has them, where the model respells.
     context: str | dict[str, float] | None = None
     tenant: str | None = None
+    text: str | None = None  # If a tokeniser made the tokens.
+    in_utf16: bool = False  # Whether `offsets` count those units, and that matters for this text.
+    overruled: list[int] | None = None  # Tokens before which a span made a cut or joined sentences.
+    unsplit: list[int] | None = None  # `sentences`, where the model reads the text whole.
+    ruled: list[tuple[int, int, str]] | None = None  # Rules' matches, on the way to a policy.
 
     @property
     def ranges(self) -> list[tuple[int, int]]:
@@ -89,6 +94,13 @@ class Decision(Struct, array_like=True, gc=False):
     own: Output | None = None  # In shadow mode `output` is another system's, and this the loop's.
     subject: str | None = None
     control: bool = False  # Served by the trusted policy, as one of the guard's control group.
+    left_out: list[LeftOut] | None = None
+    threshold: Threshold | None = None  # `output` was made under it, and `own` is the best.
+
+    @property
+    def answer(self) -> Output:
+        """What the loop replied."""
+        return self.output if self.own is None or self.threshold is not None else self.own
 
 
 Judged = tuple[Decision, Feedback]

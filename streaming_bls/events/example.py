@@ -12,6 +12,8 @@ class Written(Struct, gc=False):
     text: str
     contractions: list[tuple[int, int, str]] = []  # Tokens from and to, and how they are written.
     continues: bool | None = None  # Whether it is in the last one's paragraph, if the file says.
+    split: Input | None = None  # The tokeniser's own, where the file's spans have cut it.
+    origins: list[int] = []  # For each token, the one of `split` that it came from.
 
 
 class Example(Struct, gc=False):
@@ -22,6 +24,7 @@ class Example(Struct, gc=False):
     heads: list[int] | None = None
     references: list[str] | None = None
     written: Written | None = None
+    exact: "Example | None" = None  # The same, cut for spans that these tokens cannot spell.
 
 
 class Owners(Struct, frozen=True, omit_defaults=True):

@@ -1,5 +1,6 @@
 """The public request and its answer."""
 
+from enum import StrEnum
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -8,6 +9,8 @@ from streaming_bls.events.spans import SpanEdit
 from streaming_bls.limits import MAX_ID_LENGTH
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
+Level = Annotated[float, Meta(gt=0, le=1)]
+Threshold = Level | dict[str, Level]  # For all types of span, or for each.
 
 
 class Candidate(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -44,6 +47,7 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     sentences: list[tuple[int, int]] | None = None  # Of `tokens`, as an answer gives them.
     context: str | dict[str, float] | None = None  # What `candidates` answer: a text, or features.
     tenant: Id | None = None  # Whose own features are added to the shared ones.
+    threshold: Threshold | None = None  # Lower finds more spans, and higher keeps only the sure.
 
 
 class Span(Struct, omit_defaults=True, gc=False):
@@ -55,6 +59,23 @@ class Span(Struct, omit_defaults=True, gc=False):
     confidence: float
     start: int | None = None
     end: int | None = None
+
+
+class Omission(StrEnum):
+    DUPLICATE = "duplicate"
+    OVERLAP = "overlap"
+    UNKNOWN_LABEL = "unknown_label"
+
+
+class LeftOut(Struct, omit_defaults=True, gc=False):
+    """A part of a request's `base` or `shown` that could not be used, at the place that it had."""
+
+    reason: Omission
+    label: str
+    start: int | None = None
+    end: int | None = None
+    token_start: int | None = None
+    token_end: int | None = None
 
 
 class Class(Struct, gc=False):
@@ -90,3 +111,4 @@ class Prediction(Answer, kw_only=True, omit_defaults=True):
     sentences: list[tuple[int, int]] | None = None  # The first token and the end of each.
     doubt: float | None = None  # Ranks answers by the errors that they are expected to hold.
     control: bool = False  # The trusted policy answered, for the guard's control group.
+    left_out: list[LeftOut] | None = None

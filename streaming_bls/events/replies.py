@@ -143,6 +143,24 @@ class ReviewItem(Struct):
     time: float
 
 
+class Coverage(Struct):
+    """In points: the spans that a threshold wholly covers, and its tokens that lie in a span."""
+
+    threshold: float
+    recall: float
+    precision: float
+
+
+class ThresholdStatus(Struct, omit_defaults=True):
+    """That of requests which bring none. Under a target, with its `Coverage` of the holdout."""
+
+    value: float
+    target_recall: float | None = None
+    recall: float | None = None
+    precision: float | None = None
+    note: str | None = None  # If the target is out of reach.
+
+
 class Fault(Struct):
     """What keeps an actor from its work. It goes on trying, unless the fault is `permanent`."""
 
@@ -175,6 +193,7 @@ class Status(Struct):
     distrusted_reviewers: list[str] = []
     base: BaseStatus | None = None
     doubt: list[DoubtLevel] = []
+    threshold: ThresholdStatus | None = None
 
 
 class Snapshot(Struct):
@@ -197,11 +216,32 @@ class Resumption(Struct, forbid_unknown_fields=True):
     discard: bool = False
 
 
-class RuleChanges(Struct, forbid_unknown_fields=True):
-    """`add` gives each phrase its label, and `remove` lists phrases."""
+class RuleSpec(Struct, frozen=True, omit_defaults=True):
+    """What a phrase or a pattern gets, and how it is matched."""
+
+    label: str
+    pattern: bool = False
+    ignore_case: bool = False
+
+
+RuleEdits = dict[str, RuleSpec | str | None]  # A bare label is for a phrase, and None removes.
+
+
+class RuleChanges(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """`add` gives each phrase its label, and `patterns` each pattern. `remove` lists either."""
 
     add: dict[str, str] = {}
     remove: list[str] = []
+    patterns: dict[str, str] = {}
+    ignore_case: bool = False  # For all that this change adds.
+
+    def edits(self) -> RuleEdits:
+        edits: RuleEdits = dict.fromkeys(self.remove)
+        for text, label in self.add.items():
+            edits[text] = RuleSpec(label, ignore_case=True) if self.ignore_case else label
+        return edits | {
+            at: RuleSpec(it, True, self.ignore_case) for at, it in self.patterns.items()
+        }
 
 
 class LabelChanges(Struct, forbid_unknown_fields=True):

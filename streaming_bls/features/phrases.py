@@ -47,17 +47,6 @@ def claim(phrases: Phrases, key: np.uint64) -> int:
 
 
 @kernel
-def fill(phrases: Phrases, words: Words, labels: NDArray[np.int32]) -> None:
-    """Enter each sentence of `words` as a phrase."""
-    for phrase, label in enumerate(labels):
-        key, row = np.uint64(0), NO_ROW
-        for token in range(words.starts[phrase], words.starts[phrase + 1]):
-            key = extended(key, words.attributes[token])
-            row = claim(phrases, key)
-        phrases.values[row, VALUE] = label + 1
-
-
-@kernel
 def match(phrases: Phrases, words: Words, seeds: NDArray[np.uint32]) -> NDArray[np.int32]:
     """A row of (start, end, label) for each match. Of two that overlap, the longer stands, or the
     earlier. `seeds` has the start of the keys for each sentence."""

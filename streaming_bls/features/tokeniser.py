@@ -3,6 +3,7 @@
 Every version of a model's tokeniser starts from them, so a change to any rule needs a new version.
 """
 
+from functools import cache
 from itertools import accumulate
 from typing import Literal
 
@@ -23,13 +24,16 @@ _ELIDED = (
 ABBREVIATION = "Mrs?|Ms|Dr|Prof|St|Jr|Sr|Inc|Corp|Ltd|Co|Mt|Gen|Gov|Sen|Rep|Mme|Mlle|vs|etc"
 _URL_PART = r"""[^\s\p{Cc}<>"“”«»()\[\]\u3000-\u303f\uff00-\uff65]"""
 
+# A URL keeps its balanced brackets, and leaves the sentence its punctuation.
+_URL = r"(?i:https?://|ftp://|www\.)(?:{0}|\({0}{{0,200}}\))+(?<![.,;:!?'’])"
+URL = _URL.format(rf"[{_URL_PART}--{UNSPACED}--\p{{Hangul}}]")
+E_MAIL = r"[A-Za-z0-9][A-Za-z0-9._%+-]{0,63}+@[A-Za-z0-9-]{1,63}+(?:\.[A-Za-z0-9-]{1,63}){1,8}"
+
 # Every repeat that can fail is bounded, so time stays linear in the length of any text.
 _RULES = (
-    # A URL keeps its balanced brackets, and leaves the sentence its punctuation.
-    rf"(?i:https?://|ftp://|www\.)(?:{_URL_PART}|\({_URL_PART}{{0,200}}\))+(?<![.,;:!?'’])",
-    r"[A-Za-z0-9][A-Za-z0-9._%+-]{0,63}+@[A-Za-z0-9-]{1,63}+(?:\.[A-Za-z0-9-]{1,63}){1,8}",
+    E_MAIL,
     rf"(?<!{_LETTER})[@#](?={_START}|_)(?:{_LETTER}|_)+",
-    rf"(?<!\d)(?:[:;=][-'^]?(?:[()]+|[DPpO/|*]{_END})|<3+{_END}|\^_*\^|-_+-)",
+    rf"(?<!\d)(?:[:;=][-'^]?(?:(?&mouth)|[DPpO/|*]{_END})|<3+{_END}|\^_*\^|-_+-)",
     rf"(?:\p{{Lu}}\p{{M}}*+\.){{2,8}}|(?:e\.g|i\.e|a\.m|p\.m|{ABBREVIATION})\.(?!\.)",
     r"\d+(?:[.,:/٫٬]\d+)+",
     rf"(?<={_LETTER}){_ENGLISH_CLITIC}",
@@ -48,7 +52,15 @@ _PLAIN = (
     r"(?!(?i:cannot|gonna|wanna|gotta)[ ,])[A-Za-z]++(?=[ ,])|[,.](?= |\Z)"
     r"|[\u4e00-\u9fff，。、](?=[\u4e00-\u9fff，。、]|\Z)"
 )
-_TOKEN = regex.compile(rf"(?=\S)(?:{'|'.join((_PLAIN, *_RULES))})", regex.VERSION1)
+
+
+@cache
+def _token(version: int) -> regex.Pattern[str]:
+    """Before version 3 a URL ran on into unspaced text, and `:(555)` began with an emoticon."""
+    url = URL if version > 2 else _URL.format(_URL_PART)
+    mouth = r"[()]++(?![\w+])|\)+" if version > 2 else "[()]+"
+    rules = "|".join((_PLAIN, url, *_RULES)).replace("(?&mouth)", mouth)
+    return regex.compile(rf"(?=\S)(?:{rules})", regex.VERSION1)
 
 
 def tokenise(
@@ -59,21 +71,21 @@ def tokenise(
     >>> tokenise("Don't go.")
     (['Do', "n't", 'go', '.'], [(0, 2), (2, 5), (6, 8), (8, 9)])
     """
-    offsets = token_offsets(text)
+    offsets = token_offsets(text, 1)
     tokens = [text[start:end] for start, end in offsets]
     return tokens, in_utf16(text, offsets) if offset_unit == "utf16" else offsets
 
 
 def has_token(text: str) -> bool:
-    return _TOKEN.search(text) is not None
+    return _token(1).search(text) is not None
 
 
-def token_offsets(text: str) -> list[tuple[int, int]]:
-    return [match.span() for match in _TOKEN.finditer(text)]
+def token_offsets(text: str, version: int) -> list[tuple[int, int]]:
+    return [match.span() for match in _token(version).finditer(text)]
 
 
 def in_utf16(text: str, offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    if not text or max(text) <= "\uffff":
+    if text.isascii() or max(text) <= "\uffff":
         return offsets
     units = list(accumulate((1 + (character > "\uffff") for character in text), initial=0))
     return [(units[start], units[end]) for start, end in offsets]

@@ -12,7 +12,7 @@ from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
-from streaming_bls.events.prediction import Request
+from streaming_bls.events.prediction import Request, Threshold
 from streaming_bls.learners.understudy import (
     PREFIX,
     by_base,
@@ -31,6 +31,7 @@ from streaming_bls.tasks.documents import (
     explore_by_sentence,
     split_judgement,
 )
+from streaming_bls.tasks.thresholds import Outlook
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.documents import split_examples
 from streaming_bls.text.tokeniser import Tokeniser
@@ -101,8 +102,10 @@ class Learner(ABC):
 
         Many are taken a lesson at a time, in order, so that memory is bounded.
         """
-        examples = self.task.split_examples(map(self.task.renaming.example, examples))
-        self._fill_columns([each.input for each in examples])
+        examples = [self.task.renaming.example(each.exact or each) for each in examples]
+        self.note_edges(examples)
+        examples = self.task.split_examples(examples)
+        self.prepared([each.input for each in examples])
         if self.understudy is not None:
             self.understudy.teach([*map(without_base, examples)])
         words = [[*chain(*self.task.sentences_of(each.input))] for each in examples]
@@ -119,7 +122,7 @@ class Learner(ABC):
 
     def exploit(self, inputs: Sequence[Input]) -> list[Output]:
         """The policy's best output for each input."""
-        self._fill_columns(inputs)
+        inputs = self.prepared(inputs)
         own = partial(exploit_by_sentence, self.exploit_sentences)
         outputs = by_base(inputs, own, self.understudy.exploit) if self.understudy else own(inputs)
         return self.task.renaming.outputs(outputs)
@@ -131,7 +134,7 @@ class Learner(ABC):
 
     def explore(self, inputs: Sequence[Input], random: Random) -> Explored:
         """For each input, the output to show in order to learn, and the second of a pair."""
-        self._fill_columns(inputs)
+        inputs = self.prepared(inputs)
         own = partial(explore_by_sentence, partial(self.explore_sentences, random=random))
         if self.understudy is not None:
             own = partial(
@@ -165,9 +168,13 @@ class Learner(ABC):
             without_base(Example(given, output.labels, output.heads))
             for given, output in zip(inputs, self.exploit(inputs), strict=True)
         ]
+        self.note_edges(wanted)
         alone = self.understudy.exploit([each.input for each in wanted])
         self.understudy.imitate_sentences(split_examples(wanted, self.task.continues))
         return [*map(Imitated, wanted, alone)]
+
+    def note_edges(self, examples: Sequence[Example]) -> None:  # noqa: B027
+        """Called with whole texts whose spans may have overruled the tokeniser."""
 
     def imitate_sentences(self, examples: Sequence[Example]) -> None:
         """Take a step towards each, in order. Only an understudy is asked to."""
@@ -223,17 +230,34 @@ class Learner(ABC):
         if self.task.renaming:
             request = self.task.renaming.request(request)
         given = self.task.read_request(request, self.tokeniser)
-        if request.base is not None:
-            given.base = self.task.read_base(given, request.base)
         if request.tenant is not None and not self.searches:
             raise EventError("invalid_request", "`tenant` needs a search learner, such as marginal")
         given.tenant = request.tenant
         decision = Decision(decision_id, policy_version, given, Output(), subject=request.subject)
-        if request.shown is not None:
-            if not self.takes_shown:
-                raise EventError("invalid_request", "`shown` needs the learner marginal or dagger")
-            decision.output, decision.own = self.task.read_shown(given, request.shown), Output()
+        if request.base is request.shown is request.threshold is None:
+            return decision
+        outputs = {"base": request.base, "shown": request.shown}
+        if request.shown is not None and not self.takes_shown:
+            raise EventError("invalid_request", "`shown` needs the learner marginal or dagger")
+        self.task.take_outputs(
+            decision, {name: it for name, it in outputs.items() if it is not None}
+        )
+        if request.threshold is not None:
+            self.check_threshold(request.threshold)
+            if request.shown is not None:
+                raise EventError("invalid_request", "send `threshold` or `shown`, not both")
+            decision.threshold, decision.own = request.threshold, Output()
         return decision
+
+    def check_threshold(self, threshold: Threshold) -> None:
+        """Raise `EventError` unless the model can answer under it."""
+        self.task.check_threshold(threshold)
+        if not self.takes_shown:
+            raise EventError("invalid_request", "`threshold` needs the learner marginal or dagger")
+
+    def outlook(self, given: Input, best: Output) -> Outlook:
+        """What thresholds make of an input's `best` output, if the model takes them."""
+        raise NotImplementedError
 
     def decide(self, decisions: Sequence[Decision], random: Random | None) -> None:
         """Give each decision its output. Without `random`, and in shadow mode, nothing explores."""
@@ -248,11 +272,15 @@ class Learner(ABC):
                     decision.output = output
                 else:
                     decision.own = output
+                if decision.threshold is not None:
+                    decision.output = self.outlook(decision.input, output).under(decision.threshold)
 
-    def _fill_columns(self, inputs: Sequence[Input]) -> None:
+    def prepared(self, inputs: Sequence[Input]) -> Sequence[Input]:
+        """Whole inputs with all that a policy reads. A parser's tags go into those given."""
         if self.spec.tags and (untagged := [given for given in inputs if not given.columns]):
             for given, output in zip(untagged, self._tagger.exploit(untagged), strict=True):
                 given.columns = [output.labels or []]
+        return inputs
 
     @cached_property
     def _tagger(self) -> "Learner":

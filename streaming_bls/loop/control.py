@@ -19,6 +19,7 @@ from streaming_bls.editing import (
 )
 from streaming_bls.errors import FileError, SettingsError
 from streaming_bls.events.example import Taught
+from streaming_bls.events.replies import RuleEdits
 from streaming_bls.learners import spec_with_settings, with_settings
 from streaming_bls.loop.bookmark import Bookmark
 from streaming_bls.loop.log import open_log
@@ -90,7 +91,7 @@ class Control:
     def retune(self, changes: LearningSettings) -> int:
         return self._append(Retune(_new_id(), changes))
 
-    def edit(self, served: Predicting, labels: list[str], rules: dict[str, str | None]) -> int:
+    def edit(self, served: Predicting, labels: list[str], rules: RuleEdits) -> int:
         """Add labels or change rules, after checking them against the model that is `served`."""
         return self._append(Edit(_new_id(), check_edit(served, labels, rules), rules))
 

@@ -45,6 +45,9 @@ class ServerMetrics:
         self.logged, self.unlogged, self.calm = map(predictions.labels, ("true", "false", "off"))
         self.explored = Counter("explored_predictions", "Outputs left to chance.", **own)
         self.control = Counter("control_predictions", "Outputs of the trusted policy.", **own)
+        self.left_out = Counter(
+            "left_out", "Spans and labels of a base that could not be used.", ["reason"], **own
+        )
         self.queued = Gauge("queued_items", "Requests and events not yet answered.", **own)
         self.log_up = Gauge("log_up", "Whether decisions reach the log.", **own)
         self.feedback_to_serving = Histogram(

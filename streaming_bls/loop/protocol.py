@@ -15,6 +15,7 @@ from streaming_bls.events.replies import (
     GuardStatus,
     Outcome,
     Retraining,
+    ThresholdStatus,
 )
 from streaming_bls.loop.log.records import Body, Counts
 from streaming_bls.loop.state.checks import Checks
@@ -42,6 +43,7 @@ class Holdings(NamedTuple):
     trusted_version: int = -1
     duty: Duty = "active"
     holding: bool = False  # Whether `version` stands for the trusted policy.
+    threshold: float | None = None  # Of requests that bring none.
 
 
 class WholePolicy(NamedTuple):
@@ -64,6 +66,7 @@ class Update(NamedTuple):
     trusted: WholePolicy | None  # Only when it is new to that server.
     duty: Duty = "active"
     holding: bool = False
+    threshold: float | None = None
 
 
 class ParameterServerStatus(Struct, kw_only=True):
@@ -76,6 +79,7 @@ class ParameterServerStatus(Struct, kw_only=True):
     guard: GuardStatus
     gain: GainStatus | None = None
     checks: Checks = Checks()
+    threshold: ThresholdStatus | None = None
     paused: bool
     standby: bool = False
     distrusted_reviewers: list[str] = []

@@ -102,8 +102,12 @@ def memorise(memory: Memory, words: Words, marks: Marks, sentence: int, tenant: 
             _forget(memory, _context(memory, words, sentence, token, tenant))
         elif verdict in (CORRECTED, REMOVED):
             _keep(memory, _context(memory, words, sentence, token, tenant), marks.named[token] + 1)
-            for near in range(max(held, token - _NEAR), min(token + _NEAR + 1, end)):
-                if marks.verdicts[near] == RIGHT:
+            for near in range(
+                max(min(held, token + 1), token - _NEAR), min(token + _NEAR + 1, end)
+            ):
+                # A span that was added ends where it does, though the gap after it is unjudged.
+                ends_span = near == token + 1 and marks.shown[near] == memory.outside >= 0
+                if marks.verdicts[near] == RIGHT or (ends_span and not marks.verdicts[near]):
                     key = _context(memory, words, sentence, near, tenant)
                     row = find(Phrases(memory.table.values, _PROBES), key)
                     if row == NO_ROW or memory.table.values[row, VALUE] != marks.named[near] + 1:

@@ -1,32 +1,28 @@
-"""An operator's rules: phrases that always get a label. They are a constant of the model."""
+"""An operator's rules, a constant of the model: phrases and patterns that always get a label."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import cached_property
+from itertools import accumulate
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from streaming_bls.events.decision import Input
-from streaming_bls.features.phrases import PHRASE_WIDTH, Phrases, fill, match
+from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Input, Output
 from streaming_bls.features.tokeniser import tokenise
-from streaming_bls.features.words import Words, describe_words
 from streaming_bls.overrides.corrections import pin_matches
+from streaming_bls.overrides.matching import Matcher, Rule
 from streaming_bls.tasks.evidence import Evidence
 from streaming_bls.tasks.tokens import TokenTask
+from streaming_bls.text.cutting import Spans, in_code_points
 from streaming_bls.weights.state import State
 
 RULES = "rules"
 _WEIGHT = 1_000.0  # Far beyond any learned score.
-_ROWS_PER_TOKEN = 3  # At least. With most rows empty, most words cost one look.
 
-
-class Rule(NamedTuple):
-    label: str  # Of the phrase's first token.
-    tokens: list[str]  # As the model's tokeniser splits the phrase.
-
-
-Rules = dict[str, Rule]  # By phrase.
+Rules = dict[str, Rule]  # By phrase or pattern.
 
 
 def read_rules(state: State) -> Rules:
@@ -34,42 +30,89 @@ def read_rules(state: State) -> Rules:
     return {} if stored is None else msgspec.msgpack.decode(stored.data, type=Rules)
 
 
+class RuleBook:
+    """A model's rules, which are compiled when they are first needed."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    @cached_property
+    def matcher(self) -> Matcher | None:
+        return Matcher(rules) if (rules := read_rules(self._state)) else None
+
+
 def encode_rules(rules: Mapping[str, Rule]) -> NDArray[np.uint8]:
     return np.frombuffer(bytearray(msgspec.msgpack.encode(rules)), np.uint8)
 
 
-def compile_rules(rules: Rules, task: TokenTask) -> Phrases | None:
-    """A request that brings its own tokens may be split at spaces alone, so both forms match."""
-    if not rules:
-        return None
-    entries = [(phrase.split(), rule.label) for phrase, rule in rules.items()]
-    entries = [
-        each for each, rule in zip(entries, rules.values(), strict=True) if each[0] != rule.tokens
+def with_matches(given: Input, matcher: Matcher, task: TokenTask) -> Input:
+    """A copy that has the tokens of each match as `ruled`, and no sentence that ends inside one.
+
+    A whole text gets the label of the match with the most tokens, and of equals the earliest.
+    """
+    if task.labels_whole_texts:
+        text = given.tokens[0]
+        matches = matcher.find(text)
+        longest = sorted(matches, key=lambda it: (-len(tokenise(text[it.start : it.end])[0]), it))[
+            :1
+        ]
+        return replace(given, ruled=[(0, 1, match.label) for match in longest])
+    text, offsets = _text_of(given)
+    ruled: list[tuple[int, int, str]] = []
+    for start, end, label, is_pattern in sorted(matcher.find(text)):
+        first = bisect_right(offsets, start, key=lambda token: token[1])
+        first, after = max(first, ruled[-1][1] if ruled else 0), bisect_left(offsets, (end,))
+        # Where tokens cannot be cut, only a pattern for spans takes one that it matches in part.
+        widens = is_pattern and task.annotation == "spans"
+        if first < after and (widens or start <= offsets[first][0] < offsets[after - 1][1] <= end):
+            ruled.append((first, after, label))
+    if not ruled:
+        return replace(given, ruled=ruled)
+    inside = {token for first, after, _ in ruled for token in range(first + 1, after)}
+    starts = given.sentences and [first for first in given.sentences if first not in inside]
+    base, ends = given.base, {after for _, after, _ in ruled}
+    if base and base.labels:  # The rest of a span that a rule cuts into must not be lost.
+        labels = [task.opening(it) if at in ends else it for at, it in enumerate(base.labels)]
+        base = replace(base, labels=labels)
+    return replace(given, ruled=ruled, sentences=starts, base=base)
+
+
+def pin_rules(inputs: Sequence[Input], task: TokenTask, pins: Evidence) -> None:
+    """Write what is `ruled` of a batch of sentences into `pins`."""
+    firsts = accumulate((len(given.tokens) for given in inputs), initial=0)
+    found = [
+        (first + start, first + end, label)
+        for given, first in zip(inputs, firsts, strict=False)
+        for start, end, label in given.ruled or ()
     ]
-    entries += [(rule.tokens, rule.label) for rule in rules.values()]
-    words = describe_words([Input(tokens) for tokens, _ in entries])
-    rows = 1 << int(_ROWS_PER_TOKEN * words.starts[-1]).bit_length()
-    phrases = Phrases(np.zeros((rows, PHRASE_WIDTH), np.float32), rows)
-    fill(phrases, words, task.encode([label for _, label in entries]))
-    return phrases
-
-
-def apply_rules(rules: Phrases, words: Words, following: NDArray[np.int32], pins: Evidence) -> None:
-    matches = match(rules, words, np.zeros(len(words.starts) - 1, np.uint32))
-    # A span ends with its phrase, so the next token may not continue it.
-    _, ends, labels = matches.T
+    if not found:
+        return
+    starts, ends, names = map(np.array, zip(*found, strict=True))
+    labels, following = task.encode(names.tolist()), task.following
+    # A span ends with its match, so the next token may not continue it.
     spans = (following[labels] != labels) & (ends < len(pins.named))
     pins.named[ends[spans]], pins.weights[ends[spans]] = following[labels[spans]], -_WEIGHT
-    pin_matches(matches, following, _WEIGHT, pins)
+    pin_matches(np.column_stack([starts, ends, labels]).astype(np.int32), following, _WEIGHT, pins)
 
 
-def apply_rules_to_texts(rules: Phrases, texts: Sequence[str], pins: Evidence) -> None:
-    """A text gets the label of the longest phrase in it, and of equals the earliest."""
-    words = describe_words([Input(tokenise(text)[0]) for text in texts])
-    for start, _, label in match(rules, words, np.zeros(len(texts), np.uint32))[::-1]:
-        text = words.starts.searchsorted(start, "right") - 1
-        pins.named[text], pins.weights[text] = label, _WEIGHT
+def make_certain(given: Input, output: Output) -> None:
+    """What a rule decides is not in doubt, whatever the calibration."""
+    if given.ruled:
+        steps = np.frombuffer(output.packed_confidence, CONFIDENCE).copy()
+        for start, end, _ in given.ruled:
+            steps[start:end] = CONFIDENCE_STEPS
+        output.packed_confidence = steps.tobytes()
 
 
 def is_ruled(pins: Evidence, token: int) -> bool:
     return bool(abs(pins.weights[token]) == _WEIGHT)
+
+
+def _text_of(given: Input) -> tuple[str, Spans]:
+    """Tokens that came ready are read with a space between each two."""
+    if given.text is not None and given.offsets is not None:
+        return given.text, in_code_points(given)
+    tokens = given.typed_tokens
+    starts = accumulate((len(token) + 1 for token in tokens), initial=0)
+    offsets = [(start, start + len(token)) for token, start in zip(tokens, starts, strict=False)]
+    return " ".join(tokens), offsets

@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from streaming_bls.events.decision import Output
 from streaming_bls.events.example import Example
-from streaming_bls.scores.metrics import Item, Metric, SpanF1, Tally, shown_text
+from streaming_bls.events.prediction import Answer
+from streaming_bls.events.replies import Coverage
+from streaming_bls.scores.metrics import Item, Metric, SpanF1, Tally, exactly, shown_text
 
 _CONTEXT_TOKENS = 6
 
@@ -40,6 +42,11 @@ class Evaluation(Struct):
     extras: dict[str, float]  # Precision and recall of spans, or LAS.
     by_label: dict[str, dict[str, float]]
     errors: list[Mistake]
+    # Under a threshold, whether given or picked for a target:
+    threshold: float | None = None
+    covered: Coverage | None = None
+    curve: list[Coverage] = []
+    note: str | None = None  # If the target is out of reach.
 
     def __repr__(self) -> str:
         return f"<Evaluation: {self.metric} {self.score:.2f}, {len(self.errors):,} errors>"
@@ -50,7 +57,7 @@ def evaluate_outputs(
 ) -> Evaluation:
     tally, errors = Tally(metric), list[Mistake]()
     right, found, wanted = Counter[str | None](), Counter[str | None](), Counter[str | None]()
-    for number, (example, output) in enumerate(zip(examples, outputs, strict=True)):
+    for number, (example, output) in enumerate(map(exactly, examples, outputs)):
         loss = tally.add(example, output)
         if example.references is None:
             gold, ours = metric.items(example), metric.items(output)
@@ -69,7 +76,7 @@ def evaluate_outputs(
 
 
 def _mistakes(
-    number: int, example: Example, output: Output, missed: set[Item], spurious: set[Item]
+    number: int, example: Example, output: Output | Answer, missed: set[Item], spurious: set[Item]
 ) -> Iterator[Mistake]:
     tokens, confidence = example.input.typed_tokens, output.confidence
     expected, predicted = (

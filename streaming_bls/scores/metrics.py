@@ -1,15 +1,16 @@
 """Each task's score and sentence loss, from counts that add up across sentences."""
 
 from abc import ABC, abstractmethod
+from array import array
 from collections.abc import Sequence
 from operator import add, eq
 from typing import ClassVar, NamedTuple
 
-from streaming_bls.events.decision import Output
+from streaming_bls.events.decision import CONFIDENCE_STEPS, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.prediction import Answer
 from streaming_bls.scores import bleu
-from streaming_bls.scores.spans import spans_of
+from streaming_bls.scores.spans import spans_of, spread
 
 Counts = tuple[int, ...]
 
@@ -75,6 +76,7 @@ class SpanF1(Metric):
     width = 3
 
     def count(self, gold: Example, output: Output | Answer) -> Counts:
+        gold, output = exactly(gold, output)
         wanted = spans_of(gold.labels or ())
         if output.labels == gold.labels:
             return len(wanted), len(wanted), len(wanted)
@@ -165,6 +167,18 @@ class Tally:
     @property
     def score(self) -> float:
         return self.metric.score(self.counts)
+
+
+def exactly(gold: Example, output: Output | Answer) -> tuple[Example, Output | Answer]:
+    """Both over tokens that can spell the gold spans, so that a score is one of offsets."""
+    if gold.exact is None or gold.exact.written is None:
+        return gold, output
+    origins, confidence = gold.exact.written.origins, output.confidence
+    steps = (
+        [round(confidence[origin] * CONFIDENCE_STEPS) for origin in origins] if confidence else []
+    )
+    labels = spread(output.labels or (), origins)
+    return gold.exact, Output(labels, packed_confidence=array("H", steps).tobytes())
 
 
 def shown_text(gold: Example, output: Output | Answer) -> str:

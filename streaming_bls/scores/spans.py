@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 TypedSpan = tuple[str, int, int]
+OUTSIDE = "O"
 
 
 def spans_of(labels: Sequence[str]) -> list[TypedSpan]:
@@ -32,3 +33,16 @@ def labels_of(spans: Iterable[TypedSpan], length: int) -> list[str]:
     for kind, start, end in spans:
         labels[start:end] = [f"B-{kind}"] + [f"I-{kind}"] * (end - start - 1)
     return labels
+
+
+def spread(labels: Sequence[str], origins: Sequence[int]) -> list[str]:
+    """The same spans, once tokens are cut. `origins` has the old token of each new one.
+
+    >>> spread(["B-DOSE", "O"], [0, 0, 1])
+    ['B-DOSE', 'I-DOSE', 'O']
+    """
+    return [
+        "I" + label[1:] if at and origin == origins[at - 1] and label != OUTSIDE else label
+        for at, origin in enumerate(origins)
+        for label in [labels[origin]]
+    ]

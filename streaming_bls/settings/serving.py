@@ -3,17 +3,18 @@
 from ipaddress import ip_address
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 from msgspec.structs import asdict
 
 from streaming_bls.errors import SettingsError
 from streaming_bls.settings.fields import Positive, PositiveCount, about
+from streaming_bls.settings.thresholds import Thresholding
 
 Replicas = Annotated[int, Meta(ge=1, le=1024)]
 _KEYS = ("api_key", "admin_key")
 
 
-class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ServingSettings(Thresholding, frozen=True, kw_only=True, forbid_unknown_fields=True):
     host: Annotated[str, about("The address to listen on.")] = "127.0.0.1"
     port: Annotated[
         Annotated[int, Meta(ge=0, le=65535)], about("The port to listen on; 0 picks a free one.")
@@ -48,6 +49,7 @@ class ServingSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     ] = 620
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in _KEYS:
             key = getattr(self, name)
             if key is not None and not (

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from streaming_bls.errors import EventError
@@ -10,7 +11,7 @@ from streaming_bls.events.decision import Decision, GivenOutput, Input, Judged, 
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
-from streaming_bls.events.prediction import Answer, Prediction, Request, Shown
+from streaming_bls.events.prediction import Answer, Prediction, Request, Shown, Threshold
 from streaming_bls.scores.doubt import doubts_of
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.descriptor import Descriptor
@@ -87,6 +88,17 @@ class Task(Descriptor, ABC):
         """Validate the output that the policy is to start from."""
         raise EventError("invalid_request", "`base` needs a model trained with --base request")
 
+    def take_outputs(self, decision: Decision, outputs: dict[str, Shown]) -> None:
+        """Give a new decision its request's `base` and `shown`, under those names."""
+        given = decision.input
+        if "base" in outputs:
+            given.base = self.read_base(given, outputs["base"])
+        if "shown" in outputs:
+            decision.output, decision.own = self.read_shown(given, outputs["shown"]), Output()
+
+    def check_threshold(self, threshold: Threshold) -> None:
+        raise EventError("invalid_request", f"`threshold` is for spans, not for {self.spec.task}")
+
     @abstractmethod
     def fill_answers(
         self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]
@@ -133,7 +145,7 @@ class Task(Descriptor, ABC):
         predictions = [
             kind(each.id, policy_version=each.policy_version, logged=logged) for each in decisions
         ]
-        outputs = [each.own or each.output for each in decisions]
+        outputs = [each.answer for each in decisions]
         answers: list[Answer] = [*predictions]
         for prediction, decision, doubt in zip(
             predictions, decisions, doubts_of(outputs), strict=True
@@ -144,6 +156,11 @@ class Task(Descriptor, ABC):
                 prediction.tokens = given.typed_tokens if given.typed else given.tokens
             if given.sentences is not None:
                 prediction.sentences = given.ranges
+            elif given.unsplit is not None:
+                labels = decision.answer.labels or []
+                starts = [first for first in given.unsplit if not self.continues(labels[first])]
+                prediction.sentences = [*pairwise([0, *starts, len(labels)])]
+            prediction.left_out = decision.left_out
             if decision.second is not None:
                 prediction.pair = [Answer("a"), Answer("b")]
                 answers += prediction.pair

@@ -6,26 +6,27 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.example import Example
-from streaming_bls.events.feedback import Feedback, SpanEdit
-from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, Judgement
-from streaming_bls.events.prediction import Answer, Shown
-from streaming_bls.scores.given_output import read_given_output
+from streaming_bls.events.feedback import Feedback
+from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
+from streaming_bls.events.prediction import Answer, Shown, Threshold
 from streaming_bls.scores.metrics import SpanF1
-from streaming_bls.scores.spans import labels_of, spans_of
+from streaming_bls.scores.spans import OUTSIDE, labels_of, spans_of
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import scored_spans
 from streaming_bls.tasks.base import VerdictCounts
 from streaming_bls.tasks.descriptor import Rates
 from streaming_bls.tasks.evidence import LossReading, Marks
+from streaming_bls.tasks.given_output import fit_spans, read_given_output
+from streaming_bls.tasks.span_edits import cut_for_edits, edited_tokens
 from streaming_bls.tasks.tag import TagTask
-from streaming_bls.tasks.tokens import Mentions, covered_tokens
+from streaming_bls.tasks.tokens import Mentions
 
-OUTSIDE = "O"
 _BEGIN, _INSIDE = "B-", "I-"
 
 _TEMPLATES = (
@@ -150,6 +151,25 @@ class ChunkTask(TagTask):
                     span.start = offsets[span.token_start][0]
                     span.end = offsets[span.token_end - 1][1]
 
+    def take_outputs(self, decision: Decision, outputs: dict[str, Shown]) -> None:
+        decision.input, outputs, left_out = fit_spans(decision.input, outputs, self._types)
+        super().take_outputs(decision, outputs)
+        given, decision.left_out = decision.input, [*left_out, *(decision.left_out or ())] or None
+        for labels in map(self.answers, filter(None, (given.base, decision.output))):
+            if given.sentences and labels:
+                given.sentences = [it for it in given.sentences if not self.continues(labels[it])]
+
+    def check_threshold(self, threshold: Threshold) -> None:
+        if isinstance(threshold, dict) and (unknown := threshold.keys() - self._types):
+            raise EventError(
+                "unknown_label",
+                f"`threshold` names the type {min(unknown)!r}, which the model lacks",
+            )
+
+    @cached_property
+    def _types(self) -> set[str]:
+        return {self.name_of(label) for label in self.index if label != OUTSIDE}
+
     def read_output(self, given: Input, output: Shown, field: str) -> GivenOutput:
         if output.spans is not None:
             return read_given_output(given, output, field)
@@ -182,42 +202,17 @@ class ChunkTask(TagTask):
             raise EventError("unknown_label", f"{label!r} is not O, B-type or I-type")
         return label
 
+    def check_feedback(self, decision: Decision, feedback: Feedback) -> None:
+        super().check_feedback(*cut_for_edits(decision, feedback))
+
+    def judge(self, decision: Decision, feedback: Feedback) -> Judgement:
+        judgement = super().judge(*cut_for_edits(decision, feedback))
+        if decision.threshold is not None and not feedback.complete:
+            _restore_hidden(judgement)
+        return judgement
+
     def edited_tokens(self, decision: Decision, feedback: Feedback) -> Mentions:
-        """An added span displaces the spans that it overlaps, and the rest of those is unjudged."""
-        shown = self.answers(decision.output)
-        spans = {(start, end): label for label, start, end in spans_of(shown)}
-
-        def tokens_of(edits: list[SpanEdit] | None, field: str) -> set[int]:
-            named = {(*covered_tokens(edit, decision.input), edit.label) for edit in edits or ()}
-            for start, end, label in named:
-                if (start, end) not in spans or label not in (None, spans[start, end]):
-                    raise _invalid(
-                        f"`{field}` names a span that was not shown: tokens {start} to {end}"
-                    )
-            return {position for start, end, _ in named for position in range(start, end)}
-
-        removed, confirmed = (
-            tokens_of(feedback.remove, "remove"),
-            tokens_of(feedback.confirm, "confirm"),
-        )
-        added: dict[int, str] = {}
-        for edit in feedback.add or ():
-            start, end = covered_tokens(edit, decision.input)
-            for position in range(start, end):
-                label = f"{_BEGIN if position == start else _INSIDE}{edit.label}"
-                if added.setdefault(position, label) != label:
-                    raise _invalid(f"two spans in `add` overlap at token {position}")
-        mentions: Mentions = {}
-        for start, end in spans:
-            if any(position in added for position in range(start, end)):
-                mentions |= {at: (UNJUDGED, shown[at]) for at in range(start, end)}
-        mentions |= dict.fromkeys(removed, (REMOVED, OUTSIDE))
-        for position, label in added.items():
-            mentions[position] = (RIGHT if label == shown[position] else CORRECTED, label)
-        for position in confirmed:
-            if mentions.setdefault(position, (RIGHT, shown[position]))[0] != RIGHT:
-                raise _invalid(f"token {position} is in a span that is both confirmed and edited")
-        return mentions
+        return edited_tokens(decision.input, self.answers(decision.output), feedback)
 
     def reviewed_ranges(self, decision: Decision, feedback: Feedback) -> list[tuple[int, int]]:
         if feedback.reviewed != "spans":
@@ -225,9 +220,21 @@ class ChunkTask(TagTask):
         return [(start, end) for _, start, end in spans_of(self.answers(decision.output))]
 
 
+def _restore_hidden(judgement: Judgement) -> None:
+    """Silence says nothing of a span that a threshold hid, so it stands as it was, unjudged."""
+    decision, verdicts = judgement.decision, bytearray(judgement.verdicts)
+    if not verdicts or decision.own is None:
+        return
+    labels = [*(decision.output.labels or ())]
+    confidence = bytearray(decision.output.packed_confidence)
+    for kind, start, end in spans_of(decision.own.labels or ()):
+        if labels[start] == OUTSIDE and max(verdicts[start:end]) <= RIGHT:
+            labels[start:end] = labels_of([(kind, 0, end - start)], end - start)
+            verdicts[start:end] = bytes([UNJUDGED]) * (end - start)
+            confidence[2 * start : 2 * end] = decision.own.packed_confidence[2 * start : 2 * end]
+    output = Output(labels, packed_confidence=bytes(confidence))
+    judgement.decision, judgement.verdicts = replace(decision, output=output), bytes(verdicts)
+
+
 def _has_type(label: str) -> bool:
     return label.startswith((_BEGIN, _INSIDE)) and len(label) > 2
-
-
-def _invalid(message: str) -> EventError:
-    return EventError("invalid_feedback", message)

@@ -17,13 +17,13 @@ from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Shown
 from streaming_bls.features.templates import POSITION
 from streaming_bls.features.vectors import Slot
-from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.metrics import Attachment
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.arc_eager import FIELDS, SECOND, TOP, ArcEager, arc_eager
 from streaming_bls.tasks.base import VerdictCounts
 from streaming_bls.tasks.descriptor import Rates
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading, Marks
+from streaming_bls.tasks.given_output import read_given_output
 from streaming_bls.tasks.tokens import TokenTask
 
 # After Zhang and Nivre (2011). Offsets count from the front of the buffer.
@@ -47,7 +47,7 @@ class ParseTask(TokenTask):
     annotation = "trees"
     metric = Attachment()
     training_settings = ("labels", "encoder", "base")
-    tokeniser_version = 2
+    tokeniser_version = 3
     blank_columns = 1
     rates = Rates(softmax=0.09, regression=0.003, normalised=0.03, normalised_temperature=0.05)
     loss_reading = LossReading(spread=0.1, strength=0.3, harshest=0.7)

@@ -28,7 +28,9 @@ class Renaming(dict[str, str]):
 
     def request(self, request: Request) -> Request:
         base, shown = (each and self._shown(each) for each in (request.base, request.shown))
-        return replace(request, base=base, shown=shown)
+        if isinstance(threshold := request.threshold, dict):
+            threshold = {self.of(name): level for name, level in threshold.items()}
+        return replace(request, base=base, shown=shown, threshold=threshold)
 
     def outputs(self, outputs: list[Output]) -> list[Output]:
         return [*map(self.output, outputs)] if self else outputs
@@ -56,7 +58,8 @@ class Renaming(dict[str, str]):
         return renamed
 
     def example(self, example: Example) -> Example:
-        return replace(self._labelled(example), input=self.input(example.input))
+        exact = example.exact and self.example(example.exact)
+        return replace(self._labelled(example), input=self.input(example.input), exact=exact)
 
     def input(self, given: Input) -> Input:
         return replace(given, base=self._labelled(given.base)) if given.base else given

@@ -19,6 +19,7 @@ def read_sentence(
         raise _invalid(
             "`candidates` and `context` are for the task rerank; send `tokens` or `text`"
         )
+    tokeniser = tokeniser or Tokeniser(spec.tokeniser_version)
     if request.text is None:
         if request.tokens is None:
             raise _invalid("a request needs `tokens` or `text`")
@@ -31,7 +32,6 @@ def read_sentence(
             f"the text has {len(request.text)} characters; the limit is {_MAX_TEXT_LENGTH}",
         )
     else:
-        tokeniser = tokeniser or Tokeniser(spec.tokeniser_version)
         given = tokeniser.split(request.text, request.offset_unit)
     given.columns, columns = request.columns or [], spec.columns
     length = len(given.tokens)
@@ -53,6 +53,7 @@ def read_sentence(
         if len(column) != length:
             raise _invalid(f"a column has {len(column)} values for {length} tokens")
         _check_sizes(column)
+    tokeniser.respell(given)
     return given
 
 

@@ -11,17 +11,17 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError, SettingsError
-from streaming_bls.events.decision import GivenOutput, Input, Output
+from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
 from streaming_bls.events.example import Example
-from streaming_bls.events.prediction import Shown
+from streaming_bls.events.prediction import LeftOut, Omission, Shown
 from streaming_bls.features.templates import POSITION
 from streaming_bls.features.vectors import Slot
 from streaming_bls.limits import MAX_LABELS
-from streaming_bls.scores.given_output import read_given_output
 from streaming_bls.scores.metrics import Accuracy, Metric
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.descriptor import Annotation, Rates, StructureName
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading
+from streaming_bls.tasks.given_output import read_given_output
 from streaming_bls.tasks.sequence import FIELDS, Labelling, labelling
 from streaming_bls.tasks.tokens import TokenTask
 
@@ -42,7 +42,7 @@ class TagTask(TokenTask):
     annotation: ClassVar[Annotation] = "tags"
     metric: ClassVar[Metric] = Accuracy()
     training_settings: ClassVar[tuple[str, ...]] = ("labels", "label", "encoder", "base")
-    tokeniser_version = 2
+    tokeniser_version = 3
     classifier_head = "ForTokenClassification"
     structure: ClassVar[StructureName | None] = "chain"
     rates = Rates(softmax=0.16, regression=0.02, normalised=0.1, normalised_temperature=0.07)
@@ -125,15 +125,16 @@ class TagTask(TokenTask):
             raise EventError("invalid_request", f"`{field}` needs `labels`, one for each token")
         return read_given_output(given, output, field)
 
-    def read_base(self, given: Input, base: Shown) -> GivenOutput:
-        output = super().read_base(given, base)
-        if unknown := set(self.answers(output)) - self.index.keys():
-            raise EventError(
-                "unknown_label",
-                f"`base` has the label {min(unknown)!r}, and the model has not; "
-                "declare it with --labels",
-            )
-        return output
+    def take_outputs(self, decision: Decision, outputs: dict[str, Shown]) -> None:
+        """Where a base has a label that the model lacks, the model answers by itself."""
+        super().take_outputs(decision, outputs)
+        labels = self.answers(decision.input.base) if decision.input.base else []
+        if not self.index.keys() >= set(labels):
+            decision.left_out = [
+                LeftOut(Omission.UNKNOWN_LABEL, label, token_start=at, token_end=at + 1)
+                for at, label in enumerate(labels)
+                if label not in self.index
+            ]
 
     def classifier_scores(
         self, logits: NDArray[np.float32], starts: NDArray[np.int32]

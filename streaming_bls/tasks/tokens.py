@@ -21,12 +21,12 @@ from streaming_bls.features.bags import NO_BAGS, Bags
 from streaming_bls.features.templates import Templates, compile_templates, feature_names
 from streaming_bls.features.vectors import Slot
 from streaming_bls.features.words import ATTRIBUTES, column_attribute
-from streaming_bls.scores.given_output import token_range
 from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import confidences_of
 from streaming_bls.tasks.base import Task, VerdictCounts
 from streaming_bls.tasks.descriptor import Rates
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading, Marks
+from streaming_bls.tasks.given_output import token_range
 from streaming_bls.tasks.sentences import read_sentence
 from streaming_bls.tasks.transitions import TransitionSystem
 from streaming_bls.text.tokeniser import Tokeniser

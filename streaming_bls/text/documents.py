@@ -1,11 +1,12 @@
 """Cutting an input or an example of several sentences into one for each."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from streaming_bls.events.decision import GivenOutput, Input
-from streaming_bls.events.example import Example
+from streaming_bls.events.example import Example, Written
 
 
 def split_input(given: Input) -> list[Input]:
@@ -20,6 +21,9 @@ def split_input(given: Input) -> list[Input]:
             offsets=None,
             sentences=None,
             typed=None,
+            text=None,
+            overruled=None,
+            ruled=given.ruled and _ruled_within(given.ruled, first, end),
         )
         for first, end in given.ranges
     ]
@@ -38,7 +42,12 @@ def split_examples(examples: Iterable[Example], continues: Callable[[str], bool]
             starts = [first for first in starts if not continues(labels[first])]
         given = replace(given, sentences=starts)
         parts += [
-            Example(part, labels and labels[first:end], heads and local_heads(heads, first, end))
+            Example(
+                part,
+                labels and labels[first:end],
+                heads and local_heads(heads, first, end),
+                written=_written(given, first, end),
+            )
             for part, (first, end) in zip(split_input(given), given.ranges, strict=True)
         ]
     return parts
@@ -47,6 +56,19 @@ def split_examples(examples: Iterable[Example], continues: Callable[[str], bool]
 def local_heads(heads: Sequence[int], first: int, end: int) -> list[int]:
     """A sentence's heads, counted from its own first token. One that lies outside is the root."""
     return [head - first if first < head <= end else 0 for head in heads[first:end]]
+
+
+def _ruled_within(
+    ruled: list[tuple[int, int, str]], first: int, end: int
+) -> list[tuple[int, int, str]]:
+    own = ruled[bisect_left(ruled, (first,)) : bisect_left(ruled, (end,))]
+    return [(start - first, after - first, label) for start, after, label in own]
+
+
+def _written(given: Input, first: int, end: int) -> Written | None:
+    if given.text is None or not given.offsets or given.in_utf16:
+        return None
+    return Written(given.text[given.offsets[first][0] : given.offsets[end - 1][1]])
 
 
 def _base_of(base: GivenOutput, first: int, end: int) -> GivenOutput:

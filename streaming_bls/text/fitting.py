@@ -1,10 +1,9 @@
 """Fitting a tokeniser to a corpus: to its raw text where it has some, and else to its tokens."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
-from unicodedata import normalize
 
 import msgspec
 import numpy as np
@@ -15,15 +14,19 @@ from streaming_bls.features.tokeniser import token_offsets
 from streaming_bls.text import boundaries
 from streaming_bls.text.alignment import find_tokens
 from streaming_bls.text.detokenising import detokenise, split_links
-from streaming_bls.text.sentence_rules import CLOSERS, after_punctuation, is_terminal
+from streaming_bls.text.documents import split_examples
+from streaming_bls.text.plain import Offsets, plain, plain_token
+from streaming_bls.text.sentence_rules import CLOSERS, after_breaks, after_punctuation, is_terminal
 from streaming_bls.text.spelling import find_spelling
 from streaming_bls.text.tokeniser import (
+    BREAKS,
     CONVENTIONS,
     LEXICON,
+    NEWEST,
     SENTENCES,
     TOKENS,
     Conventions,
-    Offsets,
+    flags,
 )
 
 _EPOCHS = 8
@@ -52,9 +55,11 @@ class _Paragraph(NamedTuple):
     starts: list[int]  # The first token of each sentence.
 
 
-def fit_tokeniser(examples: Sequence[Example]) -> Tensors:
-    """The constants of a `Tokeniser` of version 2."""
-    if not examples:
+def fit_tokeniser(
+    texts: Sequence[Example], continues: Callable[[str], bool] = lambda label: False
+) -> Tensors:
+    """The constants of the newest `Tokeniser`. No sentence begins at a label that `continues`."""
+    if not (examples := split_examples(texts, continues)):
         return {}
     counts = Counter(chain.from_iterable(example.input.tokens for example in examples))
     contractions: dict[str, Counter[str]] = defaultdict(Counter)
@@ -64,7 +69,7 @@ def fit_tokeniser(examples: Sequence[Example]) -> Tensors:
                 contractions[written][example.input.tokens[first]] += 1
     sentences = list(_sentences(examples, split_links(counts)))
     inner = sum(len(after_punctuation(each.tokens, each.offsets)) for each in sentences)
-    are_texts = inner > _SEVERAL * len(sentences)
+    are_texts = inner > _SEVERAL * len(sentences) and not any(it.input.text for it in texts)
     # Joined, they show what follows a full stop, which would else be seen only in abbreviations.
     paragraphs = [
         _joined(each)
@@ -74,6 +79,7 @@ def fit_tokeniser(examples: Sequence[Example]) -> Tensors:
     learned, opened = _fit_tokens(paragraphs, spaced > _SPACED_TOKENS * counts.total())
     conventions = msgspec.json.encode(Conventions(find_spelling(counts, contractions), opened))
     learned[CONVENTIONS] = np.frombuffer(bytearray(conventions), np.uint8)
+    learned |= _fit_breaks(texts, continues)
     return learned if are_texts else learned | _fit_sentences(paragraphs)
 
 
@@ -84,7 +90,7 @@ def _sentences(examples: Sequence[Example], links: set[str]) -> Iterator[_Senten
     for number, example in enumerate(examples):
         if characters > _MOST_CHARACTERS:
             return
-        tokens = [normalize("NFC", token) for token in example.input.tokens]
+        tokens = [*map(plain_token, example.input.tokens)]
         found = _as_written(tokens, example.written) if has_text and example.written else None
         if found is None and number % _LEFT_SPACED == _LEFT_SPACED - 1:
             text = " ".join(tokens)
@@ -96,9 +102,9 @@ def _sentences(examples: Sequence[Example], links: set[str]) -> Iterator[_Senten
 def _as_written(tokens: list[str], written: Written) -> _Sentence | None:
     """A contraction whose words are not its parts, as `im` is not `in` and `dem`, stays whole."""
     for first, end, contraction in reversed(written.contractions):
-        if (contraction := normalize("NFC", contraction)) != "".join(tokens[first:end]):
+        if (contraction := plain_token(contraction)) != "".join(tokens[first:end]):
             tokens = [*tokens[:first], contraction, *tokens[end:]]
-    text = normalize("NFC", written.text).strip()
+    text = plain(written.text).text.strip()
     offsets = find_tokens(text, tokens)
     return _Sentence(text, offsets, written.continues) if offsets else None
 
@@ -106,7 +112,9 @@ def _as_written(tokens: list[str], written: Written) -> _Sentence | None:
 def _fit_tokens(paragraphs: list[_Paragraph], at_spaces: bool) -> tuple[Tensors, int]:
     lexicon, texts, cut = np.zeros(1 << boundaries.BITS, np.uint8), [], 0
     for text, offsets, _ in paragraphs:
-        gold, ruled = (boundaries.new_text(text, each) for each in (offsets, token_offsets(text)))
+        gold, ruled = (
+            boundaries.new_text(text, each) for each in (offsets, token_offsets(text, NEWEST))
+        )
         inside = np.zeros(len(text), np.bool_)
         for start, end in offsets:
             inside[start + 1 : end] = True
@@ -132,6 +140,23 @@ def _fit_sentences(paragraphs: list[_Paragraph]) -> Tensors:
         firsts, rows = boundaries.end_features(boundaries.new_text(text, offsets), ruled)
         gaps.append((rows.copy(), ruled[firsts], truth[firsts]))
     return _fitted(SENTENCES, gaps)
+
+
+def _fit_breaks(examples: Sequence[Example], continues: Callable[[str], bool]) -> Tensors:
+    """Of the line breaks at which the rules end a sentence, which lie inside a span."""
+    gaps = []
+    for example in examples:
+        text, labels = plain(example.input.text or "").text, example.labels
+        if (
+            labels
+            and not text.isprintable()
+            and (offsets := find_tokens(text, example.input.tokens))
+        ):
+            ruled = flags(after_breaks(text, offsets), offsets)
+            firsts, rows = boundaries.end_features(boundaries.new_text(text, offsets), ruled)
+            truth, asked = np.array([not continues(it) for it in labels]), ruled[firsts]
+            gaps.append((rows[asked], asked[asked], truth[firsts[asked]]))
+    return _fitted(BREAKS, gaps) if gaps else {}
 
 
 def _joined(sentences: list[_Sentence]) -> _Paragraph:

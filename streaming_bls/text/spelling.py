@@ -12,7 +12,7 @@ _CLOSING = {_DOUBLE: ('"', "''", "”", "»", "“"), _SINGLE: ("'", "’")}
 _ALIKE = (
     *(("(", "-LRB-"), ("[", "-LSB-"), ("{", "-LCB-")),
     *((")", "-RRB-"), ("]", "-RSB-"), ("}", "-RCB-")),
-    *(("--", "—", "–"), ("...", "…"), ("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")),
+    *(("--", "—"), ("...", "…"), ("&", "&amp;"), ("<", "&lt;"), (">", "&gt;")),
 )
 _RARE = 0.1  # A spelling with less than this share of the usual one's count is replaced by it.
 
@@ -20,7 +20,7 @@ _RARE = 0.1  # A spelling with less than this share of the usual one's count is 
 class Spelling(Struct, frozen=True, omit_defaults=True):
     words: dict[str, str] = {}
     quotes: dict[str, tuple[str, str]] = {}  # How each is spelled when it opens, and closes.
-    apostrophe: tuple[str, str] | None = None  # The one to replace inside words, and the usual.
+    apostrophe: tuple[str, str] | None = None  # Of version 2: the rare one, and the usual.
 
     def changes(
         self, text: str, tokens: Sequence[str], offsets: Sequence[tuple[int, int]]
@@ -76,6 +76,4 @@ def find_spelling(counts: Counter[str], contractions: Mapping[str, Counter[str]]
         quotes |= {each: (opening, closing) for each in marks if counts[each] < least}
         if counts[closing] and closing == "'" != opening:  # Treebanks open with a grave accent.
             quotes["'"] = opening, closing
-    inside = {mark: sum(n for it, n in counts.items() if mark in it != mark) for mark in "'’"}
-    rare, usual = sorted(inside, key=inside.__getitem__)
-    return Spelling(words, quotes, (rare, usual) if inside[rare] < _RARE * inside[usual] else None)
+    return Spelling(words, quotes)

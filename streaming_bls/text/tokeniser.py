@@ -1,29 +1,30 @@
-"""A model's tokeniser: under version 1 the rules, and under 2 what it learned beside them too."""
+"""A model's tokeniser: rules, and what it learned beside them.
+
+Version 1 has the rules for tokens alone. Version 2 adds sentences and what is learned. Version 3
+reads the `plain` text, and can learn that a sentence goes on over a line break.
+"""
 
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, Literal
-from unicodedata import is_normalized, normalize
 
 import msgspec
 import numpy as np
-import regex
 from numpy.typing import NDArray
 
 from streaming_bls.events.decision import Input
 from streaming_bls.features.tokeniser import in_utf16, token_offsets
 from streaming_bls.text import boundaries
+from streaming_bls.text.plain import Offsets, composed, plain, plain_token
 from streaming_bls.text.sentence_rules import after_breaks, after_punctuation
 from streaming_bls.text.spelling import Spelling
 
+NEWEST = 3
 # The names of a model's constants. A table is kept as its `.rows` in use and their `.values`.
-CONVENTIONS, TOKENS, LEXICON, SENTENCES = (
-    f"tokeniser.{name}" for name in ("conventions", "tokens", "lexicon", "sentences")
+CONVENTIONS, TOKENS, LEXICON, SENTENCES, BREAKS = (
+    f"tokeniser.{name}" for name in ("conventions", "tokens", "lexicon", "sentences", "breaks")
 )
 Constants = Mapping[str, NDArray[Any]]
-Offsets = list[tuple[int, int]]
-_COMPOSABLE = regex.compile(r".[\p{M}\u1160-\u11ff]*", regex.DOTALL)
 
 
 class Conventions(msgspec.Struct, frozen=True):
@@ -32,9 +33,9 @@ class Conventions(msgspec.Struct, frozen=True):
 
 
 class Tokeniser:
-    """With no constants, as in a blank model, version 2 splits by its rules.
+    """With no constants, as in a blank model, it splits by its rules.
 
-    >>> given = Tokeniser(2).split("Don't go. Stay!")
+    >>> given = Tokeniser(3).split("Don't go. Stay!")
     >>> given.tokens, given.sentences
     (['Do', "n't", 'go', '.', 'Stay', '!'], [4])
     """
@@ -43,19 +44,19 @@ class Tokeniser:
         self.version, self._constants = version, constants or {}
 
     def split(self, text: str, unit: Literal["codepoint", "utf16"] | None = None) -> Input:
-        if self.version == 1:
-            offsets = token_offsets(text)
-            given = Input([text[start:end] for start, end in offsets], offsets=offsets)
-        else:
-            given = self._split(text)
+        given = self.split_code_points(text)
         if unit == "utf16":
-            given.offsets = in_utf16(text, given.offsets or [])
+            offsets = in_utf16(text, given.offsets or [])
+            given.offsets, given.in_utf16 = offsets, offsets is not given.offsets
         return given
 
-    def _split(self, text: str) -> Input:
-        composed, places = composed_with_places(text)
-        offsets = token_offsets(composed)
-        split = boundaries.new_text(composed, offsets)
+    def split_code_points(self, text: str) -> Input:
+        if self.version == 1:
+            offsets = token_offsets(text, 1)
+            return Input([text[start:end] for start, end in offsets], offsets=offsets, text=text)
+        read = plain(text) if self.version > 2 else composed(text)
+        offsets = token_offsets(read.text, self.version)
+        split = boundaries.new_text(read.text, offsets)
         if (weights := self._token_weights) is not None:
             found = boundaries.split_tokens(
                 *split, weights, self._lexicon, self._conventions.opened
@@ -63,25 +64,36 @@ class Tokeniser:
             if len(found):
                 split = boundaries.Text(split.codes, split.characters, found)
                 offsets = list(zip(*found.T.tolist(), strict=True))
-        tokens = [composed[start:end] for start, end in offsets]
+        tokens = [read.text[start:end] for start, end in offsets]
+        starts = self._sentence_starts(read.text, tokens, offsets, split)
+        given = Input(tokens, offsets=offsets, sentences=starts, text=text)
+        changes = self._conventions.spelling.changes(read.text, tokens, offsets)
+        if changes or read.text != text:
+            given.offsets = read.as_typed(offsets)
+            given.tokens = [text[start:end] for start, end in given.offsets]
+            _respell(given, [changes.get(at, token) for at, token in enumerate(tokens)])
+        return given
+
+    def respell(self, given: Input) -> None:
+        """Have the model read tokens that came ready as it would read them in a text."""
+        if self.version > 2 and given.text is None and not "".join(given.tokens).isascii():
+            _respell(given, [*map(plain_token, given.tokens)])
+
+    def _sentence_starts(
+        self, text: str, tokens: list[str], offsets: Offsets, split: boundaries.Text
+    ) -> list[int]:
         starts = after_punctuation(tokens, offsets)
         if (weights := self._sentence_weights) is not None:
-            ruled = np.zeros(len(tokens), np.bool_)
-            for first in starts:
-                ruled[first] = True
-            starts = boundaries.split_sentences(*split, weights, ruled).tolist()
-        if not composed.isprintable():
-            starts = sorted({*starts, *after_breaks(composed, offsets)})
-        given = Input(tokens, offsets=offsets, sentences=starts)
-        changes = self._conventions.spelling.changes(composed, tokens, offsets)
-        if places is not None:
-            given.offsets = [(places[start], places[end]) for start, end in offsets]
-            given.tokens = [text[start:end] for start, end in given.offsets]
-        if changes:
-            given.typed = {at: given.tokens[at] for at in changes}
-            for at, token in changes.items():
-                given.tokens[at] = token
-        return given
+            starts = boundaries.split_sentences(*split, weights, flags(starts, tokens)).tolist()
+        if text.isprintable():
+            return starts
+        breaks = set(after_breaks(text, offsets))
+        if (weights := self._break_weights) is not None:
+            ruled = flags([*breaks], tokens)
+            asked, _ = boundaries.end_features(split, ruled)
+            kept = boundaries.split_sentences(*split, weights, ruled)
+            breaks -= set(np.setdiff1d(asked, kept).tolist())
+        return sorted({*starts, *breaks})
 
     @cached_property
     def _conventions(self) -> Conventions:
@@ -97,6 +109,10 @@ class Tokeniser:
         return self._table(SENTENCES)
 
     @cached_property
+    def _break_weights(self) -> NDArray[np.float32] | None:
+        return self._table(BREAKS)
+
+    @cached_property
     def _lexicon(self) -> NDArray[np.uint8]:
         table = self._table(LEXICON)
         return np.zeros(1 << boundaries.BITS, np.uint8) if table is None else table
@@ -109,16 +125,15 @@ class Tokeniser:
         return table
 
 
-def composed_with_places(text: str) -> tuple[str, list[int] | None]:
-    """The text in NFC and, if that changes it, the old place of each new one."""
-    if text.isascii() or is_normalized("NFC", text):
-        return text, None
-    pieces = _COMPOSABLE.findall(text)
-    composed = [normalize("NFC", piece) for piece in pieces]
-    starts = accumulate(map(len, pieces), initial=0)
-    places = [
-        start + at
-        for start, piece in zip(starts, composed, strict=False)
-        for at in range(len(piece))
-    ]
-    return "".join(composed), [*places, len(text)]
+def flags(firsts: list[int], tokens: list[Any]) -> boundaries.Flags:
+    """For each token, whether it is among `firsts`."""
+    found = np.zeros(len(tokens), np.bool_)
+    for first in firsts:
+        found[first] = True
+    return found
+
+
+def _respell(given: Input, read: list[str]) -> None:
+    typed = {at: token for at, token in enumerate(given.tokens) if token != read[at]}
+    if typed:
+        given.tokens, given.typed = read, typed

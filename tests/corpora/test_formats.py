@@ -179,11 +179,11 @@ def test_spans_counted_before_the_text_was_decomposed(saved):
     assert read_examples(saved(line), CHUNK)[0].labels == ["B-PER", "O", "B-LOC"]
 
 
-def test_a_span_cuts_our_tokens_and_is_widened_aloud_to_a_model_s(saved, caplog):
+def test_a_span_cuts_our_tokens_and_a_model_gets_its_own(saved):
     path = saved(json.dumps({"text": "a Londoner", "spans": [[2, 8, "LOC"]]}))
     assert read_examples(path, CHUNK)[0].input.tokens == ["a", "London", "er"]
     assert read_examples(path, CHUNK, tokeniser=Tokeniser(2))[0].labels == ["O", "B-LOC"]
-    assert "corpus.txt: 1 span(s) cut a token and were widened, first on line 1" in caplog.text
+    assert read_examples(path, CHUNK, tokeniser=Tokeniser(2))[0].exact.labels == ["O", "B-LOC", "O"]
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,8 @@ def test_a_new_model_is_given_spans_at_any_offsets(saved):
         offsets = example.input.offsets
         found = [text[offsets[a][0] : offsets[b - 1][1]] for _, a, b in spans_of(example.labels)]
         assert found == [text[slice(*it)].strip() for it in marked]
-        assert {offsets[first][0] for first in example.input.sentences} >= {text.index("Tel")}
+        is_crossed = any(text[a:14].strip() and text[14:b].strip() for a, b in marked)
+        assert (14 in {offsets[first][0] for first in example.input.sentences}) != is_crossed
 
 
 def test_it_learns_the_cuts():

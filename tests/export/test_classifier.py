@@ -6,6 +6,7 @@ from streaming_bls import Model
 from streaming_bls.errors import SettingsError
 from tests.support.hub import small_tagger
 from tests.support.search import stream
+from tests.text.test_spans_keep_their_characters import CASES, run_case
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -57,3 +58,9 @@ def test_a_text_classifier_gives_the_first_classes(classifier, tmp_path, monkeyp
     assert 5 < wanted.count("POSITIVE") < 55
     with pytest.raises(SettingsError, match="is not a text classifier"):
         Model.train(task="classify", base=classifier[0])
+
+
+@pytest.mark.parametrize("name", [it for it in sorted(CASES) if "/" in CASES[it].get("base", "")])
+def test_no_sentence_ends_inside_a_classifier_s_span(name):
+    small_tagger()
+    assert run_case(CASES[name]) == CASES[name]["spans"]

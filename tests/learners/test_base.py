@@ -44,9 +44,7 @@ def test_spans_come_back_as_they_were_given_and_a_base_is_optional():
     ("base", "reason"),
     [
         ({"labels": ["O"]}, "it has 1 for 4"),
-        ({"spans": [span(0, 3, "ORG")]}, "the label 'B-ORG'"),
-        ({"spans": [span(0, 7), span(4, 10)]}, "overlap"),
-        ({"spans": [span(40, 50)]}, "covers no token"),
+        ({"spans": [span(40, 50)]}, "past the end"),
         ({"heads": [0, 1, 1, 1]}, "needs `labels`"),
     ],
 )
@@ -59,3 +57,12 @@ def test_a_base_that_does_not_fit_is_refused(base, reason):
 def test_a_model_without_a_base_refuses_one():
     with pytest.raises(EventError, match="--base request"):
         Model.train(task="tag", labels=["A"]).predict(["a"], base={"labels": ["A"]})
+
+
+def test_a_label_that_the_model_lacks_is_left_out_and_the_rest_is_answered():
+    model = Model.train(task="tag", labels=["A", "B"], base="request")
+    answer = model.predict(["x", "y"], base={"labels": ["C", "B"]})
+    assert answer.labels[1] == "B"
+    assert [(it.reason, it.label, it.token_start) for it in answer.left_out] == [
+        ("unknown_label", "C", 0)
+    ]

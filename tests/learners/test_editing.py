@@ -1,8 +1,5 @@
 """Rules and new labels."""
 
-import random
-
-import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -10,9 +7,6 @@ from streaming_bls import Model
 from streaming_bls.corpora.rule_files import read_rules
 from streaming_bls.editing import check_edit, listed_rules, with_labels, with_rules
 from streaming_bls.errors import FileError, SettingsError
-from streaming_bls.events.decision import Input
-from streaming_bls.features.phrases import Phrases, fill, match
-from streaming_bls.features.words import describe_words
 from streaming_bls.learners import build_learner
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.simulation.sentence_scores import score_policy
@@ -20,27 +14,6 @@ from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model
 from tests.compatibility.test_goldens import GOLDENS
 from tests.support.search import blank, decide, reference, stream
-
-
-def slow_match(phrases, sentence):
-    found, taken = [], set()
-    for size in range(len(sentence), 0, -1):
-        for start in range(len(sentence) - size + 1):
-            places, words = {*range(start, start + size)}, (*sentence[start : start + size],)
-            if words in phrases and not places & taken:
-                taken |= places
-                found.append([start, start + size, phrases[words]])
-    return found
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_phrases_match_as_their_slow_twin_does(seed):
-    draw = random.Random(seed)
-    phrases = {(*draw.choices("abcA", k=draw.randint(1, 4)),): at for at in range(12)}
-    table, sentence = Phrases(np.zeros((64, 2), np.float32), 64), draw.choices("abcA", k=30)
-    fill(table, describe_words([Input([*it]) for it in phrases]), np.int32([*phrases.values()]))
-    found = match(table, describe_words([Input(sentence)]), np.zeros(1, np.uint32))
-    assert found.tolist() == slow_match(phrases, sentence)
 
 
 @pytest.mark.parametrize("name", ["marginal", "bls"])

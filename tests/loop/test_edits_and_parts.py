@@ -5,6 +5,7 @@ import json
 from streaming_bls.cli import main
 from streaming_bls.corpora.generated import generate
 from streaming_bls.editing import listed_rules
+from streaming_bls.events.replies import RuleSpec
 from streaming_bls.limits import MAX_PARTS
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.settings.learning import LearningSettings
@@ -64,7 +65,7 @@ def test_rules_and_labels_outlive_restarts_rollbacks_and_imports(start):
     ]
     for done, change in enumerate(changes, 1):
         change()
-        assert listed_rules(served()) == {"Zorp": "BRAND"}
+        assert listed_rules(served()) == {"Zorp": RuleSpec("BRAND")}
         plane.send({"id": plane.predict()["id"], "corrections": {"0": "BRAND"}})
         plane.expect(learned=done)
 

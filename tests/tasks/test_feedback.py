@@ -43,7 +43,10 @@ def verdicts(**fields):
         ({"wrong": [3, 4], "corrections": {3: "B-LOC", 0: None}}, "+ + + B-LOC -"),
         ({"remove": [{"start": 2, "end": 5}]}, "+ O + + +"),
         ({"add": [{"start": 10, "end": 18, "label": "LOC"}]}, "+ + + B-LOC I-LOC"),
-        ({"add": [{"start": 11, "end": 15, "label": "PER"}], "complete": False}, ". . . + I-PER"),
+        (
+            {"add": [{"start": 11, "end": 15, "label": "PER"}], "complete": False},
+            ". . . . B-PER I-PER .",
+        ),
         ({"add": [{"token_start": 4, "token_end": 5, "label": "LOC"}]}, "+ + + + B-LOC"),
     ],
 )
@@ -67,7 +70,7 @@ def test_span_edits_inherit_the_unit_of_their_request():
         (CHUNK, {"corrections": {0: "O"}, "wrong": [0]}, "contradicts itself"),
         (CHUNK, {"remove": [{"start": 6, "end": 9}]}, "not shown"),
         (CHUNK, {"remove": [{"start": 2, "end": 5}], "right": [1]}, "contradicts itself"),
-        (CHUNK, {"add": [{"start": 50, "end": 60, "label": "LOC"}]}, "covers no token"),
+        (CHUNK, {"add": [{"start": 50, "end": 60, "label": "LOC"}]}, "past the end"),
         (CHUNK, {"add": [{"start": at, "end": 18, "label": "LOC"} for at in (6, 10)]}, "overlap"),
         (PARSE, {"corrections": {1: 2}}, "cannot be 2"),
         (PARSE, {"corrections": {1: "NOUN"}}, "cannot be 'NOUN'"),

@@ -56,10 +56,11 @@ def test_a_parser_tags_for_itself_and_gives_each_sentence_a_tree(new_model, tmp_
         ("tag", {"wrong": [1, 9]}, [{"wrong": [1]}, {"wrong": []}, {"wrong": [1]}]),
         (
             "chunk",
-            {"add": [{"start": TEXT.index("said"), "end": TEXT.index(" bought"), "label": "NP"}]},
+            {"add": [{"start": TEXT.index("said"), "end": TEXT.index("\n"), "label": "NP"}]},
             [
                 {"add": []},
-                *({"add": [{"token_start": a, "token_end": a + 1, "label": "NP"}]} for a in (1, 0)),
+                {"add": [{"token_start": 1, "token_end": 2, "label": "NP"}]},
+                {"add": []},
             ],
         ),
         (
@@ -85,7 +86,7 @@ def test_whatever_feedback_is_accepted_can_be_learned(new_model, learner):
     model, chance, learned = new_model("chunk", learner=learner), random.Random(0), 0
     for _ in range(150):
         answer, first = model.predict(TEXT), chance.randrange(12)
-        assert not any(answer.labels[start].startswith("I-") for start, _ in RANGES)
+        assert not any(answer.labels[start].startswith("I-") for start, _ in answer.sentences)
         fields = {
             "wrong": chance.sample(range(14), 4),
             "corrections": {chance.choice([6, 8]): chance.choice(["I-NP", "B-NP", "O"])},

@@ -25,7 +25,7 @@ def fitted(*patterns):
     """A tokeniser for a corpus of tokens alone. `_` is a space in a token."""
     sentences = [each.format(a, b) for each in patterns for a in NAMES for b in NAMES]
     tokens = [[token.replace("_", " ") for token in each.split()] for each in sentences]
-    return Tokeniser(2, fit_tokeniser([Example(Input(each)) for each in tokens]))
+    return Tokeniser(3, fit_tokeniser([Example(Input(each)) for each in tokens]))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_a_model_reads_its_own_spelling_and_answers_with_the_users():
 
 def test_a_contraction_stays_whole_and_is_read_as_its_first_word():
     example = Example(Input(["in", "dem", "Haus"]), written=Written("im Haus", [(0, 2, "im")]))
-    split = Tokeniser(2, fit_tokeniser([example])).split("im Wald")
+    split = Tokeniser(3, fit_tokeniser([example])).split("im Wald")
     assert (split.tokens, split.typed_tokens) == (["in", "Wald"], ["im", "Wald"])
 
 
@@ -71,7 +71,7 @@ def test_a_contraction_stays_whole_and_is_read_as_its_first_word():
     ids=lambda sentences: sentences[0][:12],
 )
 def test_sentences_by_the_rules(sentences):
-    split = Tokeniser(2).split(text := "".join(sentences))
+    split = Tokeniser(3).split(text := "".join(sentences))
     found = [text[split.offsets[a][0] : split.offsets[b - 1][1]] for a, b in split.ranges]
     assert found == [each.strip(" \r\n\u2029\u200b") for each in sentences]
 
@@ -103,7 +103,7 @@ def test_offsets_are_exact_and_no_sentence_holds_a_blank_line(learned, text):
 def test_the_kernels_agree_with_their_twins():
     chance = random.Random(0)
     text = "".join(chance.choices("ab.-中 ", k=300))
-    ruled = boundaries.new_text(text, offsets := token_offsets(text))
+    ruled = boundaries.new_text(text, offsets := token_offsets(text, 3))
     lexicon = np.zeros(1 << boundaries.BITS, np.uint8)
     positions, verdicts, rows = boundaries.gap_features(ruled, lexicon, 3, ruled.tokens[:0])
     truth = np.array([chance.random() < 0.5 for _ in positions])
@@ -131,7 +131,7 @@ def test_the_kernels_agree_with_their_twins():
 
 def test_chinese_words_are_learned_from_raw_text(data_folder):
     examples = read_examples(data_folder / "pud/zh_pud-ud-test.conllu", Spec(task="tag"))
-    tokeniser = Tokeniser(2, fit_tokeniser(examples[:800]))
+    tokeniser = Tokeniser(3, fit_tokeniser(examples[:800]))
     right = both = 0
     for example in examples[800:900]:
         found, gold = (

@@ -33,10 +33,11 @@ from streaming_bls.learners.search.learner import Explored, SearchLearner
 from streaming_bls.learners.search.training_batch import new_training_batch
 from streaming_bls.policies.calibration import new_calibration
 from streaming_bls.policies.rollout import best_derivations
-from streaming_bls.policies.search import Search
+from streaming_bls.policies.search import NO_BIAS, Search
 from streaming_bls.spec import LEAST_MARGIN, Spec
 from streaming_bls.tasks.evidence import NO_MARKS, UNKNOWN_VALUE
 from streaming_bls.weights.random import Random
+from streaming_bls.weights.rows import Row
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import USED, new_table, start_at_mean, used_rows
 
@@ -70,7 +71,6 @@ class Marginal(SearchLearner):
             self.span_rate = new_span_rate(State(), 0, self.policy.values.shape[1])
         else:
             self.span_rate = new_span_rate(state, *self.policy.values.shape)
-            self.bias = self.span_rate.bias[0]
         self.cold = state.array("cold", np.zeros(1), served=True)  # The temperature of its guesses.
         self.trials = new_table(0, 0, 0)
         if self.task.labels_words:
@@ -80,6 +80,10 @@ class Marginal(SearchLearner):
     @classmethod
     def defaults(cls, spec: Spec) -> dict[str, Any]:
         return super().defaults(spec) | {"safeguards": True}
+
+    @property
+    def bias(self) -> Row:
+        return NO_BIAS if self.task.outside == UNKNOWN_VALUE else self.span_rate.bias[0]
 
     def begin_stream(self) -> None:
         if self.policy.flags.any():

@@ -20,6 +20,7 @@ SENTENCE = np.dtype(
     [
         ("judges", "i8"),
         ("weight", "f8"),
+        ("moved", "i8"),  # Whether a threshold chose the spans that were shown.
         ("faults", "i8"),  # That may be why the event was sent.
         ("loss", "f8"),  # Of a rating, like the next.
         ("loss_per_error", "f8"),
@@ -49,23 +50,26 @@ def _described(task: TokenTask, sentences: Sequence[Judgement]) -> Iterator[tupl
         parts = [*run]
         whole = parts[0].whole or parts[0]
         share = 1 / (1 + len(whole.decision.input.sentences or ()))
+        moved = whole.decision.threshold is not None
         if not whole.is_rating:
             judges = _scope(task, whole) if UNJUDGED in whole.verdicts else TOKENS
             # Those who review the doubtful answers find few that are clean, and are no complainers.
             faults = 0 if whole.is_thorough else whole.errors
-            yield from [(judges, whole.weight, faults, 0, 0, share, 0)] * len(parts)
+            yield from [(judges, whole.weight, moved, faults, 0, 0, share, 0)] * len(parts)
             continue
         rating = whole.loss or 0.0, task.loss_per_error(whole.decision.output)
         errors = _expected_errors(whole) if share < 1 else 0.0
         for part in parts:
             elsewhere = errors and max(errors - _expected_errors(part), 0.0)
-            yield RATING, whole.weight, 0, *rating, share, elsewhere
+            yield RATING, whole.weight, moved, 0, *rating, share, elsewhere
 
 
 def _scope(task: TokenTask, judgement: Judgement) -> int:
     if judgement.only_edits and judgement.errors:
         return FAULTS
     verdicts, gaps = judgement.verdicts, task.gaps(judgement.decision.output)
+    if judgement.decision.threshold is not None:  # The spans that it hid are unjudged too.
+        return TOKENS if any(verdicts[gap] for gap in gaps) else SPANS
     return SPANS if gaps == [at for at, it in enumerate(verdicts) if it == UNJUDGED] else TOKENS
 
 

@@ -70,7 +70,8 @@ def hold_span_rate(
 ) -> None:
     """Both the policy and the first model, whose labels are `theirs`, have just answered again.
 
-    `unreported` is of misses, and `reported` the share of wrong spans that users fault.
+    `unreported` is of misses, and `reported` the share of wrong spans that users fault, or 0 if
+    what they were shown is no fair sample of the policy's spans.
     """
     ours, lacking = batch.own.values, 0.0
     _count_faults(rate, batch, sample, following, unreported)
@@ -80,10 +81,8 @@ def hold_span_rate(
         if ours[token] == outside and _starts_span(following, theirs[token]):
             lacking += unreported * _is_wanted(rate, theirs[token])
         lacking -= theirs[token] == outside and _starts_span(following, ours[token])
-    least, most = (
-        _called_for(rate.faulted[0]) / 2,
-        _called_for(rate.faulted[0] / reported) + _LEEWAY,
-    )
+    wrong = rate.faulted[0] / reported if reported else 1.0
+    least, most = _called_for(rate.faulted[0]) / 2, _called_for(wrong) + _LEEWAY
     bias = min(max(present_bias(rate) + _STEP * lacking, least), most)
     for label in range(len(following)):
         rate.bias[0, label] = bias * _starts_span(following, label)

@@ -113,7 +113,7 @@ def study_events(
         age, pace = known.age[0] if on.first_steps else GROWN_UP, sample.pace
         if compared:
             roll_out(alone, first_model, theirs, sentence, int64(0))
-            reported = report_rates(known, told, is_own)[0]
+            reported = report_rates(known, told, is_own)[0] * (not told.moved)
             hold_span_rate(rate, served, theirs.values, sample, *kinds, unreported, reported)
             if faults_unwanted_type(rate, marks, sample):
                 pace = _PACE_OF_UNWANTED

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from streaming_bls.compiled import Held
 from streaming_bls.encoders.encoder import in_parts
 from streaming_bls.errors import SettingsError
-from streaming_bls.events.decision import Input, Output
+from streaming_bls.events.decision import CONFIDENCE_STEPS, Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.judgement import Judgement
+from streaming_bls.events.prediction import Request
 from streaming_bls.explorers.boltzmann import Boltzmann
 from streaming_bls.explorers.deviation import (
     DEVIATION,
@@ -29,7 +30,6 @@ from streaming_bls.explorers.epsilon import Uniform
 from streaming_bls.explorers.greedy import Greedy
 from streaming_bls.explorers.oracle import Oracle
 from streaming_bls.features.lexicon import NO_LEXICON, new_lexicon
-from streaming_bls.features.phrases import Phrases
 from streaming_bls.features.tenants import BANKS, NO_TENANTS, TENANT_BITS, Tenants, tenant_keys
 from streaming_bls.features.words import Words, describe_words
 from streaming_bls.learners.base import Learner
@@ -38,14 +38,11 @@ from streaming_bls.learners.search.pretrained import Pretrained
 from streaming_bls.learners.search.relations import Relations
 from streaming_bls.learners.search.training_batch import TrainingBatch, new_training_batch
 from streaming_bls.overrides.corrections import Memory, new_memory, recall
-from streaming_bls.overrides.rules import (
-    apply_rules,
-    apply_rules_to_texts,
-    compile_rules,
-    is_ruled,
-    read_rules,
-)
+from streaming_bls.overrides.edges import known_labels, memorise_edges, new_edges
+from streaming_bls.overrides.rules import RuleBook, is_ruled, make_certain, pin_rules, with_matches
+from streaming_bls.overrides.splitting import SpanTokeniser
 from streaming_bls.policies.calibration import calibrate, new_calibration
+from streaming_bls.policies.marginals import label_chances
 from streaming_bls.policies.rollout import (
     Played,
     Policy,
@@ -63,16 +60,19 @@ from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.documents import Explored, exploit_by_sentence
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Marks, at_face_value, new_evidence
 from streaming_bls.tasks.tag import TagTask
+from streaming_bls.tasks.thresholds import Outlook
 from streaming_bls.tasks.tokens import TokenTask
+from streaming_bls.text.documents import split_input
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
+from streaming_bls.weights.rows import Row
 from streaming_bls.weights.state import State, Tensors
 from streaming_bls.weights.table import start_at_mean
 
 # AdaGrad's step never falls below the rate over the root of this, however long the stream.
 CEILING = 1_000.0
 _KEPT_FROM_TRAINING = 0.1
-_TENANT = attrgetter("tenant")
+_TENANT, _RULED = attrgetter("tenant"), attrgetter("ruled")
 
 
 class SearchLearner(Learner):
@@ -85,7 +85,6 @@ class SearchLearner(Learner):
     damping: ClassVar[float] = 0.03
     dense_pace: ClassVar[float] = 40.0
     supervisor: ClassVar[AdaGrad] = AdaGrad(0.1, 0.1, math.inf, 40.0)  # Trains the reference.
-    bias = NO_BIAS  # Of its answers.
     breadth = 1  # The states that learning keeps at each step.
 
     def __init__(self, spec: Spec, state: State) -> None:
@@ -100,6 +99,13 @@ class SearchLearner(Learner):
         all_rows = self._tenant_rows + BANKS * (spec.encoder.dimensions if spec.encoder else 0)
         self._tenants = state.table("tenants", all_rows, width, served=True, optimiser_width=width)
         self._corrections = new_memory(state, self.task.following, self.task.outside)
+        self._rules, self._edges = RuleBook(state), None
+        if isinstance(self.understudy, SearchLearner):
+            self.understudy._rules = self._rules
+        # A column fixes the tokens, and an understudy's are its lead's.
+        if self.task.annotation == "spans" and not (spec.columns or state.prefix):
+            self._edges = new_edges(state)
+            self.tokeniser = SpanTokeniser(spec, state.constants, self._edges, self._rules)
         self.calibration = state.array("calibration", new_calibration(), served=True)
         self.random = state.array("random", new_random(spec.settings.seed or 0), served=False)
         self.events = state.array("events", np.zeros(1, np.int64), served=False)
@@ -122,6 +128,11 @@ class SearchLearner(Learner):
         return shared | token_task(spec).defaults(spec)
 
     @property
+    def bias(self) -> Row:
+        """Of its answers."""
+        return NO_BIAS
+
+    @property
     def optimiser(self) -> AdaGrad:
         rate = float(self.spec.settings.learning_rate or 0)
         return AdaGrad(rate, self.damping, CEILING, self.dense_pace)
@@ -142,23 +153,27 @@ class SearchLearner(Learner):
     def corrections(self) -> Memory:
         return self._corrections._replace(following=self.task.following)
 
-    @cached_property
-    def _rules(self) -> Phrases | None:
-        return compile_rules(read_rules(self.state), self.task)
+    def prepared(self, inputs: Sequence[Input]) -> Sequence[Input]:
+        if (matcher := self._rules.matcher) is None:
+            return super().prepared(inputs)
+        return [with_matches(it, matcher, self.task) if it.ruled is None else it for it in inputs]
+
+    def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
+        decision = super().read(request, decision_id, policy_version)
+        if decision.input.sentences and self._rules.matcher:
+            decision.input.sentences = self.prepared([decision.input])[0].sentences
+        return decision
 
     def answering(self, inputs: Sequence[Input]) -> Search:
         """A search for answers, which rules and remembered corrections have a say in."""
         search = self.search(inputs)
-        if self._rules is None and not self._corrections.entries[0]:
+        if not self._is_pinned(inputs):
             return search
         tokens = search.words.starts[-1]
         pins = new_evidence(np.full(tokens, UNKNOWN_VALUE, np.int32), np.zeros(tokens, np.float32))
         if self._corrections.entries[0]:
             recall(self.corrections, search.words, tenant_keys(inputs), pins)
-        if self._rules is not None and self.task.labels_whole_texts:
-            apply_rules_to_texts(self._rules, [each.tokens[0] for each in inputs], pins)
-        elif self._rules is not None:
-            apply_rules(self._rules, search.words, self.task.following, pins)
+        pin_rules(inputs, self.task, pins)
         costs = np.empty(self.policy.values.shape[1], np.float32)
         return search._replace(base=search.base._replace(given=True, pins=pins, costs=costs))
 
@@ -261,8 +276,7 @@ class SearchLearner(Learner):
         return self.policy.values
 
     def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
-        is_pinned = self._rules is not None or self._corrections.entries[0]
-        if not is_pinned and self.reads_only_words(inputs):
+        if not self._is_pinned(inputs) and self.reads_only_words(inputs):
             words = describe_words(inputs)
             return self.outputs(words, follow(self._held_policy, words))
         outputs = []
@@ -270,7 +284,22 @@ class SearchLearner(Learner):
             search = self.answering(inputs[part])
             played = best_derivations(search, self.best_values(), self.sharpness)
             outputs += self.outputs(search.words, played)
+        for given, output in zip(inputs, outputs, strict=True):
+            make_certain(given, output)
         return outputs
+
+    def outlook(self, given: Input, best: Output) -> Outlook:
+        (given,) = self.prepared([given])
+        policy, labels = self.policy_for(given), [*map(self.task.renaming.of, self.spec.labels)]
+        search = policy.answering(split_input(given))
+        chances = label_chances(search, policy.best_values(), self.sharpness)
+        outside = calibrate(policy.calibration, chances[:, self.task.outside].copy())
+        for start, end, _ in given.ruled or ():
+            outside[start:end] = CONFIDENCE_STEPS
+        return Outlook(best, outside, chances, labels, {*(given.sentences or ())})
+
+    def _is_pinned(self, inputs: Sequence[Input]) -> bool:
+        return bool(self._corrections.entries[0]) or any(map(_RULED, inputs))
 
     def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored:
         if not self.spec.settings.epsilon and self.spec.settings.exploit != "past":
@@ -296,6 +325,17 @@ class SearchLearner(Learner):
         settings, latest = self.spec.settings, self.policy.values
         rule = STEP_RULES[settings.deviation or "uniform"]
         return Plan(float(settings.epsilon or 0), rule, 0.0, latest, latest[None], NO_SCORER)
+
+    def learn(self, judgements: Sequence[Judgement]) -> Progress:
+        for judgement in judgements:
+            if self._edges and judgement.decision.input.overruled:
+                memorise_edges(self._edges, judgement.decision.input, known_labels(judgement))
+        return super().learn(judgements)
+
+    def note_edges(self, examples: Sequence[Example]) -> None:
+        for example in examples:
+            if self._edges and example.input.overruled:
+                memorise_edges(self._edges, example.input, example.labels or [])
 
     def learn_sentences(self, events: Sequence[Judgement]) -> Progress:
         if self.relations:
@@ -343,7 +383,7 @@ class SearchLearner(Learner):
         for at, (step, step_chance, chance, by_reference) in enumerate(deviations.tolist()):
             if step == NO_STEP:
                 continue
-            if self._rules and is_ruled(search.base.pins, search.words.starts[at] + step):
+            if inputs[at].ruled and is_ruled(search.base.pins, search.words.starts[at] + step):
                 outputs[at] = self.exploit_sentences([inputs[at]])[0]
             else:
                 output = outputs[at]

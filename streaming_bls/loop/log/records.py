@@ -15,7 +15,7 @@ from streaming_bls.errors import StreamingBlsError
 from streaming_bls.events.decision import Judged
 from streaming_bls.events.example import Taught
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.replies import Alarm
+from streaming_bls.events.replies import Alarm, RuleEdits
 from streaming_bls.loop.log.decisions import decode_decision
 from streaming_bls.loop.log.event_log import NO_IDENTITY, Offsets
 from streaming_bls.settings.learning import LearningSettings
@@ -189,7 +189,7 @@ class Edit(Command, tag="edit"):
     """Add labels, then change rules. A phrase with no label loses its rule."""
 
     labels: list[str]
-    rules: dict[str, str | None]
+    rules: RuleEdits
 
 
 class Rename(Command, tag="rename"):

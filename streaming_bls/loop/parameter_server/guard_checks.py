@@ -23,7 +23,6 @@ from streaming_bls.spec import Spec
 from streaming_bls.storage.snapshots import SnapshotStore
 from streaming_bls.tasks.base import Task
 
-_BATCH = 256
 logger = logging.getLogger(__name__)
 
 
@@ -104,9 +103,8 @@ class HoldoutCheck:
         policy = build_learner(*load_policy(self._store, snapshot))
         policy = with_names(policy, spec.renamed)
         tally = Tally(policy.task.metric)
-        for start in range(0, len(self._examples), _BATCH):
-            examples = [*map(policy.task.renaming.example, self._examples[start : start + _BATCH])]
-            outputs = policy.exploit([example.input for example in examples])
-            for example, output in zip(examples, outputs, strict=True):
-                tally.add(example, output)
+        examples = [*map(policy.task.renaming.example, self._examples)]
+        outputs = policy.exploit_all([example.input for example in examples])
+        for example, output in zip(examples, outputs, strict=True):
+            tally.add(example, output)
         return float(tally.score)

@@ -28,6 +28,7 @@ from streaming_bls.loop.log.journal import (
 from streaming_bls.loop.log.records import Batch, Restore, encode_record
 from streaming_bls.loop.log.rejections import encode_rejection
 from streaming_bls.loop.log.retry import Retry
+from streaming_bls.loop.parameter_server.default_threshold import DefaultThreshold
 from streaming_bls.loop.parameter_server.delta_history import DeltaHistory
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead, Workers
 from streaming_bls.loop.parameter_server.guard_actions import GuardActions
@@ -46,6 +47,7 @@ from streaming_bls.loop.protocol import (
 from streaming_bls.loop.state.loop_state import load_policy, require_newest
 from streaming_bls.protocols import Learning, Predicting
 from streaming_bls.settings.log import LogSettings
+from streaming_bls.settings.thresholds import Thresholding
 from streaming_bls.storage.snapshots import FIRST_SNAPSHOT, SnapshotStore, place_of
 from streaming_bls.warm_up import warm_learning
 from streaming_bls.weights.state import all_finite
@@ -74,7 +76,9 @@ class ParameterServer:
         holdout: Sequence[Example] = (),
         workers: Workers | None = None,
         rebuilder: Rebuilder = no_rebuilder,
+        thresholding: Thresholding = Thresholding(),  # noqa: B008
     ) -> None:
+        self._threshold = DefaultThreshold(thresholding, holdout)
         self._workers = workers
         self._settings, self._owner, self._retry = settings, owner, Retry()
         self._duty: Duty = "active"
@@ -133,6 +137,7 @@ class ParameterServer:
         # Twice, since another parameter server may have gone on publishing meanwhile.
         for _ in range(2):
             self._apply(self._reader.read_to(journal_end(self._log)))
+        self._threshold.begin(self.applier.served)
         with self._changed:
             self._publish([])
         self._is_recovered = True
@@ -144,6 +149,8 @@ class ParameterServer:
         loop_state, writer = self.applier.loop_state, self.snapshot_writer
         if self._diverged_at is not None and not self._restore_asked and self._duty == "active":
             self._ask_restore()
+        served = loop_state.guard.trusted if self._holding else writer.newest
+        self._threshold.follow(self._store, served.name)
         entries = self._reader.poll(wait_s)
         with self._changed:
             try:
@@ -231,6 +238,7 @@ class ParameterServer:
                 trusted=self._trusted_for(held),
                 duty=self._duty,
                 holding=self._holding,
+                threshold=self._threshold.value,
             )
 
     def wait_applied(self, offset: int, wait_s: float) -> bool:
@@ -328,6 +336,7 @@ class ParameterServer:
             guard=loop_state.guard.status(self._settings),
             gain=loop_state.gain.status,
             checks=loop_state.checks,
+            threshold=self._threshold.status,
             paused=loop_state.gate.paused_ms is not None,
             standby=self._duty != "active",
             distrusted_reviewers=loop_state.judge.reviewers.distrusted(),
@@ -344,7 +353,8 @@ class ParameterServer:
         if held.version != version or held.counts is None:
             return held.version <= version
         counted = counts != held.counts and counts.received >= held.counts.received
-        has_changed = (held.duty, held.holding) != (self._duty, self._holding)
+        now = self._duty, self._holding, self._threshold.value
+        has_changed = (held.duty, held.holding, held.threshold) != now
         return counted or has_changed or self._lacks_trusted(held)
 
     def _lacks_trusted(self, held: Holdings) -> bool:

@@ -7,7 +7,13 @@ from typing import Any
 
 from streaming_bls.editing import listed_rules
 from streaming_bls.events.decoding import decode_as
-from streaming_bls.events.replies import Changed, LabelChanges, LabelRename, RuleChanges
+from streaming_bls.events.replies import (
+    Changed,
+    LabelChanges,
+    LabelRename,
+    RuleChanges,
+    RuleSpec,
+)
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.prediction_server.admin_routes import in_thread, require_active
 from streaming_bls.loop.prediction_server.http import Call, Response, Route, json_response
@@ -27,6 +33,7 @@ class EditRoutes:
     def routes(self) -> list[Route]:
         return [
             Route("GET", "/v1/admin/rules", "admin", self.rules, dict[str, str]),
+            Route("GET", "/v1/admin/rules/details", "admin", self.details, dict[str, RuleSpec]),
             Route("POST", "/v1/admin/rules", "admin", self.change_rules, Changed, RuleChanges),
             Route("GET", "/v1/admin/labels", "admin", self.labels, list[str]),
             Route("POST", "/v1/admin/labels", "admin", self.add_labels, Changed, LabelChanges),
@@ -34,15 +41,18 @@ class EditRoutes:
         ]
 
     async def rules(self, call: Call) -> Response:
-        """Each phrase that has a rule, with its label."""
+        """Each phrase or pattern that has a rule, with its label."""
+        rules = await in_thread(listed_rules, self._predictor.learner)
+        return json_response({text: rule.label for text, rule in rules.items()})
+
+    async def details(self, call: Call) -> Response:
+        """The same, with how each is matched."""
         return json_response(await in_thread(listed_rules, self._predictor.learner))
 
     async def change_rules(self, call: Call) -> Response:
-        """Give phrases a label for good, or take their rules away."""
+        """Give phrases and patterns a label for good, or take their rules away."""
         changes = decode_as(await call.body(MAX_EDIT_BYTES, budgeted=False), RuleChanges)
-        return await self._change(
-            self._control.edit, [], dict.fromkeys(changes.remove) | changes.add
-        )
+        return await self._change(self._control.edit, [], changes.edits())
 
     async def labels(self, call: Call) -> Response:
         """The model's labels."""

@@ -163,6 +163,8 @@ class PredictRoute:
         logged = bool(to_log) and await self.log.write(to_log)
         decisions = [each for each in decided if isinstance(each, Decision)]
         self._count(to_log, len(decisions), logged)
+        for omitted in (it for each in decisions if each.left_out for it in each.left_out):
+            self._metrics.left_out.labels(omitted.reason).inc()
         responses = self._predictor.learner.task.respond(decisions, logged=logged)
         self._metrics.doubts += [
             (response.doubt or 0.0, decision.input.base is not None)

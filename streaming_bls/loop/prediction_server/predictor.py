@@ -71,8 +71,11 @@ class Predictor:
         calm: list[Decision] = []
         control: list[Decision] = []
         witnesses: list[Decision] = []
+        threshold = self.replica.held.threshold
         share = 0.0 if trusted is None or self.replica.held.holding else self._control_share
         for request, new_id in zip(requests, new_ids(len(requests)), strict=True):
+            if threshold is not None and request.threshold is request.shown is None:
+                request.threshold = threshold
             try:
                 decision = learner.read(request, request.id or new_id, version)
             except EventError as error:

@@ -37,5 +37,10 @@ class Replica:
             with suppress(SettingsError):  # It is of another kind, and has no room for the labels.
                 self.trusted = with_edits_of(self.learner, self.trusted)
         self.held = Holdings(
-            update.version, update.counts, trusted_version, update.duty, update.holding
+            update.version,
+            update.counts,
+            trusted_version,
+            update.duty,
+            update.holding,
+            update.threshold,
         )

@@ -159,6 +159,7 @@ class StatusRoutes:
             down=[name for name, each in reports.items() if each is None or not each.is_up],
             guard=None if self._parameter_server is None else self._parameter_server.guard,
             gain=None if self._parameter_server is None else self._parameter_server.gain,
+            threshold=None if self._parameter_server is None else self._parameter_server.threshold,
             backlog=max(0, logged - counts.received),
             failed=sums.failed,
             skipped=sums.skipped,

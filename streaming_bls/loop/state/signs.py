@@ -32,7 +32,7 @@ class Answered(NamedTuple):
 class Signs(NamedTuple):
     """Of one answer. A token's sureness is minus the log of the trusted policy's doubt."""
 
-    judged: int  # Tokens.
+    judged: int  # Tokens. Whoever sends only edits has looked at all of them.
     mean_sureness: float  # Over all tokens, which is what faults at random would have.
     faults: list[float]  # The sureness of each token on which the trusted policy is contradicted.
     # For each correction of a token on which another policy differs, whether it names that answer.
@@ -89,7 +89,7 @@ def read_signs(task: Task, event: Answered) -> Signs | None:
     was, now = rightness(task, judgement, trusted), rightness(task, judgement, live)
     witnesses = [old] if first is None else [old, task.answers(first)]
     return Signs(
-        judged=len(shown) - judgement.verdicts.count(UNJUDGED),
+        judged=len(shown) - (0 if judgement.only_edits else judgement.verdicts.count(UNJUDGED)),
         mean_sureness=mean,
         faults=[sureness[token] for token, is_right in enumerate(was) if is_right is False],
         seconded=_seconded(judgement, shown, witnesses),

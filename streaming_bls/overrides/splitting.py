@@ -1,0 +1,25 @@
+"""The tokeniser of a model of spans, which gives way to its rules and to what users corrected."""
+
+from streaming_bls.events.decision import Input
+from streaming_bls.overrides.edges import Edges, recall_edges
+from streaming_bls.overrides.rules import RuleBook
+from streaming_bls.spec import Spec
+from streaming_bls.text.cutting import cut_at
+from streaming_bls.text.tokeniser import Constants, Tokeniser
+
+
+class SpanTokeniser(Tokeniser):
+    def __init__(self, spec: Spec, constants: Constants, edges: Edges, rules: RuleBook) -> None:
+        super().__init__(spec.tokeniser_version, constants)
+        self._spec, self._edges, self._rules = spec, edges, rules
+
+    def split_code_points(self, text: str) -> Input:
+        given, matcher = super().split_code_points(text), self._rules.matcher
+        spans = recall_edges(self._edges, given)
+        spans += [match[:2] for match in matcher.find(text)] if matcher else ()
+        if cut := cut_at(given, spans):
+            given = cut.input
+        # A classifier was made to read whole texts, and knows best where its own spans end.
+        if self._spec.base == "classifier" and given.sentences is not None:
+            given.sentences, given.unsplit = None, given.sentences
+        return given
