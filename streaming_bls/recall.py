@@ -24,9 +24,9 @@ class RecallCurve:
         of_tokens, of_spans, wanted = [], [], []
         for example, output in zip(examples, outputs, strict=True):
             reached = policy.outlook(example.input, output).levels()
-            if example.exact and example.exact.written:
-                example, reached = example.exact, reached[example.exact.written.origins]
-            labels = example.labels or []
+            exact, labels = example.exact, example.labels or []
+            if exact and exact.written:
+                labels, reached = exact.labels or [], reached[exact.written.origins]
             of_tokens.append(reached)
             of_spans += [reached[start:end].min() for _, start, end in spans_of(labels)]
             wanted += [label != OUTSIDE for label in labels]

@@ -2,6 +2,7 @@
 
 import argparse
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -34,6 +35,10 @@ CLASSIFIER = TrainingSettings(
     base="dslim/bert-base-NER", rename=("PER=person", "LOC=location", "ORG=corporation", "MISC=O")
 )
 _WINDOW = 500
+_DEPTHS = (
+    *(("FacebookAI/roberta-base", layers) for layers in (6, 9, 12)),
+    *(("answerdotai/ModernBERT-base", layers) for layers in (11, 22)),
+)
 _USERS: dict[str, dict[str, Any]] = {
     "Marks, 10% flipped": {"noise": 0.1},
     "Loss only": {"feedback": "loss"},
@@ -59,6 +64,32 @@ def entities(seeds: Sequence[int]) -> Table:
                 "Test split": with_margin(tested),
             }
             | {name: _scores("ner", seeds, encoder=encoder, **it) for name, it in _USERS.items()}
+        )
+    return table
+
+
+def depths(seeds: Sequence[int]) -> Table:
+    """Encoders and depths on `ner` from marks, and on WNUT's test split after that stream"""
+    spec, reference, stream = read_scenario("ner")
+    text, table = [example.input.tokens for example in reference], []
+    for source, layers in _DEPTHS:
+        own, encoder = with_pretrained(
+            spec, TrainingSettings(encoder=source, encoder_layers=layers), text
+        )
+        assert encoder is not None
+        encoder.cache_bytes, began = 2**30, time.process_time()
+        words = sum(map(len, encoder.encode([example.input.tokens for example in stream])))
+        speed, streamed, tested = words / (time.process_time() - began), [], []
+        for seed in seeds:
+            own = replace(own, settings=LearningSettings(seed=seed))
+            learner = train_reference(
+                own, reference, labels_in(stream), constant_tensors(encoder.files)
+            )
+            streamed.append(simulate(learner, stream).score)
+            tested.append(score_policy(learner, read_examples("wnut17/test", own)).score)
+        table.append(
+            {"Encoder": source, "Layers": layers, "Words a second": round(speed)}
+            | {"Marks": with_margin(streamed), "Test split": with_margin(tested)}
         )
     return table
 
@@ -171,7 +202,8 @@ def _scores(scenario: str, seeds: Sequence[int], **settings: Any) -> str:
 
 
 TABLES: dict[str, Callable[[Sequence[int]], Table]] = {
-    each.__name__: each for each in (entities, other_tasks, german, bases, strong_base, agreement)
+    each.__name__: each
+    for each in (entities, depths, other_tasks, german, bases, strong_base, agreement)
 }
 
 

@@ -61,7 +61,7 @@ if __name__ == "__main__":
     settings = TrainingSettings(task="chunk", encoder=sys.argv[1] if sys.argv[1:] else None)
     every = articles()
     reference, rest = [*chain(*every[:REFERENCE_ARTICLES])], every[REFERENCE_ARTICLES:]
-    for version in (1, 2):
+    for version in (1, 3):
         spec = replace(new_spec(settings, LearningSettings()), tokeniser_version=version)
         model = Model(train(spec, settings, reference))
         scores = [f1(stream(model, rest, learns=learns)) for learns in (False, True)]

@@ -32,7 +32,7 @@ CORPORA: list[tuple[str, TaskName]] = [
 ]
 
 
-def trained(task: TaskName, examples: Sequence[Example], version: int = 2) -> Model:
+def trained(task: TaskName, examples: Sequence[Example], version: int = 3) -> Model:
     settings = TrainingSettings(task=task)
     spec = replace(new_spec(settings, LearningSettings()), tokeniser_version=version)
     return Model(train(spec, settings, examples))
@@ -70,12 +70,12 @@ def f1(pairs: Iterable[tuple[set, set]]) -> float:
 
 
 def tokens() -> None:
-    print("corpus, ready tokens, text under version 1, text under version 2, token F1 under 2")
-    print("(and in brackets under 2, with a contraction such as `im` scored as one token)")
+    print("corpus, ready tokens, text under version 1, text under version 3, token F1 under 3")
+    print("(and in brackets under 3, with a contraction such as `im` scored as one token)")
     for name, task in CORPORA:
         examples = read_examples(name, Spec(task=task))
         cut = len(examples) * 4 // 5
-        old, new = (trained(task, examples[:cut], version) for version in (1, 2))
+        old, new = (trained(task, examples[:cut], version) for version in (1, 3))
         rows, once = [], []
         for example in examples[cut:]:
             text, places = placed(example)
@@ -172,10 +172,10 @@ def arcs(tree: Example | Prediction) -> Iterable[tuple[int, str]]:
 
 
 def cost() -> None:
-    print("corpus, CPU microseconds for a request with text under version 1, under 2, ratio")
+    print("corpus, CPU microseconds for a request with text under version 1, under 3, ratio")
     for name in ("ewt/dev", "pud/zh"):
         examples = read_examples(name, Spec(task="tag"))
-        models = [trained("tag", examples, version) for version in (1, 2)]
+        models = [trained("tag", examples, version) for version in (1, 3)]
         texts = [placed(example)[0] for example in examples]
         rounds = [[seconds(model, texts) for model in models] for _ in range(5)]
         old, new = (1e6 * min(times) / len(texts) for times in zip(*rounds, strict=True))

@@ -93,7 +93,7 @@ def classifier_rows() -> Iterator[Row]:
     """wikigold's articles as typed, against transformers' pipeline on the same texts."""
     from transformers import pipeline
 
-    theirs = pipeline("ner", CLASSIFIER, aggregation_strategy="first", stride=64)
+    theirs = pipeline("token-classification", CLASSIFIER, aggregation_strategy="first", stride=64)
     model, spans = Model.train(task="chunk", base=CLASSIFIER), list[set[Any]]()
     spans += set(), set(), set()
     for number, article in enumerate(articles()[::3]):

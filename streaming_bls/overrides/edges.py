@@ -30,14 +30,14 @@ _GENERAL_FROM = 2
 _SPACE, _LOWER, _UPPER = map(ord, " xX")
 
 
-class Edges(NamedTuple):
+class EdgeMemory(NamedTuple):
     table: Table
     entries: NDArray[np.int64]  # How many were ever made.
 
 
-def new_edges(state: State) -> Edges:
+def new_edges(state: State) -> EdgeMemory:
     table = state.table("edges", 1 << _BITS, PHRASE_WIDTH, served=True)
-    return Edges(table, state.array("edges_made", np.zeros(1, np.int64), served=True))
+    return EdgeMemory(table, state.array("edges_made", np.zeros(1, np.int64), served=True))
 
 
 def known_labels(judgement: Judgement) -> list[str]:
@@ -49,7 +49,7 @@ def known_labels(judgement: Judgement) -> list[str]:
     ]
 
 
-def memorise_edges(edges: Edges, given: Input, labels: Sequence[str]) -> None:
+def memorise_edges(edges: EdgeMemory, given: Input, labels: Sequence[str]) -> None:
     """Keep each place that the labels need: a span goes on over it, or has an edge there."""
     if not (given.text and labels):
         return
@@ -63,7 +63,7 @@ def memorise_edges(edges: Edges, given: Input, labels: Sequence[str]) -> None:
         _doubt(edges, text, place)
 
 
-def recall_edges(edges: Edges, given: Input) -> list[tuple[int, int]]:
+def recall_edges(edges: EdgeMemory, given: Input) -> list[tuple[int, int]]:
     """Spans that would cut or join a text just where that is remembered."""
     offsets, spans = given.offsets or [], []
     if edges.entries[0] and offsets:
@@ -76,7 +76,7 @@ def recall_edges(edges: Edges, given: Input) -> list[tuple[int, int]]:
 
 
 @kernel
-def _keep(edges: Edges, text: Text, place: int) -> None:
+def _keep(edges: EdgeMemory, text: Text, place: int) -> None:
     phrases, context = Phrases(edges.table.values, _PROBES), _context_key(text, place)
     if find(phrases, context) == NO_ROW:
         touch(edges.table, claim(phrases, context))
@@ -87,7 +87,7 @@ def _keep(edges: Edges, text: Text, place: int) -> None:
 
 
 @kernel
-def _doubt(edges: Edges, text: Text, place: int) -> None:
+def _doubt(edges: EdgeMemory, text: Text, place: int) -> None:
     row = claim(Phrases(edges.table.values, _PROBES), _word_key(text, place))
     edges.table.values[row, VALUE] = 0
     touch(edges.table, row)

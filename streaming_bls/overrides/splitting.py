@@ -1,7 +1,7 @@
 """The tokeniser of a model of spans, which gives way to its rules and to what users corrected."""
 
 from streaming_bls.events.decision import Input
-from streaming_bls.overrides.edges import Edges, recall_edges
+from streaming_bls.overrides.edges import EdgeMemory, recall_edges
 from streaming_bls.overrides.rules import RuleBook
 from streaming_bls.spec import Spec
 from streaming_bls.text.cutting import cut_at
@@ -9,7 +9,9 @@ from streaming_bls.text.tokeniser import Constants, Tokeniser
 
 
 class SpanTokeniser(Tokeniser):
-    def __init__(self, spec: Spec, constants: Constants, edges: Edges, rules: RuleBook) -> None:
+    def __init__(
+        self, spec: Spec, constants: Constants, edges: EdgeMemory, rules: RuleBook
+    ) -> None:
         super().__init__(spec.tokeniser_version, constants)
         self._spec, self._edges, self._rules = spec, edges, rules
 

@@ -6,7 +6,6 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError, SettingsError
@@ -25,6 +24,7 @@ from streaming_bls.tasks.evidence import LossReading, Marks
 from streaming_bls.tasks.given_output import fit_spans, read_given_output
 from streaming_bls.tasks.span_edits import cut_for_edits, edited_tokens
 from streaming_bls.tasks.tag import TagTask
+from streaming_bls.tasks.thresholds import restore_hidden
 from streaming_bls.tasks.tokens import Mentions
 
 _BEGIN, _INSIDE = "B-", "I-"
@@ -155,7 +155,7 @@ class ChunkTask(TagTask):
         decision.input, outputs, left_out = fit_spans(decision.input, outputs, self._types)
         super().take_outputs(decision, outputs)
         given, decision.left_out = decision.input, [*left_out, *(decision.left_out or ())] or None
-        for labels in map(self.answers, filter(None, (given.base, decision.output))):
+        for labels in (given.base and given.base.labels, decision.output.labels):
             if given.sentences and labels:
                 given.sentences = [it for it in given.sentences if not self.continues(labels[it])]
 
@@ -207,8 +207,8 @@ class ChunkTask(TagTask):
 
     def judge(self, decision: Decision, feedback: Feedback) -> Judgement:
         judgement = super().judge(*cut_for_edits(decision, feedback))
-        if decision.threshold is not None and not feedback.complete:
-            _restore_hidden(judgement)
+        if decision.threshold is not None and judgement.verdicts:
+            restore_hidden(judgement, silence_judges=bool(feedback.complete))
         return judgement
 
     def edited_tokens(self, decision: Decision, feedback: Feedback) -> Mentions:
@@ -218,22 +218,6 @@ class ChunkTask(TagTask):
         if feedback.reviewed != "spans":
             return super().reviewed_ranges(decision, feedback)
         return [(start, end) for _, start, end in spans_of(self.answers(decision.output))]
-
-
-def _restore_hidden(judgement: Judgement) -> None:
-    """Silence says nothing of a span that a threshold hid, so it stands as it was, unjudged."""
-    decision, verdicts = judgement.decision, bytearray(judgement.verdicts)
-    if not verdicts or decision.own is None:
-        return
-    labels = [*(decision.output.labels or ())]
-    confidence = bytearray(decision.output.packed_confidence)
-    for kind, start, end in spans_of(decision.own.labels or ()):
-        if labels[start] == OUTSIDE and max(verdicts[start:end]) <= RIGHT:
-            labels[start:end] = labels_of([(kind, 0, end - start)], end - start)
-            verdicts[start:end] = bytes([UNJUDGED]) * (end - start)
-            confidence[2 * start : 2 * end] = decision.own.packed_confidence[2 * start : 2 * end]
-    output = Output(labels, packed_confidence=bytes(confidence))
-    judgement.decision, judgement.verdicts = replace(decision, output=output), bytes(verdicts)
 
 
 def _has_type(label: str) -> bool:

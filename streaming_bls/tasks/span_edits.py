@@ -58,7 +58,7 @@ def cut_for_edits(decision: Decision, feedback: Feedback) -> Judged:
         feedback,
         wrong=pieces(feedback.wrong),
         right=pieces(feedback.right),
-        corrections=corrections,  # type: ignore[arg-type]
+        corrections=corrections,
         add=added,
         remove=by_offsets(feedback.remove),
         confirm=by_offsets(feedback.confirm),

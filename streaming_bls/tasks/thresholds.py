@@ -9,11 +9,13 @@ from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Output
+from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
 from streaming_bls.events.prediction import Threshold
-from streaming_bls.scores.spans import OUTSIDE
+from streaming_bls.scores.spans import OUTSIDE, labels_of, spans_of
 from streaming_bls.tasks.answers import scored_spans
 
 LOWEST_THRESHOLD = 1 / CONFIDENCE_STEPS
@@ -64,3 +66,29 @@ class Outlook(NamedTuple):
         kept = np.frombuffer(self.best.packed_confidence, CONFIDENCE)
         confidence = np.where(was_outside == is_outside, kept, turned).astype(CONFIDENCE)
         return Output(new, packed_confidence=confidence.tobytes())
+
+
+def restore_hidden(judgement: Judgement, *, silence_judges: bool) -> None:
+    """Make it a judgement of the spans that a threshold hid, too, as the policy had them.
+
+    A user who adds one has confirmed it. One who leaves it out has seldom looked for it.
+    """
+    decision, verdicts = judgement.decision, bytearray(judgement.verdicts)
+    own, shown = decision.own or decision.output, decision.output
+    labels, confidence = [*(shown.labels or ())], bytearray(shown.packed_confidence)
+    for kind, start, end in spans_of(own.labels or ()):
+        if labels[start] != OUTSIDE:
+            continue
+        labels[start:end] = labels_of([(kind, 0, end - start)], end - start)
+        confidence[2 * start : 2 * end] = own.packed_confidence[2 * start : 2 * end]
+        is_judged = silence_judges or max(verdicts[start:end]) > RIGHT
+        for token in range(start, end):
+            named = judgement.named.pop(token, OUTSIDE)
+            if not is_judged or verdicts[token] not in (RIGHT, CORRECTED):
+                verdicts[token] = UNJUDGED
+            elif named == labels[token]:
+                verdicts[token] = RIGHT
+            else:
+                verdicts[token], judgement.named[token] = CORRECTED, named
+    output = Output(labels, packed_confidence=bytes(confidence))
+    judgement.decision, judgement.verdicts = replace(decision, output=output), bytes(verdicts)

@@ -112,7 +112,11 @@ class LocalLoop:
             self.port = holder.getsockname()[1]
         settings = replace(ServingSettings(**{"log_timeout": 30} | serving), port=self.port)
         self.parameter_server = ParameterServer(
-            self.log, state, holdout=holdout, rebuilder=partial(run_job, self.log, state)
+            self.log,
+            state,
+            holdout=holdout,
+            rebuilder=partial(run_job, self.log, state),
+            thresholding=settings,
         )
         self._parts = {
             "prediction_server": PredictionServer(settings, self.log, state, self),

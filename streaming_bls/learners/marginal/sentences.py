@@ -68,8 +68,6 @@ def _scope(task: TokenTask, judgement: Judgement) -> int:
     if judgement.only_edits and judgement.errors:
         return FAULTS
     verdicts, gaps = judgement.verdicts, task.gaps(judgement.decision.output)
-    if judgement.decision.threshold is not None:  # The spans that it hid are unjudged too.
-        return TOKENS if any(verdicts[gap] for gap in gaps) else SPANS
     return SPANS if gaps == [at for at, it in enumerate(verdicts) if it == UNJUDGED] else TOKENS
 
 
