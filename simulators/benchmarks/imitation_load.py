@@ -41,6 +41,7 @@ def measure(imitates: bool, seconds: float) -> dict[str, Any]:
         Client(loop.url) as client,
         ThreadPoolExecutor(1) as thread,
     ):
+        waits: list[float]
         flooding, waits, end = (
             thread.submit(flood, client, requests, stop),
             [],

@@ -27,7 +27,7 @@ async function change(path, body, field) {
   try {
     const reply = path && (await admin(path, body));
     if (field) byId(field).value = "";
-    rules = Object.entries(await admin("rules"));
+    rules = Object.entries(await admin("rules/details"));
     showRules();
     const behind = reply?.applied === false;
     say("admin-message", behind ? "warning" : "good", behind ? "Recorded; the learner is behind." : "");
@@ -46,13 +46,14 @@ function showRules() {
     : `Showing ${count(listed.length)} of ${count(rules.length)}. Type a phrase to find its rule.`;
 }
 
-function ruleItem([phrase, label]) {
+function ruleItem([phrase, { label, pattern, ignore_case }]) {
   const remove = {
     type: "button",
     "aria-label": `Remove the rule for ${phrase}`,
     onclick: () => change("rules", { remove: [phrase] }),
   };
-  const parts = [html("bdi", {}, phrase), html("code", {}, label), html("button", remove, "Remove")];
+  const how = [pattern && "pattern", ignore_case && "any case"].filter(Boolean).join(", ");
+  const parts = [html("bdi", {}, phrase), html("span", { class: "note" }, how), html("code", {}, label), html("button", remove, "Remove")];
   return html("li", {}, parts);
 }
 
@@ -70,6 +71,7 @@ onUnlock(byId("admin-unlock"), "admin-message", () => {
 });
 onSubmit("add-label", "labels", "label-name", (name) => ({ add: [name] }));
 onSubmit("add-rule", "rules", "rule-phrase", (phrase) => ({
-  add: { [phrase]: byId("rule-label").value },
+  [byId("rule-pattern").checked ? "patterns" : "add"]: { [phrase]: byId("rule-label").value },
+  ignore_case: byId("rule-case").checked,
 }));
 byId("rule-phrase").addEventListener("input", showRules);

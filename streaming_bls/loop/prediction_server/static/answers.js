@@ -6,6 +6,11 @@ import { SpanEditor } from "./spans.js";
 import { Words, valuesOf } from "./words.js";
 
 const RATINGS = { Useless: 1, Poor: 0.75, Fair: 0.5, Good: 0.25, Perfect: 0 };
+const OMISSIONS = {
+  duplicate: "it came twice",
+  overlap: "it overlaps another",
+  unknown_label: "the model has no such label",
+};
 const SPAN_KEYS = {
   Arrows: "move",
   "Shift+Arrows": "select",
@@ -31,6 +36,14 @@ export function instruction(prediction) {
   return "Rate the answer.";
 }
 
+export function leftOut({ text }, { left_out: parts }) {
+  const said = parts?.map(({ reason, label, start, end }) => {
+    const words = text && start != null ? `“${text.slice(start, end)}” as ` : "";
+    return `${words}${label} (${OMISSIONS[reason]})`;
+  });
+  return said && `Left out of the base: ${said.join("; ")}.`;
+}
+
 export function keysOf({ spans, classes }, more) {
   const own = spans ? SPAN_KEYS : classes ? CLASS_KEYS : WORD_KEYS;
   return Object.entries({ ...own, "Ctrl+Enter": "send", ...more }).map(([key, action]) =>
@@ -45,12 +58,12 @@ export const firstControl = (element) =>
   element.querySelector("[type=radio]:checked, button:enabled");
 
 // `editor` is there if the answer can be corrected. Buttons call `judge` otherwise.
-export function present({ request, prediction, model, judge, ...editing }) {
+export function present({ request, prediction, model, judge, text = request.text, ...editing }) {
   const button = (text, judgement) =>
     html("button", { type: "button", onclick: () => judge(judgement) }, text);
   const view = (answer, options) => {
     const Editor = answer.classes ? Classes : answer.spans ? SpanEditor : valuesOf(answer) && Words;
-    const given = { text: request.text, prediction, answer, labels: model.labels, ...options };
+    const given = { text, prediction, answer, labels: model.labels, ...options };
     return Editor ? new Editor(given) : { element: wholeOutput(request, answer) };
   };
   if (isTie(prediction)) return { element: view(prediction).element };

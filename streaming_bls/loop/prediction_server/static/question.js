@@ -10,20 +10,29 @@ const PLACEHOLDERS = {
   spans: "Type or paste a text",
   classes: "Type or paste a text",
 };
+const BASES = {
+  tags: '{"labels": ["NOUN", "VERB"]}',
+  spans: '{"spans": [{"start": 0, "end": 3, "label": "PER"}]}',
+  trees: '{"heads": [2, 0]}',
+  classes: '{"label": "billing"}',
+};
 const sentence = byId("sentence");
 const split = (text) => text.trim().split(/\s+/);
-const columnFields = () => [...byId("fields").querySelectorAll("input:not(#context)")];
+const columnFields = () => [...byId("fields").querySelectorAll(".column")];
 
 // Fits the form to a model. Returns whether it holds an example that the model can read.
-export function prepareForm({ annotation, columns: read, tags_itself }) {
+export function prepareForm({ annotation, columns: read, tags_itself, takes_base, takes_threshold }) {
   const columns = tags_itself ? 0 : read;
   for (const field of columnFields()) field.remove();
   byId("context").hidden = annotation !== "candidates";
+  byId("threshold").hidden = !takes_threshold;
+  byId("given-base").hidden = !takes_base;
+  byId("given-base").placeholder = `A base, if you like: ${BASES[annotation]}`;
   for (let column = 1; column <= columns; column++) {
     const name =
       annotation === "trees" && columns === 1 ? "Part-of-speech tags" : `Input column ${column}`;
     const placeholder = `${name}, one for each word`;
-    byId("fields").append(html("input", { "aria-label": name, placeholder, required: "" }));
+    byId("options").before(html("input", { class: "column", "aria-label": name, placeholder, required: "" }));
   }
   sentence.placeholder = PLACEHOLDERS[annotation] ?? "Type a sentence";
   const suits = columns <= (EXAMPLE_COLUMNS[annotation] ?? -1);
@@ -34,6 +43,19 @@ export function prepareForm({ annotation, columns: read, tags_itself }) {
 }
 
 export function readForm({ annotation }) {
+  const [base, threshold] = ["given-base", "threshold"].map((id) => !byId(id).hidden && byId(id).value.trim());
+  return { ...readInput(annotation), ...(base && { base: parsed(base) }), ...(threshold && { threshold: +threshold }) };
+}
+
+function parsed(base) {
+  try {
+    return JSON.parse(base);
+  } catch {
+    throw new Error("the base is not JSON");
+  }
+}
+
+function readInput(annotation) {
   if (annotation === "candidates") {
     const candidates = sentence.value.trim().split(/\s*\n\s*/).map(candidate);
     return { candidates, context: byId("context").value.trim() || null };

@@ -47,7 +47,8 @@ async function next() {
 function show(taken) {
   const judge = (judgement) => attempt(() => send(judgement));
   const hooks = { judge, onEdit: labelButtons, onWord: () => false };
-  const view = taken && present({ ...taken, model: overview.model, ...hooks });
+  const text = taken?.offset_unit === "codepoint" ? [...taken.text] : taken?.text;
+  const view = taken && present({ ...taken, text, model: overview.model, ...hooks });
   item = taken && { ...taken, editor: view.editor };
   update(byId("review-keys"), view?.editor ? keysOf(item.prediction, { Esc: "skip" }) : []);
   byId("review-answer").replaceChildren(...(view ? [view.element] : []));

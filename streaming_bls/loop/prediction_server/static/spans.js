@@ -15,7 +15,7 @@ const latest = { type: null, readsAll: true };
 
 export class SpanEditor {
   // `edits` are the spans that the user wants. Without `onEdit` the text is for reading alone.
-  // `earlier` is another answer for the same text.
+  // `earlier` is another answer for the same text. `text` is a string, or a list of code points.
   constructor({ text, prediction, answer, labels, edits, earlier, onEdit, onWord }) {
     Object.assign(this, { prediction, answer, labels, earlier, onEdit, onWord });
     this.wanted = edits ?? answer.spans;
@@ -25,7 +25,7 @@ export class SpanEditor {
     const { tokens, offsets } = prediction;
     this.gaps = tokens.map((_, at) => {
       const [start, end] = at && offsets ? [offsets[at - 1][1], offsets[at][0]] : [0, at && 1];
-      return at && text ? text.slice(start, end) : " ".repeat(start < end);
+      return at && text ? [...text.slice(start, end)].join("") : " ".repeat(start < end);
     });
     this.cursor = this.anchor = 0;
     this.text = html("div", { class: onEdit ? "text editable" : "text", dir: "auto" });

@@ -1,6 +1,6 @@
 // The loop by hand: predict, judge the answer, send that, and see what became of it.
 
-import { firstControl, instruction, isTie, keysOf, outputOf, present, sendCaption } from "./answers.js";
+import { firstControl, instruction, isTie, keysOf, leftOut, outputOf, present, sendCaption } from "./answers.js";
 import { call } from "./api.js";
 import { byId, count, isSendKey, pause, plural, say, update, whileBusy } from "./dom.js";
 import { hideExplanation, showExplanation } from "./explanation.js";
@@ -73,6 +73,7 @@ function show(request, prediction, editing = {}) {
   shown = { request, prediction, editor };
   byId("answer").replaceChildren(element);
   if (hadFocus) firstControl(element)?.focus();
+  update(byId("left-out"), leftOut(request, prediction));
   update(byId("keys"), editor ? keysOf(prediction) : []);
   byId("send").hidden = byId("why").hidden = !editor;
   byId("why").ariaPressed = false;
