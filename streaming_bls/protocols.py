@@ -58,6 +58,7 @@ class Predicting(Protocol):
 
     feedback_kinds: ClassVar[tuple[FeedbackKind, ...]]
     searches: ClassVar[bool]
+    takes_shown: ClassVar[bool]
     spec: Spec
     task: Task
     state: State

@@ -41,12 +41,8 @@ def measure(imitates: bool, seconds: float) -> dict[str, Any]:
         Client(loop.url) as client,
         ThreadPoolExecutor(1) as thread,
     ):
-        waits: list[float]
-        flooding, waits, end = (
-            thread.submit(flood, client, requests, stop),
-            [],
-            time.time() + seconds,
-        )
+        flooding, waits = thread.submit(flood, client, requests, stop), list[float]()
+        end = time.time() + seconds
         try:
             while time.time() < end:
                 client.feedback(client.predict(requests[len(waits)]), wrong=[])

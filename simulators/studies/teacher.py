@@ -43,7 +43,6 @@ class Run:
 
     def __init__(self, loop: SteppedLoop, teacher: StandInTeacher, corrections: int) -> None:
         self.loop, self._teacher, self._corrections = loop, teacher, corrections
-        self._based = 0
 
     def based(self, examples: Sequence[Example]) -> list[Example]:
         bases = (GivenOutput(self._teacher.answer(each)) for each in examples)
@@ -56,8 +55,8 @@ class Run:
     def serve(self, examples: Sequence[Example]) -> None:
         judged = {id(each) for each in examples[: self._corrections]}
         self.loop.play(examples, lambda at, it: corrected(at, it) if id(it) in judged else None)
-        self._based += sum(each.input.base is not None for each in examples)
-        while self.loop.checks.imitated < self._based:
+        imitated = -1
+        while imitated < (imitated := self.loop.checks.imitated):
             self.loop.settle()
 
     def warm_up(self, stream: Sequence[Example], held_out: Sequence[Example]) -> dict[str, float]:
@@ -70,14 +69,16 @@ class Run:
                 served = self.answers(with_base)
                 margins.append(score_of(metric, held_out, served) - teacher)
         alone = self.answers(held_out)
-        as_gold = [replace(it, labels=at.labels) for it, at in zip(held_out, served, strict=True)]
+        coming = stream[_REQUESTS:]
+        pairs = zip(coming, self.answers(self.based(coming)), strict=True)
+        as_served = [replace(example, labels=output.labels) for example, output in pairs]
         return {
             "Teacher": teacher,
             "Without the base": score_of(metric, held_out, alone),
             "With it": teacher + margins[-1],
             "Least over the teacher": min(margins),
             "`agreement`": self.loop.checks.agreement(metric) or 0.0,
-            "True agreement": score_of(metric, as_gold, alone),
+            "True agreement": score_of(metric, as_served, self.answers(coming)),
         }
 
     def route(self, stream: Sequence[Example]) -> dict[str, float]:
@@ -148,7 +149,7 @@ def _run(
         SteppedLoop(model, LogSettings(), Path(state), seed) as loop,
     ):
         run = Run(loop, teacher, corrections)
-        figures = run.warm_up(stream[:_REQUESTS], held_out) | run.route(stream[_REQUESTS:])
+        figures = run.warm_up(stream, held_out) | run.route(stream[_REQUESTS:])
         return figures | {"Alarms": sum(loop.guard.raised.values())}
 
 
@@ -158,8 +159,12 @@ def main() -> None:
     parser.add_argument("--encoder", default="small", help="An empty name means none.")
     parser.add_argument("--seeds", type=int, default=3)
     asked = parser.parse_args()
-    rows = [row for corpus in asked.corpora for row in study(corpus, asked.encoder, asked.seeds)]
-    print_table(f"After {_REQUESTS:,} requests with a base, and then {_ROUTED:,} by doubt", rows)
+    rows = []
+    for corpus in asked.corpora:
+        rows += study(corpus, asked.encoder, asked.seeds)
+        print_table(
+            f"After {_REQUESTS:,} requests with a base, and {_ROUTED:,} by doubt", rows[-2:]
+        )
     save("teacher", rows)
 
 

@@ -135,12 +135,14 @@ class DoubtLevel(Struct):
     score: float | None
 
 
-class ReviewItem(Struct):
+class ReviewItem(Struct, omit_defaults=True):
     """An answer that takes feedback, and a request for the same input. `time` is Unix time."""
 
     request: Request
     prediction: Prediction
     time: float
+    text: str | None = None  # That the answer's offsets are in.
+    offset_unit: Literal["codepoint", "utf16"] | None = None
 
 
 class Coverage(Struct):

@@ -105,6 +105,7 @@ def test_reviewing_over_http(tmp_path):
         theirs = client.predict("so good", shown={"labels": ["X", "X"]})
         (item,) = wait_for(lambda: client.review(3), 20)
         assert (item.prediction.labels, item.prediction.doubt) == (["X", "X"], theirs.doubt)
+        assert (item.text, item.offset_unit) == ("so good", "codepoint")
         assert client.predict(item.request, learn=False).labels == theirs.labels
 
         wrong = teach(client, generate("chat", "tag", 100))

@@ -2,8 +2,12 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
+from simulators.support.stepped_loop import SteppedLoop, inverted_user
 from streaming_bls.corpora.generated import generate
+from streaming_bls.events.decision import GivenOutput
+from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Request, Shown
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.loop.ingestor import imitation_feed
@@ -11,6 +15,7 @@ from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.journal import read_journal
 from streaming_bls.loop.log.names import digests
 from streaming_bls.loop.log.records import Batch
+from streaming_bls.scores.evaluation import evaluate_outputs
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.spec import Spec
@@ -110,6 +115,39 @@ def test_feedback_passes_a_flood_of_answers_and_imitation_says_that_it_samples(s
     assert 0 < plane.ingestor.status().imitated_share < 0.3
     wait_for(lambda: imitated(plane) == 600, 30)
     assert plane.ingestor.status().imitated_share == 1
+
+
+def test_a_hold_keeps_what_was_imitated_before_any_feedback(tmp_path):
+    stream, held_out = generate("chat", "tag", 600), generate("chat", "tag", 50, seed=1)
+    with SteppedLoop(blank(), LogSettings(), tmp_path) as loop:
+        for start in range(0, 600, 100):
+            loop.play([based(it, it.labels) for it in stream[start : start + 100]], lambda *_: None)
+        loop.play(stream[:100], inverted_user)
+        assert loop.guard.holding
+        served = loop.predictor.learner.exploit([each.input for each in held_out])
+        assert evaluate_outputs(loop.learner.task.metric, held_out, served).score > 85
+
+
+@pytest.mark.parametrize("sends_clean_events", [True, False])
+def test_correcting_a_base_s_classes_causes_no_hold(tmp_path, sends_clean_events):
+    stream = generate("chat", "classify", 600)
+    labels = sorted({each.labels[0] for each in stream})
+    spec = Spec(task="classify", base="request", settings=LearningSettings(bits=12))
+    stream = [based(it, it.labels if at % 3 else labels[:1]) for at, it in enumerate(stream)]
+
+    def user(shown, example):
+        if sends_clean_events or shown.output.labels != example.labels:
+            return Feedback(shown.id, label=example.labels[0])
+        return None
+
+    with SteppedLoop(train_reference(spec, [], labels), LogSettings(), tmp_path) as loop:
+        for start in range(0, 600, 300):
+            loop.play(stream[start : start + 300], user)
+        assert not loop.guard.raised["shift"]
+
+
+def based(example, labels):
+    return replace(example, input=replace(example.input, base=GivenOutput(labels)))
 
 
 def test_status_tells_how_well_the_loop_does_without_the_base(tmp_path):

@@ -1,5 +1,6 @@
 """The page's editors: of spans, of trees, and of ratings and pairs."""
 
+import json
 import re
 
 import pytest
@@ -93,6 +94,29 @@ def test_a_word_is_explained_and_the_admin_key_opens_the_rules(visit, tmp_path):
         expect(page.locator("#explanation tfoot")).to_be_in_viewport()
         page.get_by_label("Remove the rule for bank").click()
         expect(page.locator("#rules-note")).to_have_text("There are no rules.")
+
+
+def test_a_base_a_threshold_and_a_pattern(visit, tmp_path):
+    model = Model.train(task="chunk", labels=["ORG", "REF"], base="request", bits=10)
+    with serving(model._learner, tmp_path, admin_key=KEY) as loop:
+        page = visit(loop)
+        page.get_by_text("Labels and rules").click()
+        page.get_by_label("Admin key", exact=True).fill(KEY)
+        page.keyboard.press("Enter")
+        page.get_by_label("The label that it always gets").select_option("REF")
+        page.get_by_label("A regular expression").check()
+        page.get_by_label("Ignore case").check()
+        page.get_by_label("Phrase").fill(r"ref\d+")
+        page.keyboard.press("Enter")
+        expect(page.locator("#rules li")).to_contain_text("pattern, any case")
+        spans = [{"start": 0, "end": end, "label": "ORG"} for end in (4, 8)]
+        page.get_by_label("Base", exact=True).fill(json.dumps({"spans": spans}))
+        ask(page, "Acme Ltd sent REF12")
+        expect(page.locator("mark")).to_have_text(["Acme LtdORG", "REF12REF"])
+        expect(page.locator("#left-out")).to_contain_text("“Acme” as ORG (it overlaps another)")
+        page.get_by_label("Threshold").fill("0.001")
+        ask(page, "Acme Ltd sent REF12")
+        expect(page.locator("mark .piece")).to_have_count(4)
 
 
 def test_correcting_a_tree_of_a_parser_that_needs_tags(visit, tmp_path):

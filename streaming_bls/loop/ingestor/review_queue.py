@@ -40,7 +40,7 @@ class ReviewQueue:
             if state != OPEN:
                 closed.add(key)
         candidates = [it for key, it in newest.items() if key not in closed]
-        doubts = doubts_of([decision.own or decision.output for _, decision in candidates])
+        doubts = doubts_of([decision.answer for _, decision in candidates])
         taken: list[Doubtful] = []
         ranks = [_rank(doubt, it) for doubt, (_, it) in zip(doubts, candidates, strict=True)]
         for at in sorted(range(len(ranks)), key=ranks.__getitem__, reverse=True):

@@ -222,6 +222,7 @@ class JournalApplier:
             loop_state.policy_version += 1
             imitated = learner.imitate(inputs)
             loop_state.checks = loop_state.checks.after_imitating(learner.task, imitated)
+            loop_state.guard.note_imitation(loop_state.checks.imitated, self._guarding)
 
     def _watch(self, events: list[Judgement]) -> None:
         loop_state, task, trusted = self.loop_state, self.learner.task, self.trusted.learner

@@ -35,4 +35,8 @@ class ReviewRoute:
         task, decision = self._predictor.learner.task, replace(doubtful.decision, own=None)
         (prediction,) = task.respond([decision], logged=True)
         prediction.doubt = doubtful.doubt
-        return ReviewItem(task.request_for(decision.input), prediction, doubtful.time_ms / 1000)
+        given = decision.input
+        item = ReviewItem(task.request_for(given), prediction, doubtful.time_ms / 1000)
+        if given.text is not None:
+            item.text, item.offset_unit = given.text, "utf16" if given.in_utf16 else "codepoint"
+        return item

@@ -105,6 +105,7 @@ class StatusRoutes:
                 "labels": learner.task.labels,
                 "names": learner.task.names,
                 "takes_rules": learner.searches and learner.task.labels_words,
+                "takes_threshold": learner.task.annotation == "spans" and learner.takes_shown,
                 "takes_base": learner.spec.base == "request",
                 "columns": learner.spec.columns,
                 "label_column": learner.spec.label_column,

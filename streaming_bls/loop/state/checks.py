@@ -47,7 +47,7 @@ class Checks(Struct, frozen=True):
 
     def after_judging(self, task: Task, judgements: Sequence[Judgement]) -> "Checks":
         pairs = filter(None, (_against_user(task, each) for each in judgements))
-        doubts = doubts_of([each.decision.own or each.decision.output for each in judgements])
+        doubts = doubts_of([each.decision.answer for each in judgements])
         judged = (*self.judged_doubts, *doubts)[-2 * LEAST_CHECKS :]
         return Checks(self._with(task, pairs, by_base=False), self.imitated, judged)
 
@@ -107,10 +107,10 @@ class Checks(Struct, frozen=True):
 
 
 def _against_user(task: Task, judgement: Judgement) -> tuple[Example, Output] | None:
-    """Only the live policy's best answer counts, and only if every token of it was judged."""
+    """Only the live policy's own answer counts, and only if every token of it was judged."""
     decision, verdicts = judgement.decision, judgement.verdicts
     shown = decision.output
-    if decision.input.base or decision.own or decision.control or shown.explored:
+    if decision.input.base or decision.answer is not shown or decision.control or shown.explored:
         return None
     if not verdicts or UNJUDGED in verdicts:
         return None

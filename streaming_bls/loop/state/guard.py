@@ -30,6 +30,7 @@ _CALM_EVIDENCE = 0.05
 _PROBATION_EVENTS = 100
 _LONG_PROBATION_EVENTS = 300  # For a live policy that went wrong on feedback that looked sound.
 _PATIENCE_EVENTS, _MOST_DOUBLINGS = 100, 4
+_FIRST_IMITATED, _IMITATED_GROWTH = 500, 1.5
 _CANDIDATE_GROWTH = 1 / 8  # The guard asks for a snapshot when the loop's life has grown so much.
 
 
@@ -53,7 +54,7 @@ class GuardTrial(Struct):
     since: int = 0  # The policy version that a candidate must be newer than.
     candidate: Kept | None = None
     events: int = 0
-    is_waived: bool = False  # An operator has vouched for the live policy.
+    is_waived: bool = False  # An operator has vouched for the live policy, or it only imitated.
 
 
 class Hold(Struct):
@@ -77,12 +78,13 @@ class Guard(Struct):
     regressions: Regressions = field(default_factory=Regressions)
     worse: WorseTest = field(default_factory=WorseTest)
     alarms: list[Alarm] = []  # Those that stand.
-    events: int = 0  # Counts over the loop's life, like all but the last below.
+    events: int = 0  # Counts over the loop's life, like the four below.
     nominated_at: int = 0
     raised: dict[Alarm, int] = {}
     comparisons: int = 0
     rollbacks: int = 0
     holdout: dict[str, float] = {}
+    imitated_when_trusted: int = 0
 
     @property
     def needed(self) -> list[str]:
@@ -103,6 +105,14 @@ class Guard(Struct):
             self._watch(task, event, settings)
             self._review(version, settings)
         self._end_trial(settings)
+
+    def note_imitation(self, imitated: int, settings: GuardSettings) -> None:
+        """Until there is feedback enough for a trial, trust follows imitation without one. A hold
+        would otherwise serve a blank understudy, and drop all that it had learned."""
+        is_due = imitated >= max(_FIRST_IMITATED, _IMITATED_GROWTH * self.imitated_when_trusted)
+        is_calm = max(self._evidence(settings).values()) <= _CALM_EVIDENCE
+        if is_due and is_calm and self.events < settings.guard_trial and self._seeks_candidate:
+            self.trial.is_waived, self.imitated_when_trusted = True, imitated
 
     def compare(self, judgements: Sequence[Judgement], settings: GuardSettings) -> None:
         """Set the losses of the live policy against those of the control group."""

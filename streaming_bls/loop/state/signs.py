@@ -41,6 +41,7 @@ class Signs(NamedTuple):
     # The tokens that the trusted policy has right and the live one wrong, less the reverse. Each
     # counts by how far the trusted policy's confidence was above even odds.
     regressions: float
+    has_base: bool = False
 
 
 def answered(
@@ -97,6 +98,7 @@ def read_signs(task: Task, event: Answered) -> Signs | None:
         regressions=sum(
             it * ((now[at] is False) - (was[at] is False)) for at, it in changed.items()
         ),
+        has_base=judgement.decision.input.base is not None,
     )
 
 

@@ -82,11 +82,13 @@ class Placement(Watch):
             self.count = 0
             self.dismiss()
         total, count = sum(signs.faults), len(signs.faults)
+        # A policy is as sure of a base's wrong class as of its right ones, until it has learned.
+        is_gross = count > 0.8 * signs.judged and not (signs.has_base and signs.judged == 1)
         if self.knows_usual:
             limit = self.usual + min(max(0.22 * (self.at_random - self.usual), 0.45), 0.7)
             # A policy that has learned more is surer, and so are its true faults.
             limit = max(limit, 0.5 * self.at_random, min(0.75 * self.at_random, 1.7))
-        elif self.has_peaked or count > 0.8 * signs.judged:
+        elif self.has_peaked or is_gross:
             # With nothing to go by, only the grossest faults raise an alarm; others lift it.
             limit = max(0.7 * self.at_random, 1.7)
         else:
