@@ -70,8 +70,8 @@ class Control:
         if name.startswith(RESTORED) and (place := place_of(name)) is not None:
             log = require_newest(self._store).loop_state.log
             extra = Bookmark(log, Cursor(place)).as_extra()
-        bookmark = Bookmark.in_extra(extra)
-        return encode_model(learner.spec, learner.state.views(), bookmark and bookmark.as_extra())
+        extra = bookmark.as_extra() if (bookmark := Bookmark.in_extra(extra)) else {}
+        return encode_model(learner.spec, learner.state.views(), extra)
 
     def pause(self) -> int:
         return self._append(Pause(_new_id()))

@@ -96,10 +96,13 @@ def _check(live: Learner, first: Learner, training: TrainingSettings) -> None:
         if getattr(training, name) and name not in live.task.training_settings:
             raise SettingsError(f"--{name} is not for {live.spec.task}")
     if training.encoder or training.base:
-        base = live.spec.base if live.spec.base == "request" else None
-        base = "classifier" if has_classifier(training) else "request" if training.base else base
+        wanted = replace(live.spec, base=None)
+        if has_classifier(training):
+            wanted = replace(wanted, base="classifier")
+        elif training.base or live.spec.base == "request":
+            wanted = replace(wanted, base="request")
         for learner in (first, live):
-            check_carriable(learner, replace(live.spec, base=base))
+            check_carriable(learner, wanted)
 
 
 def _footing(kept: KeptExamples, rebuilding: Rebuilding, training: TrainingSettings) -> Footing:

@@ -89,8 +89,9 @@ class Renaming(dict[str, str]):
         return replace(self._labelled(shown), spans=spans, label=self.of(shown.label))
 
     def _labelled(self, holder: Labelled) -> Labelled:
-        labels: list[str] | None = holder.labels
-        return replace(holder, labels=labels and [*map(self.of, labels)])
+        if not (labels := holder.labels):
+            return replace(holder)
+        return replace(holder, labels=[*map(self.of, labels)])
 
     def _spans(self, spans: list[SpanEdit] | None) -> list[SpanEdit] | None:
         return spans and [replace(span, label=self.of(span.label)) for span in spans]

@@ -19,6 +19,7 @@ from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage import model_file
 from streaming_bls.storage.model_file import encode_model, fingerprint, read_model
 from tests.support.data_plane import Plane
+from tests.support.examples import kept_ids
 
 GOLDENS = Path(__file__).with_name("goldens")
 RELEASES = ["545a822", "470bab1"]
@@ -116,6 +117,17 @@ def test_all_that_a_loop_acknowledged_is_learned_once(release, name, keeps_cache
         assert (status.pinned, status.statistics.restores) == (facts["pinned"], facts["restores"])
         imported = plane.parameter_server.applier.learner.spec.settings.learner == "dagger"
         assert imported == (name == "killed")
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_its_journal_becomes_its_first_examples(release, tmp_path):
+    state = unpacked(f"{release}/killed", tmp_path)
+    with closing(Plane(LOG, state, first_model(release))) as plane:
+        plane.step()
+        plane.parameter_server.snapshot()
+        learned = [each.id for each in plane.joined()]
+        plane.log.prune("journal", 2**62)
+        assert kept_ids(plane) == learned != []
 
 
 def test_such_a_loop_still_refuses_another_model(tmp_path):

@@ -1,6 +1,8 @@
 """After `forget`, the model is that of a loop which never met them, and their text goes."""
 
 import random
+from contextlib import closing
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -12,14 +14,19 @@ from streaming_bls.errors import SettingsError
 from streaming_bls.events.example import Taught
 from streaming_bls.events.prediction import Request, Shown
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.decisions import encode_decisions
+from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.log.names import digest
+from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.offline import erasing
+from streaming_bls.offline.jobs import run_job
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.model_file import read_model
 from tests.support.data_plane import weights
 from tests.support.examples import expire_log, files_with, kept_ids, marked, snapshot, store_of
 from tests.support.s3 import BUCKET, s3_server
+from tests.support.serving import wait_for
 from tests.support.trust import chat, reference
 
 HONEST, DAY_S, SECRET = honest_user("tag"), 86_400, "Zyxwq"
@@ -109,6 +116,28 @@ def test_on_each_log(log_settings, tmp_path):
 def test_on_s3(stepped, tmp_path):
     with s3_server(tmp_path):
         check_two_erasures(stepped(snapshots=f"s3://{BUCKET}"))
+
+
+def test_a_standby_follows_a_rebuild_and_finishes_one_after_taking_over(stepped):
+    loop = stepped(guard_hold=False)
+    rebuilder, owner = partial(run_job, loop.settings, loop.state), Owner("standby", -1)
+    with closing(ParameterServer(loop.settings, loop.state, owner, rebuilder=rebuilder)) as standby:
+        story = Story(loop)
+        for who in "abc":
+            story.play(who)
+        standby.recover()
+        loop.control.forget(digest("subject", "a"))
+        standby.step()
+        assert standby.rebuilds._thread is None
+        loop.forget("a")
+        standby.step()
+        assert weights(standby.applier.learner) == story.without("a")
+        loop.control.forget(name := digest("subject", "b"))
+        with closing(Ingestor(loop.settings, loop.state, owner)) as ingestor:
+            ingestor.recover()
+            wait_for(lambda: standby.step() or standby.forgetting([name])[name].done, 60)
+        assert weights(standby.applier.learner) == story.without("a", "b")
+        assert len(kept_ids(loop)) == 12
 
 
 def test_what_is_older_than_the_examples_stays_through_one_erasure_after_another(stepped, clock):
