@@ -11,9 +11,10 @@ from streaming_bls.corpora.datasets import locate
 from streaming_bls.corpora.document import Document, Source
 from streaming_bls.corpora.writing import as_classes, as_json_lines
 from streaming_bls.errors import FileError
-from streaming_bls.events.example import Owners, Taught
+from streaming_bls.events.example import Example, Owners, Taught
 from streaming_bls.files import read_bytes
 from streaming_bls.protocols import Predicting
+from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.training import require_columns
 
@@ -41,25 +42,36 @@ def read_taught(
             cause = "`tenant` needs a search learner, such as marginal"
             raise FileError(str(file), cause, document.line_of(at))
         example.input.tenant, example.written = whose.tenant, None
-        taught += [
-            Taught(part, whose.subject, whose.reviewer) for part in task.split_examples([example])
-        ]
+        # Where a span overruled the tokeniser, the model learns that from the whole text.
+        parts = [example] if example.input.overruled else task.split_examples([example])
+        taught += [Taught(part, whose.subject, whose.reviewer) for part in parts]
     return taught
 
 
 def as_objects(model: Predicting, taught: Iterable[Taught], others: Owners) -> list[dict[str, Any]]:
     """What `read_taught` reads back the same. `others` own the examples that name nobody."""
+    return [_object(model, each.example) | _whose(each, others) for each in taught]
+
+
+def _object(model: Predicting, example: Example) -> dict[str, Any]:
+    given = example.input
+    if given.overruled and given.text and (offsets := given.offsets) and given.base is None:
+        spans = [
+            {"start": offsets[first][0], "end": offsets[end - 1][1], "label": label}
+            for label, first, end in spans_of(example.labels or ())
+        ]
+        return {"text": given.text, "spans": spans}
     write = as_classes if model.task.labels_whole_texts else as_json_lines
-    return [_object(write([each.example]), each, others) for each in taught]
+    return msgspec.json.decode(write([example]))
 
 
-def _object(line: str, taught: Taught, others: Owners) -> dict[str, Any]:
+def _whose(taught: Taught, others: Owners) -> dict[str, str]:
     owners = Owners(
         taught.subject or others.subject,
         taught.example.input.tenant or others.tenant,
         taught.reviewer or others.reviewer,
     )
-    return msgspec.json.decode(line) | msgspec.to_builtins(owners)
+    return msgspec.to_builtins(owners)
 
 
 def _owners(

@@ -106,8 +106,8 @@ class Rebuilding:
         for whole in self._lessons("Reading the examples", end):
             lesson = self._part(whole, held=False)
             trusted = [it for it in lesson.judgements if it.verdicts and _is_trusted(it, lesson)]
-            yield from sentences_judged(self._kept.live.task, trusted)
-            yield from map(confirmation_of, lesson.taught)
+            taught = map(confirmation_of, lesson.taught)
+            yield from sentences_judged(self._kept.live.task, [*trusted, *taught])
 
     def sample(self, end: int | None = None) -> list[Input]:
         """The newest sentences."""

@@ -10,9 +10,9 @@ from simulators.support.stepped_loop import honest_user
 from streaming_bls import Model
 from streaming_bls.cli import main
 from streaming_bls.client import Client
-from streaming_bls.corpora import write_examples
+from streaming_bls.corpora import Objects, write_examples
 from streaming_bls.errors import EventError, FileError, StreamingBlsError
-from streaming_bls.events.example import Taught
+from streaming_bls.events.example import Owners, Taught
 from streaming_bls.learners.reference import train_reference
 from streaming_bls.loop.parameter_server import rebuilds
 from streaming_bls.loop.protocol import RetrainOrder
@@ -20,6 +20,7 @@ from streaming_bls.offline import retraining
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.storage.model_file import read_model
+from streaming_bls.teaching import as_objects, read_taught
 from tests.support.data_plane import weights
 from tests.support.examples import expire_log, files_with, marked
 from tests.support.serving import LocalLoop, wait_for
@@ -79,6 +80,28 @@ def test_teaching_overrules_a_remembered_correction_and_a_fault_teaches_nothing(
     assert weights(model._learner) == before
     model.teach([good])
     assert model.predict(tokens).labels == good["labels"]
+
+
+@pytest.mark.parametrize("task", ["chunk", "classify"])
+def test_what_the_command_sends_reads_back_the_same(task):
+    model = Model.train(task=task, labels=["PER", "LOC"])._learner
+    spans = [{"start": 0, "end": 3, "label": "PER"}, {"start": 14, "end": 18, "label": "LOC"}]
+    given = [
+        {"text": text} | ({"spans": spans} if task == "chunk" else {"label": "PER"}) | whose
+        for text, whose in [
+            ("Ann left. See Oslo now.", {"subject": "ann", "reviewer": "bob"}),
+            ("Annie is. See Osloite.", {"tenant": "acme"}),
+        ]
+    ]
+    read = read_taught(model, Objects(given))
+    again = read_taught(model, Objects(as_objects(model, read, Owners())))
+    said = [
+        [(*it.example.input.tokens, it.example.labels, it.example.input.overruled) for it in each]
+        + [(it.subject, it.example.input.tenant, it.reviewer) for it in each]
+        for each in (read, again)
+    ]
+    assert said[0] == said[1] and said[0][-1] == (None, "acme", None)
+    assert task == "classify" or again[-1].example.input.overruled
 
 
 def test_a_retrain_replaces_a_worse_model_and_a_second_changes_nothing(corrected):
