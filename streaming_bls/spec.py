@@ -6,8 +6,6 @@ from msgspec import Struct
 
 from streaming_bls.settings.learning import LearningSettings, TaskName
 
-LEAST_MARGIN = 3.0
-
 
 class EncoderSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Which encoder a model holds, and where it came from."""
@@ -36,7 +34,6 @@ class Spec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     tokeniser_version: int = 1
     encoder: EncoderSpec | None = None
     base: Literal["request", "classifier"] | None = None  # A classifier is also the encoder.
-    base_margin: float = LEAST_MARGIN  # What a request's base gains, in log probability.
     kept_labels: tuple[str, ...] = ()  # An operator added them, or gave them a rule.
     classifier_labels: tuple[str, ...] = ()  # What each of its logits stands for, once renamed.
     tags: tuple[str, ...] = ()  # Those of a parser's own tagger, which fills its input column.

@@ -1,6 +1,5 @@
 """Making the reference policy from labelled examples."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
@@ -12,7 +11,7 @@ from streaming_bls.learners import build_learner
 from streaming_bls.learners.base import Learner
 from streaming_bls.learners.tagger import PREFIX, tagger_spec
 from streaming_bls.learners.understudy import without_base
-from streaming_bls.spec import LEAST_MARGIN, Spec
+from streaming_bls.spec import Spec
 from streaming_bls.tasks import build_task
 from streaming_bls.weights.state import Tensors, constant_tensors
 
@@ -37,9 +36,6 @@ def train_reference(
         )
     found = {label for example in examples for label in example.labels or ()}
     label_set = build_task(spec).label_set(found | set(labels))
-    if spec.base == "request" and build_task(spec).labels_words:
-        # With less than even odds on the base's label, the first corrections unsettle the others.
-        spec = replace(spec, base_margin=max(LEAST_MARGIN, math.log(len(label_set) or 1)))
     learner = build_learner(replace(spec, labels=label_set, columns=columns.pop()), resources)
     if examples:
         learner.fit(examples)

@@ -3,7 +3,6 @@
 Any feedback becomes evidence about each token, which `likelihood.py` learns from.
 """
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -34,7 +33,7 @@ from streaming_bls.learners.search.training_batch import new_training_batch
 from streaming_bls.policies.calibration import new_calibration
 from streaming_bls.policies.rollout import best_derivations
 from streaming_bls.policies.search import NO_BIAS, Search
-from streaming_bls.spec import LEAST_MARGIN, Spec
+from streaming_bls.spec import Spec
 from streaming_bls.tasks.evidence import NO_MARKS, UNKNOWN_VALUE
 from streaming_bls.weights.random import Random
 from streaming_bls.weights.rows import Row
@@ -93,8 +92,7 @@ class Marginal(SearchLearner):
             self.cold[0] = temperature_after(0)
         if self.spec.base == "request" and self.task.labels_words:
             # Its margin is over each other label, and its answer is no less sure for their number.
-            odds = max(labels - 1, 1) * math.exp(LEAST_MARGIN - self.spec.base_margin)
-            self.calibration[:] = new_calibration(odds)
+            self.calibration[:] = new_calibration(odds=max(labels - 1, 1))
 
     def teach_sentences(self, examples: Sequence[Example]) -> None:
         """What is still wrong is then corrected, which also overrules remembered corrections."""

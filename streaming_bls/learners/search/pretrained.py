@@ -15,6 +15,7 @@ from streaming_bls.tasks.evidence import UNKNOWN_VALUE, new_evidence
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.tokens import TokenTask
 
+_MARGIN = 3.0  # What the output of a base in a request gains, in log probability.
 _LEAST_CONFIDENCE = 0.1  # However unsure a base is, its output is still the first answer.
 _LOGIT_SHARE = 0.35  # A classifier is too sure of itself outside the text that it learned from.
 _PACE_OVER_CLASSIFIER = 0.6  # Its vectors have less to add, once its logits are in the score.
@@ -60,9 +61,7 @@ class Pretrained:
         named = np.concatenate([_named(task, each) for each in inputs])
         confidences = np.fromiter(chain.from_iterable(map(_confidences, inputs)), np.float32)
         known = named != UNKNOWN_VALUE
-        weights = (
-            known * confidences.clip(_LEAST_CONFIDENCE) * (task.spec.base_margin / self._sharpness)
-        )
+        weights = known * confidences.clip(_LEAST_CONFIDENCE) * (_MARGIN / self._sharpness)
         width = task.system.masks.shape[1]
         if task.labels_words:
             return named, _of_labels(task, (named[:, None] == np.arange(width)) * weights[:, None])
