@@ -10,6 +10,7 @@ import argparse
 import multiprocessing
 import random
 import resource
+import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -256,7 +257,10 @@ def main() -> None:
     options = parser.parse_args()
     for study in options.studies:
         if study == "cost":
-            rows = [*cost(options.scenarios[0])]
+            rows = []
+            for row in cost(options.scenarios[0]):
+                rows.append(row)
+                print(row, file=sys.stderr, flush=True)
         else:
             rows = [
                 {"scenario": name, "seed": seed} | _STUDIES[study](name, seed)
