@@ -9,7 +9,6 @@ correct every answer. The loops are real ones on the embedded log, stepped in th
 import argparse
 import multiprocessing
 import random
-import resource
 import sys
 import time
 import zlib
@@ -211,10 +210,12 @@ def _timed_job(state: Path, order: RetrainOrder | None) -> tuple[float, float]:
     warm_learning(SnapshotStore(_FOREVER, state).load("0000000000-000000000000").learner)
     began_s = time.process_time()
     run_job(_FOREVER, state, order, silently)
-    return time.process_time() - began_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not `getrusage`, whose peak a child inherits from its parent.
+    peak_kb = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return time.process_time() - began_s, int(peak_kb) / 1024
 
 
-def cost(name: str) -> Iterator[Row]:
+def cost(name: str, counts: Sequence[int]) -> Iterator[Row]:
     """The stream is repeated with another first word each time, so that no sentence is a repeat."""
     stream, played = _split(name, 0, 10**6)[0], 0
     endless = (
@@ -223,7 +224,7 @@ def cost(name: str) -> Iterator[Row]:
     )
     with _loop(reference_policy(name), _FOREVER) as loop:
         text_bytes = 0
-        for count in (10_000, 100_000):
+        for turn, count in enumerate(counts):
             while played < count:
                 _play(loop, name, some := [*islice(endless, 10_000)], 500)
                 played += len(some)
@@ -234,14 +235,14 @@ def cost(name: str) -> Iterator[Row]:
             order = RetrainOrder("cost", TrainingSettings(), [], out=True)
             for title, job in (("retrain", order), ("forget", None)):
                 if job is None:
-                    loop.control.forget(digest("subject", f"subject {count // 100_000}"))
+                    loop.control.forget(digest("subject", f"subject {turn}"))
                 with multiprocessing.get_context("spawn").Pool(1) as pool:
                     row[f"{title} CPU s"], row[f"{title} MB"] = pool.apply(
                         _timed_job, (loop.state, job)
                     )
             yield row
-            if count < 100_000:
-                loop.forget("subject 0")
+            if count < counts[-1]:
+                loop.forget(f"subject {turn}")
 
 
 _STUDIES: dict[str, Callable[[str, int], Row]] = {
@@ -254,11 +255,12 @@ def main() -> None:
     parser.add_argument("studies", nargs="*", default=[*_STUDIES, "cost"])
     parser.add_argument("--scenarios", nargs="+", default=["ner-shift", "pos"])
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--counts", type=int, nargs="+", default=[10_000, 100_000])
     options = parser.parse_args()
     for study in options.studies:
         if study == "cost":
             rows = []
-            for row in cost(options.scenarios[0]):
+            for row in cost(options.scenarios[0], options.counts):
                 rows.append(row)
                 print(row, file=sys.stderr, flush=True)
         else:

@@ -207,6 +207,18 @@ def test_pruning_leaves_no_byte_of_an_old_record(stepped, clock, seed):
         assert not files_with(loop.state / "log", f"<turn {turn - 3}>")
 
 
+def test_recovery_still_has_a_snapshot_to_fall_back_to(stepped):
+    story = Story(loop := stepped(guard_hold=False))
+    for who in "ab":
+        story.play(who)
+        expire_log(loop)
+    loop.forget("a")
+    loop.settle()
+    max((loop.state / "snapshots").glob("*.model")).write_bytes(b"")
+    loop.restart()
+    assert weights(loop.learner) == story.without("a")
+
+
 def test_nothing_of_theirs_is_learned_again(stepped):
     loop = stepped()
     loop.forget("ann")

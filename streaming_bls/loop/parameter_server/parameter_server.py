@@ -251,12 +251,8 @@ class ParameterServer:
         if self._status is None:
             return None
         gates = self.applier.loop_state.gate, self.snapshot_writer.keeper.obeyed
-        lifetime_s = self._settings.text_lifetime
-        return {
-            name: self.rebuilds.forgetting(name, *gates, lifetime_s)
-            for name in names
-            if name in gates[0].forgotten
-        }
+        progress, lifetime_s = self.rebuilds.forgetting, self._settings.text_lifetime
+        return {it: progress(it, *gates, lifetime_s) for it in names if it in gates[0].forgotten}
 
     def snapshot(self) -> str:
         """Write a snapshot now, and give its name."""

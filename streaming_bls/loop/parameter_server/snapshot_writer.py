@@ -46,7 +46,7 @@ class SnapshotWriter:
         self._settings, self._log, self._store = settings, log, store
         self.newest = self._describe(loaded.loop_state)._replace(time_s=loaded.info.time_s)
         self.keeper = ExampleKeeper(settings, log, store)
-        self._lasting = self.newest
+        self._lasting = self._spare = self.newest
         self._passing: set[str] = set()
         self.error: str | None = None
         self.failures = 0
@@ -72,7 +72,10 @@ class SnapshotWriter:
             self.newest.policy_version <= guard.trial.since < loop_state.policy_version
         )
         is_wanted = lacks_candidate and guard.wants_snapshot(self._settings)
-        is_erasing = not self._has_obeyed(loop_state.gate)
+        # `forget` deletes the snapshot that recovery would fall back to.
+        has_moved = loop_state.cursor.offset > self.newest.cursor.offset
+        lacks_spare = has_moved and loop_state.gate.is_tainted(self._spare.name)
+        is_erasing = lacks_spare or not self._has_obeyed(loop_state.gate)
         return is_changed or is_wanted or is_erasing or self.is_scheduled(loop_state)
 
     def wait(self) -> None:
@@ -158,6 +161,7 @@ class SnapshotWriter:
             if not is_new and self._has_obeyed(saved.gate):
                 self._note(saved, passing)
                 return saved.name
+        self._spare = older if is_new else self._spare
         self.newest, self.error, self.is_outdated = saved, None, False
         self._note(saved, passing)
         try:
