@@ -89,9 +89,10 @@ class Renaming(dict[str, str]):
         return replace(self._labelled(shown), spans=spans, label=self.of(shown.label))
 
     def _labelled(self, holder: Labelled) -> Labelled:
-        if not (labels := holder.labels):
-            return replace(holder)
-        return replace(holder, labels=[*map(self.of, labels)])
+        return replace(holder, labels=self._labels(holder.labels))
+
+    def _labels(self, labels: list[str] | None) -> list[str] | None:
+        return labels and [self.of(label) for label in labels]
 
     def _spans(self, spans: list[SpanEdit] | None) -> list[SpanEdit] | None:
         return spans and [replace(span, label=self.of(span.label)) for span in spans]
