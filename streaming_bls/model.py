@@ -175,11 +175,12 @@ class Model:
         while batch := [*itertools.islice(unread, BATCH)]:
             given = [_request_fields(request, fields) for request in batch]
             checked = _all_checked(given, Request, "invalid_request", len(predictions))
+            ids = [request.id or str(next(self._ids)) for request in checked]
             decisions: list[Decision] = []
-            try:
-                decisions.extend(map(self._read, checked))
-            except EventError as error:
-                raise _of_item(len(predictions) + len(decisions), error) from error
+            for read in self._learner.read_all(checked, ids, self._policy_version):
+                if isinstance(read, EventError):
+                    raise _of_item(len(predictions) + len(decisions), read) from read
+                decisions.append(read)
             predictions += self._predict(checked, decisions)
         return predictions
 

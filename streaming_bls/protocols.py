@@ -3,10 +3,11 @@
 `loop/` holds models only as these, so it serves any task and any learner as it stands.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar, NamedTuple, Protocol
 
 from streaming_bls.encoders.encoder import Encoder
+from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
@@ -71,6 +72,11 @@ class Predicting(Protocol):
 
     def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
         """Validate a request, giving a decision that `decide` completes."""
+
+    def read_all(
+        self, requests: Sequence[Request], ids: Iterable[str], policy_version: int
+    ) -> list[Decision | EventError]:
+        """`read` each, or give the reason why not."""
 
     def decide(self, decisions: Sequence[Decision], random: Random | None) -> None:
         """Give each decision its output. Without `random`, nothing explores."""

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from simulators.support.benchmarking import print_table, save
@@ -28,10 +29,14 @@ from streaming_bls.model import Model
 from streaming_bls.policies.rollout import best_derivations, first_step
 from streaming_bls.policies.search import Search, begin, find_rows
 from streaming_bls.scores import Tally
+from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import UserSettings
+from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.user import SimulatedUser
 from streaming_bls.tasks import metric_for
+from streaming_bls.text.detokenising import detokenise
+from streaming_bls.training import new_spec, train
 from streaming_bls.weights.random import new_random
 from streaming_bls.weights.rows import add_rows, prefetch_rows
 
@@ -89,6 +94,29 @@ def model_seconds(learner: Learner, batches: Batches, *, learns: bool) -> float:
             model.learn_many(events)
             seconds += time.process_time() - start
     return seconds
+
+
+def raw_text_rates(scenario: str, rounds: int) -> tuple[float, float]:
+    """Tokens a second through `predict_many`, from a text for each sentence and from its tokens."""
+    spec, reference, stream = read_scenario(scenario)
+    task = spec.task
+    if task != "parse":  # A parser tags for itself, and nothing else gives a text its columns.
+        reference = [replace(it, input=replace(it.input, columns=[])) for it in reference]
+    settings = TrainingSettings(task=task)
+    model = Model(train(new_spec(settings, LearningSettings()), settings, reference))
+    texts = [
+        it.written.text if it.written else detokenise(it.input.tokens, set())[0] for it in stream
+    ]
+    ready = [answer.tokens or [] for answer in model.predict_many(texts)]
+
+    def rate(requests: Sequence[str | list[str]]) -> float:
+        start = time.process_time()
+        for first in range(0, len(requests), BATCH):
+            model.predict_many(requests[first : first + BATCH])
+        return sum(map(len, ready)) / (time.process_time() - start)
+
+    of_texts, of_tokens = zip(*[(rate(texts), rate(ready)) for _ in range(rounds)], strict=True)
+    return statistics.median(of_texts), statistics.median(of_tokens)
 
 
 def fresh(reference: Learner) -> Learner:
@@ -150,7 +178,8 @@ def measure(scenario: str, rounds: int) -> dict[str, float]:
             start = time.process_time()
             sum_rows(frozen.policy.values, rows)
             found["limit"].append(tokens / (time.process_time() - start))
-    return {name: statistics.median(values[1:]) for name, values in found.items()}
+    rates = dict(zip(("raw text", "ready tokens"), raw_text_rates(scenario, rounds), strict=True))
+    return rates | {name: statistics.median(values[1:]) for name, values in found.items()}
 
 
 def _ratio(ours: float, theirs: float) -> str:
@@ -175,6 +204,7 @@ def main() -> None:
         "simulate, one in flight": ("simulate", "peer learn"),
         "predict_many, against predict": ("predict_many", "predict"),
         "and learn_many, against marginal": ("learn_many", "marginal"),
+        "predict_many on raw text, against ready tokens": ("raw text", "ready tokens"),
         "predict, against the limit": ("predict", "limit"),
     }
     table = [

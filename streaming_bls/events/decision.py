@@ -53,7 +53,10 @@ class Input(Struct, array_like=True, gc=False):
     def typed_tokens(self) -> list[str]:
         if not self.typed:
             return self.tokens
-        return [self.typed.get(at, token) for at, token in enumerate(self.tokens)]
+        tokens = self.tokens.copy()
+        for at, token in self.typed.items():
+            tokens[at] = token
+        return tokens
 
 
 class Output(Struct, array_like=True, gc=False):

@@ -19,6 +19,7 @@ _LEAST_WEIGHT = 0.002  # Unless it faults most of a text, so that its correction
 
 
 def bound_influence(task: Task, judgements: Sequence[Judgement]) -> None:
+    judgements = [each for each in judgements if _might_be_bound(each)]
     lengths = [len(task.answers(each.decision.output)) for each in judgements]
     if not judgements or not all(lengths):  # An answer with no tokens is one choice.
         return
@@ -31,3 +32,10 @@ def bound_influence(task: Task, judgements: Sequence[Judgement]) -> None:
         if abs(found - due) > allowed:
             least = _LEAST_WEIGHT * (found < max(due, length / 2))
             judgement.weight = max((allowed / (found - due)) ** 2, least)
+
+
+def _might_be_bound(judgement: Judgement) -> bool:
+    """A few faults in a short answer never are, whatever was expected."""
+    is_short = len(judgement.verdicts) <= _FREE_FAULTS + _MOST_EXPECTED
+    is_plain = judgement.verdicts and judgement.decision.own is None and not judgement.relations
+    return not (is_plain and is_short and judgement.errors <= _FREE_FAULTS)

@@ -1,7 +1,7 @@
 """`Learner`, the base of every learner. It implements the protocols of a loop."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from typing import Any, ClassVar, Self, cast
@@ -31,6 +31,7 @@ from streaming_bls.tasks.documents import (
     explore_by_sentence,
     split_judgement,
 )
+from streaming_bls.tasks.sentences import split_ahead
 from streaming_bls.tasks.thresholds import Outlook
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.documents import split_examples
@@ -227,9 +228,26 @@ class Learner(ABC):
 
     def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
         """Validate a request, giving a decision that `decide` completes."""
+        return self.read_with(self.tokeniser, request, decision_id, policy_version)
+
+    def read_all(
+        self, requests: Sequence[Request], ids: Iterable[str], policy_version: int
+    ) -> list[Decision | EventError]:
+        """`read` each, or give the reason why not."""
+        tokeniser, read = split_ahead(requests, self.tokeniser), list[Decision | EventError]()
+        for request, decision_id in zip(requests, ids, strict=True):
+            try:
+                read.append(self.read_with(tokeniser, request, decision_id, policy_version))
+            except EventError as error:
+                read.append(error.with_traceback(None))
+        return read
+
+    def read_with(
+        self, tokeniser: Tokeniser, request: Request, decision_id: str, policy_version: int
+    ) -> Decision:
         if self.task.renaming:
             request = self.task.renaming.request(request)
-        given = self.task.read_request(request, self.tokeniser)
+        given = self.task.read_request(request, tokeniser)
         if request.tenant is not None and not self.searches:
             raise EventError("invalid_request", "`tenant` needs a search learner, such as marginal")
         given.tenant = request.tenant

@@ -5,7 +5,7 @@ sentences for a learner, and join what it answers.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import attrgetter
 from typing import Any
 
@@ -26,8 +26,13 @@ def exploit_by_sentence(
 ) -> list[Output]:
     if not any(map(_SENTENCES, inputs)):
         return exploit(inputs)
-    outputs = iter(exploit([part for given in inputs for part in split_input(given)]))
-    return [join_outputs(given, [*islice(outputs, len(given.ranges))]) for given in inputs]
+    outputs = iter(exploit([*chain.from_iterable(map(split_input, inputs))]))
+    return [
+        join_outputs(given, [*islice(outputs, 1 + len(given.sentences))])
+        if given.sentences
+        else next(outputs)
+        for given in inputs
+    ]
 
 
 def explore_by_sentence(
@@ -35,18 +40,19 @@ def explore_by_sentence(
 ) -> Explored:
     if not any(map(_SENTENCES, inputs)):
         return explore(inputs)
-    pairs = iter(explore([part for given in inputs for part in split_input(given)]))
+    pairs = iter(explore([*chain.from_iterable(map(split_input, inputs))]))
     explored: Explored = []
     for given in inputs:
-        firsts, seconds = zip(*islice(pairs, len(given.ranges)), strict=True)
+        if not given.sentences:
+            explored.append(next(pairs))
+            continue
+        firsts, seconds = zip(*islice(pairs, 1 + len(given.sentences)), strict=True)
         second = None if None in seconds else join_outputs(given, seconds)
         explored.append((join_outputs(given, firsts), second))
     return explored
 
 
 def join_outputs(given: Input, outputs: Sequence[Output]) -> Output:
-    if len(outputs) == 1:
-        return outputs[0]
     joined = Output(
         labels=[label for each in outputs for label in each.labels or ()] or None,
         packed_confidence=b"".join(each.packed_confidence for each in outputs),

@@ -1,14 +1,17 @@
 """Validating and tokenising the sentence of a request."""
 
+from collections.abc import Sequence
+
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
 from streaming_bls.events.prediction import Request
 from streaming_bls.limits import MAX_TOKEN_BYTES, MAX_TOKENS
 from streaming_bls.spec import Spec
-from streaming_bls.text.tokeniser import Tokeniser
+from streaming_bls.text.tokeniser import SplitAhead, Tokeniser
 
 # Texts up to here are tokenised before their length is judged.
 _MAX_TEXT_LENGTH = 100 * MAX_TOKENS
+_LONGEST_AHEAD = 4 * MAX_TOKENS  # A longer one gains nothing by company.
 
 
 def read_sentence(
@@ -55,6 +58,12 @@ def read_sentence(
         _check_sizes(column)
     tokeniser.respell(given)
     return given
+
+
+def split_ahead(requests: Sequence[Request], tokeniser: Tokeniser) -> Tokeniser:
+    """One to read these requests with, which has split their texts together."""
+    texts = [it.text for it in requests if it.text and len(it.text) <= _LONGEST_AHEAD]
+    return SplitAhead(tokeniser, texts) if len(texts) > 1 and tokeniser.version > 1 else tokeniser
 
 
 def _sentence_starts(request: Request) -> list[int] | None:

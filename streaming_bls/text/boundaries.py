@@ -2,7 +2,7 @@
 
 Each scores a gap as the rules' verdict plus the weights of hashed features. So it learns only
 where the training text departs from the rules, and follows them on all that it has not seen.
-The features are part of tokeniser version 2, and a change to them needs a new version.
+The features are part of the tokeniser's version, and a change to them needs a new version.
 """
 
 from collections.abc import Sequence
@@ -109,10 +109,21 @@ def note_cut_words(ruled: Text, inside: Flags, lexicon: Lexicon) -> int:
 
 @inlined
 def _between_letters(text: Text, position: int) -> bool:
-    shape = _at(text, position, 1)
+    shape, before = (
+        text.characters[text.codes[position], 1],
+        text.characters[text.codes[position - 1], 1],
+    )
     is_letter = (shape == _LOWER) | (shape == _UPPER) | (CASELESS <= shape != _SYMBOL)
-    before = _at(text, position - 1, 1)
     return is_letter & ((before == shape) | (before == _UPPER))
+
+
+@inlined
+def _is_plain_word(text: Text, start: int, end: int) -> bool:
+    """Most tokens are, and have no gap to decide."""
+    is_plain = text.characters[text.codes[start], 1] in (_LOWER, _UPPER)
+    for position in range(start + 1, end):
+        is_plain &= text.characters[text.codes[position], 1] == _LOWER
+    return is_plain
 
 
 @kernel
@@ -123,9 +134,10 @@ def _known_words(text: Text, lexicon: Lexicon, own: NDArray[np.int32]) -> NDArra
     """
     found = np.zeros((len(text.codes) + 1, 3), np.uint8)
     own_ends = np.zeros(len(text.codes), np.int32)
-    own_ends[own[:, 0]] = own[:, 1]
+    for token in range(len(own)):
+        own_ends[own[token, 0]] = own[token, 1]
     for start in range(len(text.codes)):
-        if _at(text, start, 1) < CASELESS:
+        if text.characters[text.codes[start], 1] < CASELESS:
             continue
         word = uint64(0)
         for end in range(start + 1, min(start + LONGEST_WORD, len(text.codes)) + 1):
@@ -167,24 +179,22 @@ def gap_features(
         np.empty(6, np.uint64),
         np.empty(_GAP_FEATURES, np.uint64),
     )
-    opening = uint64(0)  # How the run of characters between two spaces begins.
+    opener = 0  # The first token of the run of characters between two spaces.
     for token in range(len(text.tokens)):
         start, end = text.tokens[token, 0], text.tokens[token, 1]
         if token == 0 or text.tokens[token - 1, 1] < start:
-            opening = (
-                _run(text, start, start + 1, 0)
-                if _at(text, start, 1) < 65
-                else _token(text, token, 1)
-            )
-        word, before, after = (
-            _token(text, token, 0),
-            _token(text, token - 1, 0),
-            _token(text, token + 1, 0),
-        )
+            opener = token
+        word = _token(text, token, 0)
         here = opened | IN_ANY_WORD * lexicon[_row(1, word)]
+        if not here and opener == token and _is_plain_word(text, start, end):
+            continue
         for at in range(start, end):
             if not _is_open(text, token, at, here):
                 continue
+            before, after = _token(text, token - 1, 0), _token(text, token + 1, 0)
+            opening, begun = _token(text, opener, 1), text.tokens[opener, 0]
+            if _at(text, begun, 1) < 65:
+                opening = _run(text, begun, begun + 1, 0)
             for place in range(6):
                 form[place], shape[place] = (
                     _at(text, at + place - 3, 0),
@@ -323,18 +333,23 @@ def split_tokens(
     nothing changes, which is usual and spares the caller their conversion."""
     text = Text(codes, characters, ruled)
     positions, verdicts, rows = gap_features(text, lexicon, opened, ruled[:0])
+    changes = False
+    for gap in range(len(positions)):
+        begins = _score(weights, rows[gap], verdicts[gap]) > 0
+        changes, verdicts[gap] = changes or begins != verdicts[gap], begins
+    if not changes:
+        return ruled[:0]
     tokens, count, gap = np.empty((len(text.codes), 2), np.int32), 0, 0
     for start, end in text.tokens:
         for at in range(start, end):
             begins = at == start
             if gap < len(positions) and positions[gap] == at:
-                begins = _score(weights, rows[gap], verdicts[gap]) > 0
-                gap += 1
+                begins, gap = verdicts[gap], gap + 1
             if begins:
                 tokens[count, 0] = at
                 count += 1
             tokens[count - 1, 1] = at + 1
-    return tokens[: 0 if np.array_equal(tokens[:count], ruled) else count]
+    return tokens[:count]
 
 
 @kernel

@@ -23,14 +23,18 @@ def is_terminal(token: str) -> bool:
     return _TERMINAL.fullmatch(token) is not None
 
 
-def after_punctuation(tokens: Sequence[str], offsets: Offsets) -> list[int]:
+def after_punctuation(
+    tokens: Sequence[str], offsets: Offsets, marks: Sequence[int] = ()
+) -> list[int]:
     """The tokens that follow a sentence's final punctuation, and what that closes.
+
+    If any `marks` are given, no other token is looked at for such punctuation.
 
     >>> after_punctuation(["Go", ".", "Now"], [(0, 2), (2, 3), (4, 7)])
     [2]
     """
     starts: list[int] = []
-    for last in range(1, len(tokens) - 1):
+    for last in marks or range(1, len(tokens) - 1):
         if (mark := tokens[last]).isalnum() or not is_terminal(mark):
             continue
         opened = starts[-1] if starts else 0

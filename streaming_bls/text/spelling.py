@@ -1,7 +1,8 @@
 """How a model's training text spelled its quotes, brackets, dashes and contractions."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress, count
 
 from msgspec import Struct
 
@@ -22,31 +23,36 @@ class Spelling(Struct, frozen=True, omit_defaults=True):
     quotes: dict[str, tuple[str, str]] = {}  # How each is spelled when it opens, and closes.
     apostrophe: tuple[str, str] | None = None  # Of version 2: the rare one, and the usual.
 
+    def places_in(self, tokens: Sequence[str]) -> Iterable[int]:
+        """The tokens that the model may spell otherwise."""
+        known = self.words.keys() | self.quotes.keys()
+        if self.apostrophe:
+            known |= {token for token in tokens if self.apostrophe[0] in token}
+        return compress(count(), map(known.__contains__, tokens)) if known else ()
+
     def changes(
-        self, text: str, tokens: Sequence[str], offsets: Sequence[tuple[int, int]]
+        self,
+        text: str,
+        tokens: Sequence[str],
+        offsets: Sequence[tuple[int, int]],
+        places: list[int],
     ) -> dict[int, str]:
-        """The model's spelling of each token that has another.
+        """The model's spelling of each token that has another, among those `places_in` found.
 
         >>> treebank = Spelling(quotes={'"': ("``", "''")})
-        >>> treebank.changes('"Hi"', ['"', "Hi", '"'], [(0, 1), (1, 3), (3, 4)])
+        >>> treebank.changes('"Hi"', ['"', "Hi", '"'], [(0, 1), (1, 3), (3, 4)], [0, 2])
         {0: '``', 2: "''"}
         """
         changed, is_open = {}, False
-        odd = self.apostrophe if self.apostrophe and self.apostrophe[0] in text else None
-        if (
-            not odd
-            and self.words.keys().isdisjoint(tokens)
-            and self.quotes.keys().isdisjoint(tokens)
-        ):
-            return {}
-        for at, token in enumerate(tokens):
+        for at in places:
+            token = tokens[at]
             if token in self.words:
                 changed[at] = self.words[token]
             elif token in self.quotes:
                 is_open = _opens(text, *offsets[at], is_open)
                 changed[at] = self.quotes[token][not is_open]
-            elif odd and odd[0] in token:
-                changed[at] = token.replace(*odd)
+            elif self.apostrophe:
+                changed[at] = token.replace(*self.apostrophe)
         return {at: token for at, token in changed.items() if token != tokens[at]}
 
 

@@ -4,8 +4,10 @@ Version 1 has the rules for tokens alone. Version 2 adds sentences and what is l
 reads the `plain` text, and can learn that a sentence goes on over a line break.
 """
 
-from collections.abc import Mapping
-from functools import cached_property
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from itertools import groupby, pairwise
 from typing import Any, Literal
 
 import msgspec
@@ -13,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.events.decision import Input
-from streaming_bls.features.tokeniser import in_utf16, token_offsets
+from streaming_bls.features.tokeniser import in_utf16, tokenise
 from streaming_bls.text import boundaries
 from streaming_bls.text.plain import Offsets, composed, plain, plain_token
+from streaming_bls.text.scanning import NO_WEIGHTS, Scanned, scan, sentence_starts
 from streaming_bls.text.sentence_rules import after_breaks, after_punctuation
 from streaming_bls.text.spelling import Spelling
 
@@ -51,49 +54,78 @@ class Tokeniser:
         return given
 
     def split_code_points(self, text: str) -> Input:
+        return self.split_all([text])[0]
+
+    def split_all(self, texts: Sequence[str]) -> list[Input]:
+        """Offsets count code points. This is several times quicker than a text at a time."""
         if self.version == 1:
-            offsets = token_offsets(text, 1)
-            return Input([text[start:end] for start, end in offsets], offsets=offsets, text=text)
-        read = plain(text) if self.version > 2 else composed(text)
-        offsets = token_offsets(read.text, self.version)
-        split = boundaries.new_text(read.text, offsets)
-        if (weights := self._token_weights) is not None:
-            found = boundaries.split_tokens(
-                *split, weights, self._lexicon, self._conventions.opened
+            split = zip(texts, map(tokenise, texts), strict=True)
+            return [Input(tokens, [], offsets, text=text) for text, (tokens, offsets) in split]
+        reads = [*map(plain if self.version > 2 else composed, texts)]
+        weights = NO_WEIGHTS if self._token_weights is None else self._token_weights
+        scanned, words, marks = scan(
+            [read.text for read in reads],
+            self.version,
+            weights,
+            self._lexicon,
+            self._conventions.opened,
+        )
+        offsets, firsts = scanned.offsets(), scanned.firsts.tolist()
+        inputs = [
+            Input(words[first:end], [], offsets[first:end], None, None, [], text=text)
+            for text, (first, end) in zip(texts, pairwise(firsts), strict=True)
+        ]
+        self._end_sentences(inputs, scanned, firsts, marks)
+        for given, read in zip(inputs, reads, strict=True):
+            if not read.text.isprintable():
+                breaks = self._breaks(read.text, given.offsets or [])
+                given.sentences = sorted({*(given.sentences or ()), *breaks})
+        spelling = self._conventions.spelling
+        for number, places in _by_text(spelling.places_in(words), firsts):
+            given = inputs[number]
+            changes = spelling.changes(
+                reads[number].text, given.tokens, given.offsets or [], places
             )
-            if len(found):
-                split = boundaries.Text(split.codes, split.characters, found)
-                offsets = list(zip(*found.T.tolist(), strict=True))
-        tokens = [read.text[start:end] for start, end in offsets]
-        starts = self._sentence_starts(read.text, tokens, offsets, split)
-        given = Input(tokens, offsets=offsets, sentences=starts, text=text)
-        changes = self._conventions.spelling.changes(read.text, tokens, offsets)
-        if changes or read.text != text:
-            given.offsets = read.as_typed(offsets)
-            given.tokens = [text[start:end] for start, end in given.offsets]
-            _respell(given, [changes.get(at, token) for at, token in enumerate(tokens)])
-        return given
+            given.typed = {at: given.tokens[at] for at in changes} or None
+            for at, token in changes.items():
+                given.tokens[at] = token
+        for given, read, text in zip(inputs, reads, texts, strict=True):
+            if read.text != text:
+                tokens, given.offsets = given.tokens, read.as_typed(given.offsets or ())
+                given.tokens, given.typed = [text[start:end] for start, end in given.offsets], None
+                _respell(given, tokens)
+        return inputs
 
     def respell(self, given: Input) -> None:
         """Have the model read tokens that came ready as it would read them in a text."""
         if self.version > 2 and given.text is None and not "".join(given.tokens).isascii():
             _respell(given, [*map(plain_token, given.tokens)])
 
-    def _sentence_starts(
-        self, text: str, tokens: list[str], offsets: Offsets, split: boundaries.Text
-    ) -> list[int]:
-        starts = after_punctuation(tokens, offsets)
+    def _end_sentences(
+        self, inputs: list[Input], scanned: Scanned, firsts: list[int], marks: list[int]
+    ) -> None:
+        """`marks` are the tokens, counted through all the texts, that might end a sentence."""
+        ruled = np.zeros(firsts[-1], np.bool_)
+        for text, places in _by_text(marks, firsts):
+            given, first = inputs[text], firsts[text]
+            given.sentences = after_punctuation(given.tokens, given.offsets or [], places)
+            for start in given.sentences:
+                ruled[first + start] = True
         if (weights := self._sentence_weights) is not None:
-            starts = boundaries.split_sentences(*split, weights, flags(starts, tokens)).tolist()
-        if text.isprintable():
-            return starts
+            learned: list[list[int]] = [[] for _ in inputs]
+            for text, start in sentence_starts(*scanned, weights, ruled).tolist():
+                learned[text].append(start)
+            for given, starts in zip(inputs, learned, strict=True):
+                given.sentences = starts
+
+    def _breaks(self, text: str, offsets: Offsets) -> set[int]:
         breaks = set(after_breaks(text, offsets))
         if (weights := self._break_weights) is not None:
-            ruled = flags([*breaks], tokens)
+            split, ruled = boundaries.new_text(text, offsets), flags([*breaks], offsets)
             asked, _ = boundaries.end_features(split, ruled)
             kept = boundaries.split_sentences(*split, weights, ruled)
             breaks -= set(np.setdiff1d(asked, kept).tolist())
-        return sorted({*starts, *breaks})
+        return breaks
 
     @cached_property
     def _conventions(self) -> Conventions:
@@ -125,12 +157,30 @@ class Tokeniser:
         return table
 
 
+class SplitAhead(Tokeniser):
+    """Stands in for a tokeniser while the requests of one batch are read."""
+
+    def __init__(self, tokeniser: Tokeniser, texts: Sequence[str]) -> None:
+        super().__init__(tokeniser.version)
+        self._tokeniser = tokeniser
+        self._ready = dict(zip(texts, tokeniser.split_all(texts), strict=True))
+
+    def split_code_points(self, text: str) -> Input:
+        return self._ready.pop(text, None) or self._tokeniser.split_code_points(text)
+
+
 def flags(firsts: list[int], tokens: list[Any]) -> boundaries.Flags:
     """For each token, whether it is among `firsts`."""
     found = np.zeros(len(tokens), np.bool_)
     for first in firsts:
         found[first] = True
     return found
+
+
+def _by_text(tokens: Iterable[int], firsts: list[int]) -> Iterator[tuple[int, list[int]]]:
+    """Each text that has some of the tokens, which count through all texts, with its own."""
+    for after, own in groupby(tokens, partial(bisect_right, firsts)):
+        yield after - 1, [token - firsts[after - 1] for token in own]
 
 
 def _respell(given: Input, read: list[str]) -> None:

@@ -63,6 +63,7 @@ from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.thresholds import Outlook
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.documents import split_input
+from streaming_bls.text.tokeniser import Tokeniser
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
 from streaming_bls.weights.rows import Row
@@ -158,8 +159,10 @@ class SearchLearner(Learner):
             return super().prepared(inputs)
         return [with_matches(it, matcher, self.task) if it.ruled is None else it for it in inputs]
 
-    def read(self, request: Request, decision_id: str, policy_version: int) -> Decision:
-        decision = super().read(request, decision_id, policy_version)
+    def read_with(
+        self, tokeniser: Tokeniser, request: Request, decision_id: str, policy_version: int
+    ) -> Decision:
+        decision = super().read_with(tokeniser, request, decision_id, policy_version)
         if decision.input.sentences and self._rules.matcher:
             decision.input.sentences = self.prepared([decision.input])[0].sentences
         return decision

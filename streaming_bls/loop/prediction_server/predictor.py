@@ -66,22 +66,20 @@ class Predictor:
 
     def _read(self, requests: Sequence[Request]) -> tuple[Decided, list[_Group]]:
         learner, trusted, version = self.learner, self.replica.trusted, self.replica.held.version
-        results: Decided = []
         live: list[Decision] = []
         calm: list[Decision] = []
         control: list[Decision] = []
         witnesses: list[Decision] = []
         threshold = self.replica.held.threshold
         share = 0.0 if trusted is None or self.replica.held.holding else self._control_share
-        for request, new_id in zip(requests, new_ids(len(requests)), strict=True):
-            if threshold is not None and request.threshold is request.shown is None:
+        for request in requests if threshold is not None else ():
+            if request.threshold is request.shown is None:
                 request.threshold = threshold
-            try:
-                decision = learner.read(request, request.id or new_id, version)
-            except EventError as error:
-                results.append(error.with_traceback(None))
+        named = zip(requests, new_ids(len(requests)), strict=True)
+        results = learner.read_all(requests, [it.id or new_id for it, new_id in named], version)
+        for request, decision in zip(requests, results, strict=True):
+            if isinstance(decision, EventError):
                 continue
-            results.append(decision)
             if request.learn is False:
                 calm.append(decision)
             elif not share or decision.own is not None or (lot := self._draw_lot()) >= 2 * share:
