@@ -1,7 +1,7 @@
 """Splitting many texts at once, in compiled code.
 
 No rule for tokens looks across white space, so each run between spaces is split by itself. Nearly
-all runs are a plain word, perhaps with a comma or a full stop. Only the others need the rules.
+all runs are plain words and numbers, with some usual punctuation. Only the others need the rules.
 """
 
 from collections.abc import Sequence
@@ -21,8 +21,9 @@ NO_WEIGHTS = np.empty(0, np.float32)
 _NO_TOKEN, _BEGINS, _GOES_ON = range(3)
 _NEWLINE, _SPACE, _COMMA, _STOP, _LOWER, _UPPER = map(ord, "\n ,.xX")
 _LONGEST_ABBREVIATION = 4
-_SHARED_STARTS, _SHARED_SIZES = 1_024, 20
-_E, _N, _T, _V, _ZERO, _NINE = map(ord, "entv09")
+_FEW_TOKENS, _SHARED_STARTS, _SHARED_SIZES = 200, 1_024, 20
+_E, _N, _S, _T, _V, _ZERO, _NINE, _APOSTROPHE, _QUOTE = map(ord, "enstv09'\"")
+_CLOSING, _LONE = tuple(map(ord, ".!?;:")), tuple(map(ord, ',-()"$%'))
 _MARKS = tuple(map(ord, ".!?"))
 
 Numbers = NDArray[np.int32]
@@ -42,9 +43,9 @@ class Scanned(NamedTuple):
         """New tuples would cost more than all the rest, in the work of collecting garbage."""
         starts, ends = self.tokens.T
         sizes = ends - starts
-        offsets = _shared_offsets()[
-            starts.clip(max=_SHARED_STARTS - 1), sizes.clip(max=_SHARED_SIZES - 1)
-        ].tolist()
+        if len(sizes) < _FEW_TOKENS:
+            return [*zip(starts.tolist(), ends.tolist(), strict=True)]
+        offsets = _shared_offsets().take(starts * _SHARED_SIZES + sizes, mode="clip").tolist()
         others = np.flatnonzero((starts >= _SHARED_STARTS) | (sizes >= _SHARED_SIZES))
         for at, own in zip(
             others.tolist(), zip(*self.tokens[others].T.tolist(), strict=True), strict=True
@@ -57,7 +58,7 @@ class Scanned(NamedTuple):
 def _shared_offsets() -> NDArray[np.object_]:
     sizes = range(_SHARED_SIZES)
     pairs = ((start, start + size) for start in range(_SHARED_STARTS) for size in sizes)
-    return np.fromiter(pairs, object).reshape(-1, _SHARED_SIZES)
+    return np.fromiter(pairs, object)
 
 
 def scan(
@@ -110,34 +111,55 @@ def _split_plain_runs(codes: Codes, characters: Codes) -> tuple[NDArray[np.uint8
     for end, code in enumerate(codes):
         if code != _SPACE and code != _NEWLINE:
             continue
-        if start < end:
-            word_end = _plain_word_end(codes, characters, start, end)
-            for at in range(start, end if word_end >= 0 else start):
-                roles[at] = _BEGINS if at in (start, word_end) else _GOES_ON
-            for at in range(start, end + 1 if word_end < 0 else start):
-                places[count], count = at, count + 1
+        at = start
+        while 0 <= at < end:
+            first, at = at, _plain_token_end(codes, characters, at, end)
+            for inside in range(first, at):
+                roles[inside] = _BEGINS if inside == first else _GOES_ON
+        for inside in range(start, end + 1 if at < 0 else start):
+            roles[inside], places[count], count = _NO_TOKEN, inside, count + 1
         start = end + 1
     return roles, places[:count]
 
 
 @inlined
-def _plain_word_end(codes: Codes, characters: Codes, start: int, end: int) -> int:
-    """Where the word of a plain run ends, or -1 if the run needs the rules."""
-    last = end - (codes[end - 1] == _COMMA or codes[end - 1] == _STOP)
-    letters = digits = 0
-    for at in range(start, last):
-        shape = characters[codes[at], 1]
-        letters += (shape == _LOWER) | (shape == _UPPER)
-        digits += _ZERO <= codes[at] <= _NINE
-    size = last - start
-    if size in (digits, 0):
-        return last
-    # `cannot`, `gonna` and their like are two tokens, and `Mr.`, `etc.` and `vs.` are one.
-    third = characters[codes[start + 2], 0] if size in (5, 6) else 0
+def _plain_token_end(codes: Codes, characters: Codes, start: int, end: int) -> int:
+    """Where a word, a number or a mark ends, or -1 if its run needs the rules."""
+    code, at = codes[start], start + 1
+    if _is_letter(code, characters):
+        while _is_letter(codes[at], characters):
+            at += 1
+        return -1 if _is_digit(codes[at]) or _is_odd_word(codes, characters, start, at) else at
+    if _is_digit(code):
+        while _is_digit(codes[at]) or (codes[at] in (_COMMA, _STOP) and _is_digit(codes[at + 1])):
+            at += 1
+        return -1 if _is_letter(codes[at], characters) else at
+    if code == _APOSTROPHE and codes[at] == _S and _is_letter(codes[start - 1], characters):
+        return at + 1 if at + 1 == end or codes[at + 1] in (_COMMA, _STOP) else -1
+    if code in _CLOSING:
+        return at if at == end or codes[at] == _QUOTE else -1
+    return at if code in _LONE and codes[at] != code else -1
+
+
+@inlined
+def _is_odd_word(codes: Codes, characters: Codes, start: int, end: int) -> bool:
+    """`cannot`, `gonna` and their like are two tokens, and `Mr.`, `etc.` and `vs.` are one."""
+    third = characters[codes[start + 2], 0] if end - start in (5, 6) else 0
     may_be_two = third in (_N, _T) and third == characters[codes[start + 3], 0]
-    may_be_short = last < end and codes[last] == _STOP and size <= _LONGEST_ABBREVIATION
-    may_be_short &= characters[codes[start], 1] == _UPPER or codes[start] in (_E, _V)
-    return last if letters == size and not (may_be_two or may_be_short) else -1
+    is_short = end - start <= _LONGEST_ABBREVIATION and codes[end] == _STOP
+    return may_be_two or (
+        is_short and (characters[codes[start], 1] == _UPPER or codes[start] in (_E, _V))
+    )
+
+
+@inlined
+def _is_letter(code: int, characters: Codes) -> bool:
+    return (characters[code, 1] == _LOWER) | (characters[code, 1] == _UPPER)
+
+
+@inlined
+def _is_digit(code: int) -> bool:
+    return _ZERO <= code <= _NINE
 
 
 @kernel

@@ -66,3 +66,22 @@ def test_a_text_is_answered_the_same_alone_and_among_others():
     draw = random.Random(0)
     model, texts = trained(draw), [drawn_text(draw) for _ in range(50)] * 2
     assert model.predict_many(texts, id="a") == [model.predict(text, id="a") for text in texts]
+
+
+def test_the_scanner_agrees_with_the_rules_on_any_run_of_plain_parts():
+    draw = random.Random(0)
+    parts = [
+        *"ldAsDPe7٣.,,-()\"$%!?;:''",
+        "ab",
+        "www",
+        "Inc",
+        "etc",
+        "12",
+        "'s",
+        "wanna",
+        "n't",
+        " ",
+    ]
+    texts = ["".join(draw.choices(parts, k=draw.randint(1, 7))) for _ in range(40_000)]
+    for text, given in zip(texts, Tokeniser(3).split_all(texts), strict=True):
+        assert given.offsets == token_offsets(text, 3), text
