@@ -45,6 +45,8 @@ def check_pretrained(spec: Spec, training: TrainingSettings) -> None:
         raise SettingsError("--rename is for the types of a classifier given as --base")
     if training.fine_tune and not (task.labels_words and training.encoder):
         raise SettingsError("--fine-tune needs --encoder, and is for tag, chunk and classify")
+    if training.fine_tune and _is_table(training):
+        raise SettingsError(f"--encoder {training.encoder} has no network to fine-tune; use small")
     if training.encoder_layers and not (classifier or training.encoder):
         raise SettingsError("--encoder-layers needs --encoder, or a classifier as --base")
 
@@ -63,13 +65,16 @@ def with_pretrained(
     if not (name := training.base if classifier else training.encoder) or training.fine_tune:
         return spec, None
     # Imported here: it brings in ONNX, which most models never need.
-    from streaming_bls.encoders.building import build_encoder
+    from streaming_bls.encoders.building import build_encoder, build_table
 
     checkpoint, layers = _chosen(spec, training, name)
     if classifier:
         labels = _classifier_labels(spec, checkpoint, training.rename or (), known)
         spec = replace(spec, base="classifier", classifier_labels=labels)
-    encoder = build_encoder(checkpoint, layers, text, classifies=classifier)
+    if _is_table(training):
+        encoder = build_table(checkpoint, layers, text)
+    else:
+        encoder = build_encoder(checkpoint, layers, text, classifies=classifier)
     return replace(spec, encoder=encoder.spec), encoder
 
 
@@ -94,6 +99,10 @@ def fine_tuned_encoder(
     return fine_tuned(checkpoint, layers, [*texts], report)
 
 
+def _is_table(training: TrainingSettings) -> bool:
+    return training.encoder in PRESETS and PRESETS[training.encoder].is_table
+
+
 def _chosen(spec: Spec, training: TrainingSettings, name: str) -> tuple[Checkpoint, int]:
     """A pretrained model, and the layer that its vectors are to come from."""
     classifier = has_classifier(training)
@@ -106,7 +115,7 @@ def _chosen(spec: Spec, training: TrainingSettings, name: str) -> tuple[Checkpoi
     # The top layers serve what a model was trained for; fine-tuning moves the useful ones up.
     middle = preset.layers if preset else max(1, depth * 2 // 3 if classifier else depth // 2)
     of_texts = task_named(spec.task).encodes_whole_texts
-    layers = training.encoder_layers or (depth if of_texts else middle)
+    layers = training.encoder_layers or (depth if of_texts and not _is_table(training) else middle)
     if layers > depth:
         raise SettingsError(f"--encoder-layers is {layers}, and {name} has {depth} layers")
     return checkpoint, layers

@@ -17,6 +17,7 @@ class EncoderSpec(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     dimensions: int
     window: int  # The most pieces that it takes at once.
     digest: str  # Of its graph and tokenizer.
+    is_table: bool = False  # Whether a table of pieces stands in for the graph.
     fine_tuned: bool = False  # On the examples of this model, starting from `source`.
 
 

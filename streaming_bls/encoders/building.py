@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -23,6 +24,7 @@ from streaming_bls.encoders.export import onnx_files
 from streaming_bls.encoders.graph import add_word_vectors, cut, layer_output
 from streaming_bls.encoders.pieces import Splitter
 from streaming_bls.encoders.quantising import quantise_products, quantise_tables
+from streaming_bls.encoders.table import in_8_bits, table_file, word_means
 from streaming_bls.encoders.whitening import fit_whitening
 from streaming_bls.errors import SettingsError
 from streaming_bls.spec import EncoderSpec
@@ -30,7 +32,7 @@ from streaming_bls.spec import EncoderSpec
 # Attention costs the square of a window, and for plain vectors a shorter one is as good.
 _ENCODER_WINDOW = 256
 _MOST_WORDS, _LEAST_WORDS = 16_000, 4_000  # Of the text that the whitening is fitted to.
-_CALIBRATION_WINDOWS = 24
+_CALIBRATION_WINDOWS, _PIECES_AT_ONCE = 24, 256
 _TOLERANCE = 0.3  # docs/encoders.md has the errors of models that work.
 _MADE_UP_LENGTH, _MADE_UP_VOCABULARY = 16, 10_000
 _LARGEST_GRAPH_BYTES = 2**31 - 2**24  # A protocol buffer holds no more.
@@ -76,18 +78,40 @@ def _build(
     whitening = fit_whitening(np.concatenate(pooled))
     add_word_vectors(model.graph, hidden, whitening)
 
+    graph, dimensions = model.SerializeToString(), len(whitening.mean)
+    return _encoder(
+        checkpoint, graph, tokenizer, layers=layers, dimensions=dimensions, window=window
+    )
+
+
+def build_table(checkpoint: Checkpoint, layers: int, text: Sequence[Sequence[str]]) -> Encoder:
+    """Each piece's vector is the one that it has at the layer `layers`, in a text by itself."""
+    window = checkpoint.config.window
+    model, tokenizer, splitter = _read(checkpoint.source, *onnx_files(checkpoint), window)
+    cut(model.graph, [hidden := layer_output(model.graph, layers)])
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "texts"
+    alone = splitter.alone()
+    batches = np.array_split(alone, len(alone) // _PIECES_AT_ONCE + 1)
+    found = outputs_of(model.SerializeToString(), [hidden], batches)
+    vectors = np.concatenate([each[0][:, splitter.first_place] for each in found])
+    words = [word for sentence in _sample(text, splitter) for word in sentence]
+    whitening = fit_whitening(word_means(*in_8_bits(vectors), splitter.pieces(words)))
+    table = table_file((vectors - whitening.mean) @ whitening.matrix)
+    shape = {"layers": layers, "dimensions": len(whitening.mean), "window": window}
+    return _encoder(checkpoint, table, tokenizer, **shape, is_table=True)
+
+
+def _encoder(checkpoint: Checkpoint, graph: bytes, tokenizer: str, **shape: Any) -> Encoder:
     files = {
-        GRAPH: np.frombuffer(bytearray(model.SerializeToString()), np.uint8),
+        GRAPH: np.frombuffer(bytearray(graph), np.uint8),
         TOKENIZER: np.frombuffer(bytearray(tokenizer.encode()), np.uint8),
     }
     spec = EncoderSpec(
         source=checkpoint.source if checkpoint.revision else Path(checkpoint.source).name,
         revision=checkpoint.revision,
         licence=checkpoint.licence,
-        layers=layers,
-        dimensions=len(whitening.mean),
-        window=window,
         digest=digest_of(files),
+        **shape,
     )
     return load_encoder(spec, files)
 

@@ -17,9 +17,11 @@ _EARLY_PADDING = 8
 class Preset(NamedTuple):
     source: str
     layers: int
+    is_table: bool = False
 
 
 PRESETS = {
+    "fast": Preset("Xenova/all-MiniLM-L6-v2", 1, is_table=True),
     "small": Preset("Xenova/all-MiniLM-L6-v2", 3),
     "base": Preset("FacebookAI/roberta-base", 6),
     "multilingual": Preset("distilbert/distilbert-base-multilingual-cased", 5),

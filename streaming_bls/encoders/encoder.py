@@ -37,6 +37,8 @@ _loaded: "WeakValueDictionary[str, Encoder]" = WeakValueDictionary()
 class Encoder:
     """Any thread may use it. Get one with `load_encoder`."""
 
+    is_slow = True  # Whether a sentence is worth a thread, a worker and a place in the cache.
+
     def __init__(self, spec: EncoderSpec, files: Files) -> None:
         self.spec, self.files = spec, {name: files[name] for name in (GRAPH, TOKENIZER)}
         self.cache_bytes = CACHE_BYTES
@@ -46,6 +48,9 @@ class Encoder:
 
     def encode(self, sentences: Sequence[Sequence[str]]) -> list[Encoded]:
         return [self._encoded(tuple(sentence)) for sentence in sentences]
+
+    def encode_joined(self, sentences: Sequence[Sequence[str]]) -> Encoded:
+        return np.concatenate(self.encode(sentences))
 
     def run(self, sentence: Sentence) -> Encoded:
         """Encode a sentence, whether or not the cache has it."""
@@ -109,7 +114,9 @@ def load_encoder(spec: EncoderSpec, files: Files) -> Encoder:
     if (encoder := _loaded.get(spec.digest)) is None:
         if GRAPH not in files or digest_of(files) != spec.digest:
             raise SettingsError(f"its encoder, {spec.source}, is missing or damaged")
-        encoder = _loaded[spec.digest] = Encoder(spec, files)
+        from streaming_bls.encoders.table import TableEncoder
+
+        encoder = _loaded[spec.digest] = (TableEncoder if spec.is_table else Encoder)(spec, files)
     return encoder
 
 

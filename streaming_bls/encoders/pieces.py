@@ -1,7 +1,6 @@
 """Splitting words into an encoder's pieces, and long sentences into overlapping windows."""
 
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -44,11 +43,34 @@ class Splitter:
         self._before, self._after = probe.ids[: own[0]], probe.ids[own[-1] + 1 :]
         self._room = length - len(self._before) - len(self._after)
         self._most = min(MAX_WORD_PIECES, self._room // 4)
-        self._pieces = lru_cache(_REMEMBERED_WORDS)(self._split)
+        self._known: dict[str, tuple[int, ...]] = {}
+
+    def pieces(self, words: Sequence[str]) -> list[tuple[int, ...]]:
+        """Those of each word. The words that are new go to the tokenizer together."""
+        known = self._known
+        if len(known) > _REMEMBERED_WORDS:
+            known = self._known = {}
+        if new := [*set(words).difference(known)]:
+            cut = [word[:_MAX_WORD_LENGTH] for word in new]
+            split = self._tokenizer.encode(cut, is_pretokenized=True, add_special_tokens=False)
+            found: list[list[int]] = [[] for _ in new]
+            for word, piece in zip(split.word_ids, split.ids, strict=True):
+                found[word].append(piece)
+            known.update(zip(new, [tuple(own[: self._most]) for own in found], strict=True))
+        return [*map(known.__getitem__, words)]
+
+    def alone(self) -> NDArray[np.int64]:
+        """A row for each piece of the vocabulary: it, between the special ones."""
+        pieces = range(self._tokenizer.get_vocab_size())
+        return np.array([[*self._before, piece, *self._after] for piece in pieces], np.int64)
+
+    @property
+    def first_place(self) -> int:
+        return len(self._before)
 
     def windows(self, words: Sequence[str]) -> Iterator[Window]:
         """Windows that answer for each word once, in order."""
-        pieces = [self._pieces(word[:_MAX_WORD_LENGTH]) for word in words]
+        pieces = self.pieces(words)
         starts = np.array([0, *accumulate(map(len, pieces))])
         context, first = self._room // 8, 0
         while first < len(words):
@@ -66,6 +88,3 @@ class Splitter:
         tokenizer = self._tokenizer
         texts = (tokenizer.decode([id_]).strip() for id_ in range(tokenizer.get_vocab_size()))
         return [text for text in texts if len(text) > 1 and text.isalpha()]
-
-    def _split(self, word: str) -> tuple[int, ...]:
-        return tuple(self._tokenizer.encode(word, add_special_tokens=False).ids[: self._most])

@@ -26,7 +26,7 @@ class Gaps(Struct):
         if not verdicts or (self.removals_left and not judgement.errors):
             return
         gaps = task.gaps(judgement.decision.output)
-        if any(verdicts[gap] > RIGHT for gap in gaps):
+        if max(map(verdicts.__getitem__, gaps), default=RIGHT) > RIGHT:
             self.removals_left, self.has_seen_miss = _REMOVALS_FOR_A_MISS, True
         elif REMOVED in verdicts and not self.has_seen_miss:
             self.removals_left = 0

@@ -33,7 +33,7 @@ class CorpusSettings(ReadingSettings, frozen=True, kw_only=True):
 class TrainingSettings(CorpusSettings, frozen=True, kw_only=True):
     encoder: Annotated[
         str | None,
-        about("An encoder: small, base, multilingual, a hub's NAME[@REVISION], or a folder."),
+        about("An encoder: fast, small, base, multilingual, a hub's NAME[@REVISION] or a folder."),
     ] = None
     encoder_layers: Annotated[
         PositiveCount | None, about("Take the vectors from this layer; a middle one unless set.")

@@ -83,7 +83,7 @@ class TokenTask(Task):
 
     def encoded(self, encoder: Encoder, inputs: Sequence[Input]) -> NDArray[np.float32]:
         """A row for each token of some sentences: its vector, then a classifier's logits."""
-        return np.concatenate(encoder.encode([each.tokens for each in inputs]))
+        return encoder.encode_joined([each.tokens for each in inputs])
 
     def bags(self, inputs: Sequence[Input], bits: int) -> Bags:
         """The features that tokens have beside those of the templates."""

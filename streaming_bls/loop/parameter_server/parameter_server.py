@@ -294,7 +294,7 @@ class ParameterServer:
         unread = iter(entries)
         while some := [*islice(unread, _ENTRIES_AHEAD if self._workers else 1)]:
             learner = self.applier.learner
-            if self._workers and learner.encoder:
+            if self._workers and learner.encoder and learner.encoder.is_slow:
                 ahead = EncodingAhead(self._workers, learner, some)
                 yield from zip(ahead, repeat(ahead))
             else:

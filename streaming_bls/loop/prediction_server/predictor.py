@@ -45,7 +45,7 @@ class Predictor:
 
     def is_slow(self, sizes: Sequence[int]) -> bool:
         """Whether requests of so many bytes could hold up those of other callers."""
-        if self.learner.encoder is not None:
+        if self.learner.encoder and self.learner.encoder.is_slow:
             return sum(sizes) > _QUICK_BYTES_TO_ENCODE
         return max(sizes) > _QUICK_BYTES or self.learner.task.is_slow
 
@@ -110,7 +110,7 @@ def _with_failures(results: Decided, failures: list[dict[int, EventError]]) -> D
 async def _decide_encoded(
     learner: Predicting, decisions: list[Decision], random: Random | None
 ) -> dict[int, EventError]:
-    if learner.encoder is None or not decisions:
+    if not (learner.encoder and learner.encoder.is_slow and decisions):
         return _decide(learner, decisions, random)
     failed: dict[int, EventError] = {}
     read = [learner.task.sentences_of(each.input) for each in decisions]
