@@ -5,13 +5,17 @@ python -m simulators classes [CORPUS...] [--encoders none small] [--learners mar
 
 import argparse
 import random
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
+from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from simulators.support.benchmarking import print_table, save
+from streaming_bls import Model
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
@@ -26,7 +30,7 @@ from streaming_bls.spec import Spec
 from streaming_bls.training import new_spec, train
 
 CORPORA = ("banking77", "snips-intents", "crossner")
-_EXAMPLES_A_CLASS, _VW_START_PASSES = 2, 3
+_EXAMPLES_A_CLASS, _VW_START_PASSES, _BATCH = 2, 3, 64
 _VW_EXPLORERS = ("--epsilon 0", "--epsilon 0.05", "--first 100", "--bag 4", "--cover 3 --nounif")
 _VW_SETTINGS = [
     *(f"{explorer} -l 0.5" for explorer in _VW_EXPLORERS),
@@ -113,6 +117,43 @@ def vowpal_wabbit(corpus: str, settings: str, seed: int) -> float:
     return 100 * right / len(stream)
 
 
+def speed(corpus: str) -> dict[str, Any]:
+    """Texts a CPU second, predicted and learned from right or wrong.
+
+    Ours go in as strings, 64 at a time. VW's native driver reads our features from its cache, with
+    the actions that ours chose.
+    """
+    from vowpalwabbit import Workspace
+
+    start, stream = start_and_stream(read(corpus, "train"), 0)
+    labels, model = sorted(set(map(label_of, start))), Model(trained(start, "none"))
+    model.learn(model.predict("warm"), loss=1)
+    lines, began = [], time.process_time()
+    for first in range(0, len(stream), _BATCH):
+        batch = stream[first : first + _BATCH]
+        answers = model.predict_many([each.input.tokens[0] for each in batch])
+        losses = [int(it.label != label_of(gold)) for it, gold in zip(answers, batch, strict=True)]
+        model.learn_many((it, {"loss": loss}) for it, loss in zip(answers, losses, strict=True))
+        lines += zip(answers, losses, strict=True)
+    own = len(stream) / (time.process_time() - began)
+    with TemporaryDirectory() as folder:
+        Path(folder, "log").write_text(
+            "".join(
+                f"{labels.index(answer.label or '') + 1}:{loss - 1}:1 | {features}\n"
+                for (answer, loss), (features, _) in zip(lines, _for_vw(stream), strict=True)
+            )
+        )
+        for _ in range(2):  # The first pass writes the cache.
+            workspace = Workspace(
+                f"{folder}/log -c --cb_explore {len(labels)} -b 24 --quiet --epsilon 0"
+            )
+            began = time.process_time()
+            workspace.run_parser()
+            theirs = len(stream) / (time.process_time() - began)
+            workspace.finish()
+    return {"Corpus": corpus, "Ours": round(own), "VW": round(theirs), "Times VW": own / theirs}
+
+
 def _for_vw(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
     for example in examples:
         rows = new_bags(example.input.tokens, 30).rows
@@ -126,7 +167,11 @@ def main() -> None:
     parser.add_argument("--learners", nargs="*", default=["marginal"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--vw", action="store_true", help="Also run Vowpal Wabbit.")
+    parser.add_argument("--speed", action="store_true", help="Instead, time both.")
     asked = parser.parse_args()
+    if asked.speed:
+        print_table("Texts a second", [*map(speed, asked.corpora)])
+        return
     cases = product(asked.corpora, asked.encoders, asked.learners)
     rows = [ours(*case, seeds=asked.seeds) for case in cases]
     peers = [best_of_vw(corpus, asked.seeds) for corpus in asked.corpora if asked.vw]

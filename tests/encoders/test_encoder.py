@@ -30,6 +30,8 @@ from tests.support.hub import small_tagger
 from tests.support.search import reference, stream
 from tests.support.serving import LocalLoop, command_line, wait_until_served
 
+CITIES = ("Paris", "Berlin", "Rome", "Lisbon")
+
 
 @njit
 def step_and_score(vectors, table, state, gradient, optimiser):
@@ -189,3 +191,27 @@ def test_a_folder_that_is_no_usable_encoder_is_refused(config, reason, tmp_path)
     (tmp_path / "config.json").write_text(json.dumps({"vocab_size": 9} | config))
     with pytest.raises(SettingsError, match=reason):
         Model.train(task="tag", labels=["A", "B"], encoder=tmp_path)
+
+
+def test_the_fast_preset_gives_a_word_the_mean_of_its_pieces_and_needs_no_network(tmp_path):
+    small_tagger()  # Skips where the hub cannot be reached.
+    examples = [
+        {"text": f"We flew to {it}.", "spans": [[11, 11 + len(it), "LOC"]]} for it in CITIES
+    ]
+    examples += [
+        {"text": f"We flew to {it}.", "spans": []} for it in ("Relax", "Sleep", "Dance", "Eat")
+    ]
+    Model.train(examples, task="chunk", encoder="fast").save(tmp_path / "model")
+    model = Model.load(tmp_path / "model")
+    assert [len(model.predict(f"We flew to {it}.").spans) for it in ("Madrid", "Swim")] == [1, 0]
+    encoder, words = model._learner.encoder, ["Zagrebian", "\u200b", "the"]
+    table, scales = encoder._table
+    expected = [
+        np.mean([table[at] * scales[at] for at in pieces], axis=0) if pieces else 0 * table[0]
+        for pieces in encoder.splitter.pieces(words)
+    ]
+    np.testing.assert_allclose(encoder.encode([words[:1], words[1:]])[1], expected[1:], atol=1e-6)
+    np.testing.assert_allclose(encoder.encode([words])[0], expected, atol=1e-6)
+    assert "session" not in vars(encoder)
+    with pytest.raises(SettingsError, match="no network to fine-tune"):
+        Model.train(examples, task="chunk", encoder="fast", fine_tune=True)
