@@ -8,6 +8,7 @@ import click
 from streaming_bls.cli import app
 from streaming_bls.cli.options import SettingsCommand
 from streaming_bls.settings.sources import Setting
+from streaming_bls.settings.topics import USUAL
 
 PAGE = Path(__file__).with_name("settings.md")
 MARKER = "<!-- `python -m docs.write_settings` writes the rest of this page. -->\n"
@@ -20,6 +21,13 @@ def page() -> str:
         for setting in command.settings:
             takers = rows.setdefault(_row(setting), [])
             takers += [] if name in takers else [name]
+    usual = [f"| `--{name.replace('_', '-')}` |" for name in USUAL]
+    needed = [
+        f"{row.rstrip()} {', '.join(f'`{name}`' for name in rows.pop(row))} |\n"
+        for flag in usual
+        for row in [*rows]
+        if row.startswith(flag)
+    ]
     tables: dict[str, list[str]] = {}
     for row, takers in rows.items():
         tables.setdefault(", ".join(f"`{name}`" for name in takers), []).append(row)
@@ -27,7 +35,10 @@ def page() -> str:
     sections = [
         f"\n## {title}\n\n{header}{''.join(each)}" for title, each in sorted(tables.items())
     ]
-    return PAGE.read_text("utf-8").partition(MARKER)[0] + MARKER + "".join(sections)
+    first = "\n## The usual ones\n\n| Setting | Default | Meaning | Commands |\n|---|---|---|---|\n"
+    return PAGE.read_text("utf-8").partition(MARKER)[0] + "".join(
+        [MARKER, first, *needed, *sections]
+    )
 
 
 def _commands(group: click.Group) -> Iterator[tuple[str, SettingsCommand]]:

@@ -19,7 +19,6 @@ from streaming_bls import Model
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
-from streaming_bls.features.bags import new_bags
 from streaming_bls.learners.base import Learner
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.simulation import SimulationSettings
@@ -27,6 +26,7 @@ from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.simulation.local import simulate
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
+from streaming_bls.tasks.classify import bags_of
 from streaming_bls.training import new_spec, train
 
 CORPORA = ("banking77", "snips-intents", "crossner")
@@ -156,7 +156,7 @@ def speed(corpus: str) -> dict[str, Any]:
 
 def _for_vw(examples: Sequence[Example]) -> Iterator[tuple[str, str]]:
     for example in examples:
-        rows = new_bags(example.input.tokens, 30).rows
+        rows = bags_of(example.input.tokens, 30).rows
         yield " ".join(f"f{row}" for row in rows), label_of(example)
 
 

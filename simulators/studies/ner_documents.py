@@ -1,6 +1,6 @@
 """Entities in whole articles, sent as text: the scenario `ner-docs`.
 
-    python -m simulators ner_documents [ENCODER]
+    python -m simulators ner_documents [ENCODER...]
 
 The reference learns wikigold's first 45 articles. Each of the other 100 is written out as people
 type, and sent as one text. The user marks its wrong tokens. Spans are scored by their characters,
@@ -12,9 +12,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import chain
 
-from msgspec.structs import replace
-
 from simulators.studies.raw_text import f1, items
+from simulators.support.benchmarking import print_table
 from streaming_bls import Model
 from streaming_bls.corpora import read_corpus
 from streaming_bls.corpora.datasets import locate
@@ -56,13 +55,13 @@ def stream(model: Model, texts: list[list[Example]], *, learns: bool) -> Iterato
             model.learn(shown, wrong=[at for at, label in enumerate(labels) if label != right[at]])
 
 
-if __name__ == "__main__":
-    print("tokeniser version, F1 of the frozen reference, F1 while learning from marks")
-    settings = TrainingSettings(task="chunk", encoder=sys.argv[1] if sys.argv[1:] else None)
-    every = articles()
+def scores(encoder: str | None) -> dict[str, object]:
+    settings, every = TrainingSettings(task="chunk", encoder=encoder), articles()
     reference, rest = [*chain(*every[:REFERENCE_ARTICLES])], every[REFERENCE_ARTICLES:]
-    for version in (1, 3):
-        spec = replace(new_spec(settings, LearningSettings()), tokeniser_version=version)
-        model = Model(train(spec, settings, reference))
-        scores = [f1(stream(model, rest, learns=learns)) for learns in (False, True)]
-        print(version, *(f"{score:.2f}" for score in scores), flush=True)
+    model = Model(train(new_spec(settings, LearningSettings()), settings, reference))
+    frozen, learning = (f1(stream(model, rest, learns=learns)) for learns in (False, True))
+    return {"Encoder": encoder or "none", "Frozen": frozen, "Marks": learning}
+
+
+if __name__ == "__main__":
+    print_table("F1", [scores(encoder) for encoder in (None, *sys.argv[1:])])

@@ -1,18 +1,17 @@
 """How much a model loses when it is sent raw text, and not the tokens of its corpus.
 
-    python -m simulators raw_text [tokens | sentences | parser | relations | cost]
+    python -m simulators raw_text [tokens | sentences | parser | relations]
 
 Tokens: train on the first four fifths of a file, and score (place, label) on the rest.
 """
 
 import sys
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from operator import eq
+from typing import Any
 
-from msgspec.structs import replace
-
+from simulators.support.benchmarking import print_table
 from streaming_bls import Model
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.example import Example
@@ -26,15 +25,16 @@ from streaming_bls.text.detokenising import detokenise
 from streaming_bls.training import new_spec, train
 
 Place = tuple[int, int]
+Row = dict[str, Any]
 CORPORA: list[tuple[str, TaskName]] = [
     *(("tweebank/train", "tag"), ("pud/de", "tag"), ("pud/zh", "tag"), ("ewt/train", "tag")),
     *(("wnut17/train", "chunk"), ("wikigold", "chunk"), ("btc/g", "chunk")),
 ]
 
 
-def trained(task: TaskName, examples: Sequence[Example], version: int = 3) -> Model:
+def trained(task: TaskName, examples: Sequence[Example]) -> Model:
     settings = TrainingSettings(task=task)
-    spec = replace(new_spec(settings, LearningSettings()), tokeniser_version=version)
+    spec = new_spec(settings, LearningSettings())
     return Model(train(spec, settings, examples))
 
 
@@ -69,34 +69,21 @@ def f1(pairs: Iterable[tuple[set, set]]) -> float:
     return 200 * sum(right for right, _ in counts) / sum(both for _, both in counts)
 
 
-def tokens() -> None:
-    print("corpus, ready tokens, text under version 1, text under version 3, token F1 under 3")
-    print("(and in brackets under 3, with a contraction such as `im` scored as one token)")
+def tokens() -> Iterator[Row]:
+    """F1 of (place, label)"""
     for name, task in CORPORA:
         examples = read_examples(name, Spec(task=task))
         cut = len(examples) * 4 // 5
-        old, new = (trained(task, examples[:cut], version) for version in (1, 3))
-        rows, once = [], []
+        model, rows = trained(task, examples[:cut]), []
         for example in examples[cut:]:
             text, places = placed(example)
             gold = items(task, places, example.labels or [])
-            ready = new.predict(example.input.tokens, learn=False)
-            raw = [model.predict(text, learn=False) for model in (old, new)]
-            found = [items(task, it.offsets or places, it.labels or []) for it in (ready, *raw)]
-            rows.append(
-                [*((gold, each) for each in found), (set(places), set(raw[1].offsets or ()))]
-            )
-            whole = {place for place in places if places.count(place) > 1}
-            later = {(at, tag) for at, tag in gold if at in whole} - {
-                (at, (example.labels or [])[places.index(at)]) for at in whole
-            }
-            once.append((gold - later, found[2]))
-        print(
-            name,
-            *(f"{f1(column):.2f}" for column in zip(*rows, strict=True)),
-            f"({f1(once):.2f})",
-            flush=True,
-        )
+            ready, raw = (model.predict(it, learn=False) for it in (example.input.tokens, text))
+            found = [items(task, it.offsets or places, it.labels or []) for it in (ready, raw)]
+            rows.append([*((gold, each) for each in found), (set(places), set(raw.offsets or ()))])
+        scores = map(f1, zip(*rows, strict=True))
+        titles = "Ready tokens", "Raw text", "F1 of the tokens alone"
+        yield {"Corpus": name} | dict(zip(titles, scores, strict=True))
 
 
 def paragraphs(name: str) -> list[list[str]]:
@@ -109,8 +96,8 @@ def paragraphs(name: str) -> list[list[str]]:
     return found
 
 
-def sentences() -> None:
-    print("model, split, F1 of boundaries inside paragraphs, F1 of whole sentences")
+def sentences() -> Iterator[Row]:
+    """F1 of sentences in EWT"""
     models = {
         "ewt/train": Model.train("ewt/train", task="tag"),
         "blank": Model.train(task="tag", labels=["X"]),
@@ -123,11 +110,14 @@ def sentences() -> None:
             found = [(answer.offsets or [])[first][0] for first, _ in answer.sentences or ()]
             inner.append((set(gold[1:]), set(found[1:])))
             whole.append((set(pairwise([*gold, -1])), set(pairwise([*found, -1]))))
-        print(name, split, f"{f1(inner):.2f} {f1(whole):.2f}", flush=True)
+        yield {"Trained on": name, "Split": split} | {
+            "Boundaries in paragraphs": f1(inner),
+            "Whole sentences": f1(whole),
+        }
 
 
-def parser() -> None:
-    print("split, UAS with gold tags, UAS with the parser's own")
+def parser() -> Iterator[Row]:
+    """UAS on EWT"""
     model = Model.train("ewt/train", task="parse")
     for split in ("dev", "test"):
         examples = read_examples(f"ewt/{split}", Spec(task="parse"))
@@ -143,12 +133,12 @@ def parser() -> None:
                 ]
                 for found, head in zip(answer.heads or (), each.heads or (), strict=True)
             ]
-            scores.append(f"{100 * sum(right) / len(right):.2f}")
-        print(split, *scores, flush=True)
+            scores.append(100 * sum(right) / len(right))
+        yield {"Split": split, "Gold tags": scores[0], "The parser's own": scores[1]}
 
 
-def relations() -> None:
-    print("LAS over the first 4,000 sentences of ewt/train: heads corrected, and relations too")
+def relations() -> Iterator[Row]:
+    """LAS over the first 4,000 sentences of `parse`"""
     stream, scores = read_examples("ewt/train", Spec(task="parse"))[:4_000], []
     for names_relations in (False, True):
         model, right = Model.train("tweebank/train", task="parse"), list[bool]()
@@ -163,33 +153,15 @@ def relations() -> None:
             model.learn(
                 shown, corrections=corrections, relations=named if names_relations else None
             )
-        scores.append(f"{100 * sum(right) / len(right):.2f}")
-    print(*scores, flush=True)
+        scores.append(100 * sum(right) / len(right))
+    yield {"Heads are corrected": scores[0], "And relations too": scores[1]}
 
 
 def arcs(tree: Example | Prediction) -> Iterable[tuple[int, str]]:
     return zip(tree.heads or (), tree.labels or (), strict=True)
 
 
-def cost() -> None:
-    print("corpus, CPU microseconds for a request with text under version 1, under 3, ratio")
-    for name in ("ewt/dev", "pud/zh"):
-        examples = read_examples(name, Spec(task="tag"))
-        models = [trained("tag", examples, version) for version in (1, 3)]
-        texts = [placed(example)[0] for example in examples]
-        rounds = [[seconds(model, texts) for model in models] for _ in range(5)]
-        old, new = (1e6 * min(times) / len(texts) for times in zip(*rounds, strict=True))
-        print(f"{name} {old:.0f} {new:.0f} {new / old:.2f}", flush=True)
-
-
-def seconds(model: Model, texts: Sequence[str]) -> float:
-    start = time.process_time()
-    for text in texts:
-        model.predict(text)
-    return time.process_time() - start
-
-
 if __name__ == "__main__":
-    parts = {each.__name__: each for each in (tokens, sentences, parser, relations, cost)}
+    parts = {each.__name__: each for each in (tokens, sentences, parser, relations)}
     for part in sys.argv[1:] or parts:
-        parts[part]()
+        print_table(parts[part].__doc__ or "", [*parts[part]()])

@@ -7,6 +7,7 @@
 
 import argparse
 import random
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -21,7 +22,7 @@ from streaming_bls.files import read_lines
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.text.detokenising import detokenise
 
-CLASSIFIER = "dslim/bert-base-NER"
+CLASSIFIER, _WINDOW = "dslim/bert-base-NER", 512
 Row = dict[str, Any]
 
 
@@ -47,27 +48,20 @@ def meddocan_rows() -> Iterator[Row]:
     folder = locate_folder("meddocan/dev")
     assert folder is not None
     files = files_in(folder)
-    model = Model.train(files[:200], task="chunk")
-    yield {
-        "Target": "none",
-        "Threshold": "",
-        "F1": model.evaluate("meddocan/test").score,
-    } | dict.fromkeys(
-        ("Covered where it was picked", "Covered on test", "Token precision on test"), ""
-    )
-    for target in (0.9, 0.96, 0.98, 0.995):
-        picked = model.evaluate(files[200:], target_recall=target)
-        tested = model.evaluate("meddocan/test", threshold=picked.threshold)
-        assert picked.covered and tested.covered
-        yield {
-            "Target": f"{target:g}",
-            "Threshold": f"{picked.threshold:g}",
-            "F1": tested.score,
-        } | {
-            "Covered where it was picked": picked.covered.recall,
-            "Covered on test": tested.covered.recall,
-            "Token precision on test": tested.covered.precision,
-        }
+    for order, own in (
+        ("by name", files),
+        ("shuffled", random.Random(0).sample(files, len(files))),
+    ):
+        model = Model.train(own[:200], task="chunk")
+        for target in (0.96, 0.98):
+            picked = model.evaluate(own[200:], target_recall=target)
+            tested = model.evaluate("meddocan/test", threshold=picked.threshold)
+            assert tested.covered is not None
+            yield {"Split": order, "Target": target, "Threshold": f"{picked.threshold:g}"} | {
+                "Covered on test": tested.covered.recall,
+                "Token precision on test": tested.covered.precision,
+                "F1 with no threshold": model.evaluate("meddocan/test").score,
+            }
 
 
 def feedback_rows() -> Iterator[Row]:
@@ -91,24 +85,33 @@ def feedback_rows() -> Iterator[Row]:
 
 def classifier_rows() -> Iterator[Row]:
     """wikigold's articles as typed, against transformers' pipeline on the same texts."""
+    import torch
     from transformers import pipeline
 
+    torch.set_num_threads(1)
     theirs = pipeline("token-classification", CLASSIFIER, aggregation_strategy="first", stride=64)
-    model, spans = Model.train(task="chunk", base=CLASSIFIER), list[set[Any]]()
-    spans += set(), set(), set()
+    model, spans = (
+        Model.train(task="chunk", base=CLASSIFIER),
+        defaultdict[tuple[bool, str], set[Any]](set),
+    )
     for number, article in enumerate(articles()[::3]):
         text, places = detokenise([*chain(*(each.input.tokens for each in article))], set())
         gold = spans_of([*chain(*(each.labels or () for each in article))])
-        spans[0] |= {(number, places[a][0], places[b - 1][1], kind) for kind, a, b in gold}
-        spans[1] |= {(number, it["start"], it["end"], it["entity_group"]) for it in theirs(text)}
-        spans[2] |= {(number, it.start, it.end, it.label) for it in model.predict(text).spans or ()}
-    wanted, of_pipeline, ours = spans
-    yield {
-        "Our spans": len(ours),
-        "Of them in transformers' answers, %": 100 * len(ours & of_pipeline) / len(ours),
-        "Our F1": 200 * len(ours & wanted) / (len(ours) + len(wanted)),
-        "Transformers' F1": 200 * len(of_pipeline & wanted) / (len(of_pipeline) + len(wanted)),
-    }
+        found = {
+            "gold": [(places[a][0], places[b - 1][1], kind) for kind, a, b in gold],
+            "theirs": [(it["start"], it["end"], it["entity_group"]) for it in theirs(text)],
+            "ours": [(it.start, it.end, it.label) for it in model.predict(text).spans or ()],
+        }
+        fits = len(theirs.tokenizer(text).input_ids) <= _WINDOW  # type: ignore[misc]
+        for whose, own in found.items():
+            spans[fits, whose] |= {(number, *span) for span in own}
+    for fits, title in ((True, "That fit one window"), (False, "Longer")):
+        wanted, of_pipeline, ours = (spans[fits, whose] for whose in ("gold", "theirs", "ours"))
+        yield {"Articles": title, "Our spans": len(ours)} | {
+            "Of them in transformers' answers, %": 100 * len(ours & of_pipeline) / len(ours),
+            "Our F1": 200 * len(ours & wanted) / (len(ours) + len(wanted)),
+            "Transformers' F1": 200 * len(of_pipeline & wanted) / (len(of_pipeline) + len(wanted)),
+        }
 
 
 def _edits(spans: list[tuple[str, int, int]]) -> list[Row]:

@@ -11,6 +11,7 @@ import statistics
 import sys
 from typing import Any
 
+from simulators.support.benchmarking import print_table
 from streaming_bls import Model
 
 RATINGS, LAST, SEEDS = 3_000, 500, 5
@@ -94,10 +95,16 @@ def run(topic: str, seed: int, **settings: Any) -> tuple[float, float]:
     return 100 * statistics.mean(right[-LAST:]), 100 * statistics.mean(tested)
 
 
+def scores(topic: str, encoder: str | None) -> dict[str, object]:
+    settings = {"encoder": encoder} if encoder else {}
+    rated, rephrased = zip(*(run(topic, seed, **settings) for seed in range(SEEDS)), strict=True)
+    return {"Topic": topic, "Encoder": encoder or "none"} | {
+        f"Last {LAST} of {RATINGS:,} ratings": statistics.mean(rated),
+        "Rephrased": statistics.mean(rephrased),
+    }
+
+
 if __name__ == "__main__":
-    print(f"topic, right in the last {LAST} of {RATINGS} ratings (worst seed), right if rephrased")
-    encoder = {"encoder": sys.argv[1]} if sys.argv[1:] else {}
-    for topic in TOPICS:
-        rated, rephrased = zip(*(run(topic, seed, **encoder) for seed in range(SEEDS)), strict=True)
-        mean = statistics.mean
-        print(f"{topic} {mean(rated):.1f} ({min(rated):.1f}) {mean(rephrased):.1f}", flush=True)
+    print_table(
+        "Percent right", [scores(it, own) for own in (None, *sys.argv[1:]) for it in TOPICS]
+    )

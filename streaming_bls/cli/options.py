@@ -6,7 +6,8 @@ parameter is one option. Any other parameter is a positional argument.
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, get_type_hints
 
@@ -22,9 +23,11 @@ from streaming_bls.settings.sources import (
     resolve,
     settings_of,
 )
+from streaming_bls.settings.topics import TOPICS, USUAL
 
 # The type of a positional argument that is read like --config.
 SettingsFile = Annotated[str | None, "settings file"]
+_FEW = 12  # Options that can be read at a glance.
 
 
 class SettingsCommand(click.Command):
@@ -59,13 +62,22 @@ class SettingsCommand(click.Command):
         super().__init__(name, params=parameters, help=inspect.getdoc(function))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """List each Struct's options under its parameter's name."""
+        """List the usual options first, and each other under its topic or its Struct's name."""
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         records = {each.name: each.get_help_record(ctx) for each in options}
-        sections = {key: struct.__struct_fields__ for key, struct in self.structs.items()}
-        for title, names in (*sections.items(), ("options", tuple(records))):
+        sections: dict[str, Sequence[str]] = {"usual options": USUAL} if len(records) > _FEW else {}
+        for key, struct in self.structs.items():
+            fields = struct.__struct_fields__
+            own = {
+                title: [it for it in fields if it.startswith(names)]
+                for title, names in TOPICS.items()
+            }
+            sections[key] = [it for it in fields if it not in chain(*own.values())]
+            for title, some in own.items():
+                sections[title] = [*sections.pop(title, ()), *some]
+        for title, names in (*sections.items(), ("other options", tuple(records))):
             if rows := [record for name in names if (record := records.pop(name, None))]:
-                with formatter.section(title.replace("_", " ").capitalize()):
+                with formatter.section(title[0].upper() + title[1:].replace("_", " ")):
                     formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> None:

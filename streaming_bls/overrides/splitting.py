@@ -1,5 +1,6 @@
 """The tokeniser of a model of spans, which gives way to its rules and to what users corrected."""
 
+import re
 from collections.abc import Sequence
 
 from streaming_bls.events.decision import Input
@@ -9,6 +10,8 @@ from streaming_bls.overrides.rules import RuleBook
 from streaming_bls.spec import Spec
 from streaming_bls.text.cutting import cut_at
 from streaming_bls.text.tokeniser import Constants, Tokeniser
+
+_ABBREVIATED = re.compile(r"[\w.]*\w\.")
 
 
 class SpanTokeniser(Tokeniser):
@@ -27,6 +30,9 @@ class SpanTokeniser(Tokeniser):
     def _given_way(self, given: Input, matcher: Matcher | None) -> Input:
         spans = recall_edges(self._edges, given)
         spans += [match[:2] for match in matcher.find(given.text or "")] if matcher else ()
+        if self._spec.base == "classifier" and self.version > 2:  # To it, `Inc.` is two words.
+            ends = zip(given.tokens, given.offsets or (), strict=True)
+            spans += [(end - 1, end) for token, (_, end) in ends if _ABBREVIATED.fullmatch(token)]
         if cut := cut_at(given, spans):
             given = cut.input
         # A classifier was made to read whole texts, and knows best where its own spans end.

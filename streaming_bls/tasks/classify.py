@@ -17,13 +17,15 @@ from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.decision import CONFIDENCE_STEPS, Decision, GivenOutput, Input, Output
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer, Class, Request, Shown
-from streaming_bls.features.bags import Bags, new_bags
+from streaming_bls.features.bag_hashing import new_bags
+from streaming_bls.features.bags import Bags, folded
 from streaming_bls.features.templates import POSITION
 from streaming_bls.features.tokeniser import has_token, tokenise
 from streaming_bls.features.vectors import Slot
 from streaming_bls.limits import MAX_TEXT_LENGTH
 from streaming_bls.tasks.descriptor import Rates
 from streaming_bls.tasks.tag import TagTask
+from streaming_bls.text.scanning import scan
 from streaming_bls.text.tokeniser import Tokeniser
 
 CLASSES_SHOWN = 5
@@ -87,7 +89,7 @@ class ClassifyTask(TagTask):
         return means
 
     def bags(self, inputs: Sequence[Input], bits: int) -> Bags:
-        return new_bags([each.tokens[0] for each in inputs], bits)
+        return bags_of([each.tokens[0] for each in inputs], bits)
 
     def add_rivals(self, outputs: Sequence[Output], chances: NDArray[np.float32]) -> None:
         """The other classes share what an answer's confidence leaves."""
@@ -132,6 +134,11 @@ class ClassifyTask(TagTask):
             if is_right == bool(feedback.loss):
                 raise EventError("invalid_feedback", "`loss` and `label` contradict each other")
         super().check_feedback(decision, feedback)
+
+
+def bags_of(texts: Sequence[str], bits: int) -> Bags:
+    scanned, _, _ = scan([*map(folded, texts)], 1)
+    return new_bags(scanned.codes, scanned.starts, scanned.tokens, scanned.firsts, bits)
 
 
 def read_text(text: str) -> Input:

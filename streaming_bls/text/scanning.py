@@ -17,7 +17,7 @@ from streaming_bls.features.tokeniser import token_offsets
 from streaming_bls.features.words import character_table
 from streaming_bls.text.boundaries import Flags, Lexicon, Weights, split_sentences, split_tokens
 
-NO_WEIGHTS = np.empty(0, np.float32)
+NO_WEIGHTS, _NO_LEXICON = np.empty(0, np.float32), np.empty(0, np.uint8)
 _NO_TOKEN, _BEGINS, _GOES_ON = range(3)
 _NEWLINE, _SPACE, _COMMA, _STOP, _LOWER, _UPPER = map(ord, "\n ,.xX")
 _LONGEST_ABBREVIATION = 4
@@ -62,9 +62,13 @@ def _shared_offsets() -> NDArray[np.object_]:
 
 
 def scan(
-    texts: Sequence[str], version: int, weights: Weights, lexicon: Lexicon, opened: int
-) -> tuple[Scanned, list[str], list[int]]:
-    """Also gives all the tokens as strings, and those of them that might end a sentence."""
+    texts: Sequence[str],
+    version: int,
+    weights: Weights = NO_WEIGHTS,
+    lexicon: Lexicon = _NO_LEXICON,
+    opened: int = 0,
+) -> tuple[Scanned, str, list[int]]:
+    """Also gives all the tokens, a line each, and those of them that might end a sentence."""
     joined = "\n".join([*texts, ""])
     codes = np.frombuffer(bytearray(joined.encode("utf-32-le", "surrogatepass")), np.uint32)
     starts = np.array([0, *accumulate([len(text) + 1 for text in texts])], np.int32)
@@ -75,8 +79,7 @@ def scan(
     tokens, firsts, written, marks = _collect(
         codes, characters, starts, roles, places, found, weights, lexicon, opened
     )
-    scanned = Scanned(codes, characters, starts, tokens, firsts)
-    return scanned, _as_string(written).split("\n"), marks.tolist()
+    return Scanned(codes, characters, starts, tokens, firsts), _as_string(written), marks.tolist()
 
 
 @kernel

@@ -63,14 +63,14 @@ class Tokeniser:
             return [Input(tokens, [], offsets, text=text) for text, (tokens, offsets) in split]
         reads = [*map(plain if self.version > 2 else composed, texts)]
         weights = NO_WEIGHTS if self._token_weights is None else self._token_weights
-        scanned, words, marks = scan(
+        scanned, lines, marks = scan(
             [read.text for read in reads],
             self.version,
             weights,
             self._lexicon,
             self._conventions.opened,
         )
-        offsets, firsts = scanned.offsets(), scanned.firsts.tolist()
+        words, offsets, firsts = lines.split("\n"), scanned.offsets(), scanned.firsts.tolist()
         inputs = [
             Input(words[first:end], [], offsets[first:end], None, None, [], text=text)
             for text, (first, end) in zip(texts, pairwise(firsts), strict=True)

@@ -1,5 +1,8 @@
 """`classify` in one process: its answers, its feedback, and what pins or shifts them."""
 
+import random
+from zlib import crc32
+
 import numpy as np
 import pytest
 
@@ -7,10 +10,12 @@ from streaming_bls import Model
 from streaming_bls.corpora.generated import generate
 from streaming_bls.editing import with_labels, with_rules
 from streaming_bls.errors import EventError, SettingsError
-from streaming_bls.features.bags import features_of, new_bags
+from streaming_bls.features.bags import features_of
 from streaming_bls.limits import MAX_TEXT_LENGTH
+from streaming_bls.tasks.classify import bags_of
 from tests.support.hub import small_tagger
 from tests.support.search import same_state
+from tests.text.test_spans_keep_their_characters import drawn_text
 
 TEXT = "my pkg is late lol"
 
@@ -46,7 +51,7 @@ def test_the_classes_are_the_softmax_of_the_weights_in_the_texts_bag():
     for text in (each["text"] for each in records("chat", 20)):
         parts = model.explain(text).contributions
         bias = next(part.scores for part in parts if part.name == "bias")
-        rows = model._learner.policy.values[new_bags([text], 16).rows].sum(axis=0)
+        rows = model._learner.policy.values[bags_of([text], 16).rows].sum(axis=0)
         scores = np.array([bias[label] + rows[at] for at, label in enumerate(model.labels)])
         wanted = dict(zip(model.labels, np.exp(scores) / np.exp(scores).sum(), strict=True))
         found = {each.label: each.probability for each in model.predict(text).classes}
@@ -127,10 +132,10 @@ def test_an_encoder_knows_words_that_no_example_had():
 
 def test_a_bag_has_a_row_for_each_feature_and_a_long_text_takes_no_longer_a_step():
     short, long = (" ".join(it["text"] for it in records("chat", n)) for n in (10, 400))
-    bags = new_bags([short, "Ünïcode 猫が好き", long], 18)
+    bags = bags_of([short, "Ünïcode 猫が好き", long], 18)
     assert np.diff(bags.starts)[0] == len(features_of(short))
     assert np.array_equal(
-        new_bags(["ÜNÏCODE 猫が好き"], 18).rows, np.split(bags.rows, bags.starts)[2]
+        bags_of(["ÜNÏCODE 猫が好き"], 18).rows, np.split(bags.rows, bags.starts)[2]
     )
     steps = np.add.reduceat(bags.paces, bags.starts[:-1])
     assert steps[2] < 1.2 * steps[0]
@@ -167,3 +172,12 @@ def test_feedback_and_models_that_make_no_sense_are_refused():
         Model.train([{"text": "x", "label": "a"}, {"text": "y", "label": "a"}], task="classify")
     with pytest.raises(SettingsError, match="these can: marginal"):
         trained(learner="el")
+
+
+def test_bags_have_the_features_of_their_slow_twin():
+    draw = random.Random(0)
+    texts = [drawn_text(draw) + draw.choice(["", "the the 😀é", "x" * 40]) for _ in range(200)]
+    bags = bags_of(texts, 32)
+    for text, first, end in zip(texts, bags.starts, bags.starts[1:], strict=False):
+        hashes = [crc32(f"{it.kind} {it.value}".encode()) for it in features_of(text)]
+        assert bags.rows[first:end].tolist() == [it * 0x9E3779B1 % 2**32 for it in hashes]
