@@ -2,19 +2,31 @@
 
 import itertools
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from operator import not_
-from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self
 
 import msgspec
 
+from streaming_bls.arguments import (
+    Examples,
+    FeedbackLike,
+    RequestLike,
+    all_as_events,
+    as_corpora,
+    as_dict,
+    as_event,
+    as_settings,
+    feedback_fields,
+    look_like_texts,
+    of_item,
+    request_fields,
+)
 from streaming_bls.editing import check_edit, with_rules
 from streaming_bls.errors import EventError, FileError, SettingsError
 from streaming_bls.evaluating import evaluate
 from streaming_bls.events.decision import Decision, Judged
-from streaming_bls.events.decoding import encode_plain
 from streaming_bls.events.explanation import ExplainRequest, Explanation
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Prediction, Request
@@ -32,14 +44,6 @@ from streaming_bls.settings.thresholds import Thresholding
 from streaming_bls.settings.training import Columns, TrainingSettings
 from streaming_bls.storage.model_file import read_model, write_model
 from streaming_bls.weights.random import new_random
-
-if TYPE_CHECKING:
-    from streaming_bls.corpora import Corpus
-
-Checked = TypeVar("Checked")
-RequestLike = str | Sequence[str] | Mapping[str, Any] | Request
-FeedbackLike = Mapping[str, Any] | Feedback
-Examples = str | Path | Iterable[str | Path | Mapping[str, Any]]
 
 _encode_decision = msgspec.msgpack.Encoder().encode
 _decode_decision = msgspec.msgpack.Decoder(Decision).decode
@@ -111,10 +115,10 @@ class Model:
         own = {
             name: given.pop(name) for name in TrainingSettings.__struct_fields__ if name in given
         }
-        training = _settings(own, TrainingSettings)
-        spec = new_spec(training, _settings(given, LearningSettings))
-        corpora = _corpora(files)
-        columns = blank_columns(spec, _settings(columns, Columns), has_files=bool(corpora))
+        training = as_settings(own, TrainingSettings)
+        spec = new_spec(training, as_settings(given, LearningSettings))
+        corpora = as_corpora(files)
+        columns = blank_columns(spec, as_settings(columns, Columns), has_files=bool(corpora))
         examples = [each for corpus in read_corpora(corpora, spec, training) for each in corpus]
         return cls(train(spec, training, examples, labels, columns))
 
@@ -123,7 +127,7 @@ class Model:
         """Open a model or a snapshot. `settings` change how it goes on learning."""
         learner, extra = read_model(path)
         if settings:
-            learner = with_settings(learner, _settings(settings, LearningSettings))
+            learner = with_settings(learner, as_settings(settings, LearningSettings))
         try:
             progress = msgspec.convert(extra.get("ledger", extra), _Progress)
         except msgspec.ValidationError as error:
@@ -157,8 +161,8 @@ class Model:
 
         With `learn=False` the answer is the policy's best, and takes no feedback.
         """
-        checked = _checked(_request_fields(request, fields), Request, "invalid_request")
-        if not isinstance(request, Mapping | Request | None) and _look_like_texts(checked.tokens):
+        checked = as_event(request_fields(request, fields), Request, "invalid_request")
+        if not isinstance(request, Mapping | Request | None) and look_like_texts(checked.tokens):
             warnings.warn(
                 "`predict` reads a list as the tokens of one sentence, and these look like texts; "
                 "`predict_many` takes several texts",
@@ -173,13 +177,13 @@ class Model:
         predictions: list[Prediction] = []
         unread = iter(requests)
         while batch := [*itertools.islice(unread, BATCH)]:
-            given = [_request_fields(request, fields) for request in batch]
-            checked = _all_checked(given, Request, "invalid_request", len(predictions))
+            given = [request_fields(request, fields) for request in batch]
+            checked = all_as_events(given, Request, "invalid_request", len(predictions))
             ids = [request.id or str(next(self._ids)) for request in checked]
             decisions: list[Decision] = []
             for read in self._learner.read_all(checked, ids, self._policy_version):
                 if isinstance(read, EventError):
-                    raise _of_item(len(predictions) + len(decisions), read) from read
+                    raise of_item(len(predictions) + len(decisions), read) from read
                 decisions.append(read)
             predictions += self._predict(checked, decisions)
         return predictions
@@ -188,20 +192,20 @@ class Model:
         self, prediction: Prediction, feedback: FeedbackLike | None = None, **fields: Any
     ) -> None:
         """Learn from feedback with the fields of `/v1/feedback`; its `id` may be left out."""
-        given = _feedback_fields(prediction, _as_dict(feedback or {}) | fields)
-        checked, parts = _checked(given, Feedback, "invalid_feedback"), _Parts()
+        given = feedback_fields(prediction, as_dict(feedback or {}) | fields)
+        checked, parts = as_event(given, Feedback, "invalid_feedback"), _Parts()
         self._learn([self._judged(prediction, checked, parts)], parts)
 
     def learn_many(self, judged: Iterable[tuple[Prediction, FeedbackLike]]) -> None:
         """Learn from each prediction and its feedback, in order. If one is refused, from none."""
         pairs, events, parts = list(judged), list[Judged](), _Parts()
-        given = [_feedback_fields(*pair) for pair in pairs]
-        checked = _all_checked(given, Feedback, "invalid_feedback", 0)
+        given = [feedback_fields(*pair) for pair in pairs]
+        checked = all_as_events(given, Feedback, "invalid_feedback", 0)
         try:
             for (prediction, _), feedback in zip(pairs, checked, strict=True):
                 events.append(self._judged(prediction, feedback, parts))
         except EventError as error:
-            raise _of_item(len(events), error) from error
+            raise of_item(len(events), error) from error
         self._learn(events, parts)
 
     def teach(self, examples: Examples, **options: Any) -> None:
@@ -211,8 +215,8 @@ class Model:
         """
         from streaming_bls.teaching import read_taught
 
-        learner, reading = self._learner, _settings(options, ReadingSettings)
-        taught = [it for file in _corpora(examples) for it in read_taught(learner, file, reading)]
+        learner, reading = self._learner, as_settings(options, ReadingSettings)
+        taught = [it for file in as_corpora(examples) for it in read_taught(learner, file, reading)]
         learner.teach([each.example for each in taught])
         self._policy_version += len(taught)
         self._reseed()
@@ -239,7 +243,7 @@ class Model:
     ) -> None:
         """Always give each phrase, and each match of a regular expression, its label."""
         changes = {"add": phrases or {}, "patterns": patterns or {}, "ignore_case": ignore_case}
-        edits = _settings(changes, RuleChanges).edits()
+        edits = as_settings(changes, RuleChanges).edits()
         check_edit(self._learner, (), edits)
         self._learner = with_rules(self._learner, edits)
 
@@ -261,23 +265,23 @@ class Model:
         """
         from streaming_bls.training import read_for
 
-        learner, reading = self._learner, _settings(options, ReadingSettings)
+        learner, reading = self._learner, as_settings(options, ReadingSettings)
         gold = [
             example
-            for corpus in _corpora(examples)
+            for corpus in as_corpora(examples)
             for example in read_for(learner.spec, corpus, reading, learner.tokeniser)
         ]
         if not gold:
             raise SettingsError("there are no examples to evaluate on")
-        wanted = _settings({"threshold": threshold, "target_recall": target_recall}, Thresholding)
+        wanted = as_settings({"threshold": threshold, "target_recall": target_recall}, Thresholding)
         return evaluate(learner, gold, wanted)[0]
 
     def explain(
         self, request: RequestLike, position: int | None = None, **fields: Any
     ) -> Explanation:
         """What each feature, the encoder and the base gave to the answer for a token or a text."""
-        given = _request_fields(request, fields | {"position": position})
-        checked = _checked(given, ExplainRequest, "invalid_request")
+        given = request_fields(request, fields | {"position": position})
+        checked = as_event(given, ExplainRequest, "invalid_request")
         return explain(self._learner, checked, self._policy_version)
 
     def _read(self, request: Request) -> Decision:
@@ -331,74 +335,3 @@ def _logged_as(prediction: Prediction) -> bytes | None:
     if not isinstance(prediction, _LocalPrediction):
         raise EventError("unknown", "the prediction was not made here to learn from")
     return prediction.logged_as
-
-
-def _as_dict(event: Mapping[str, Any] | msgspec.Struct) -> dict[str, Any]:
-    return msgspec.to_builtins(event) if isinstance(event, msgspec.Struct) else {**event}
-
-
-def _feedback_fields(prediction: Prediction, feedback: FeedbackLike) -> dict[str, Any]:
-    return {"id": getattr(prediction, "id", "?"), **_as_dict(feedback)}
-
-
-def _request_fields(request: RequestLike | None, fields: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(request, dict):
-        return request | fields
-    if request is None:
-        return fields
-    if isinstance(request, str):
-        return {**fields, "text": request}
-    if isinstance(request, list) or not isinstance(request, Mapping | Request):
-        return {**fields, "tokens": request}
-    return _as_dict(request) | fields
-
-
-def _look_like_texts(tokens: list[str] | None) -> bool:
-    """Some tokens have spaces, as in Vietnamese, but seldom most of a sentence's."""
-    words = [len(token.split()) for token in tokens or ()]
-    return bool(words) and (min(words) > 1 or sum(words) >= 3 * len(words))
-
-
-def _corpora(examples: Examples) -> list["Corpus"]:
-    from streaming_bls.corpora import Objects
-
-    items = [examples] if isinstance(examples, str | PathLike | Mapping) else list(examples)
-    corpora: list[Corpus] = []
-    for are_paths, run in itertools.groupby(items, lambda item: isinstance(item, str | PathLike)):
-        given = list(run)
-        corpora += map(str, given) if are_paths else [Objects(given)]
-    return corpora
-
-
-def _checked(fields: object, kind: type[Checked], code: str) -> Checked:
-    try:
-        # Through JSON, so that it means here just what it would over HTTP.
-        return msgspec.json.decode(encode_plain(fields), type=kind)
-    except (ValueError, TypeError) as error:
-        raise EventError(code, str(error)) from error
-
-
-def _all_checked(
-    items: list[dict[str, Any]], kind: type[Checked], code: str, first: int
-) -> list[Checked]:
-    """One pass through JSON for all. Only a refusal needs them one by one, to name the item."""
-    try:
-        return _checked(items, list[kind], code)  # type: ignore[valid-type]
-    except EventError:
-        for index, fields in enumerate(items, first):
-            try:
-                _checked(fields, kind, code)
-            except EventError as error:
-                raise _of_item(index, error) from error
-        raise
-
-
-def _of_item(index: int, error: EventError) -> EventError:
-    return EventError(error.code, f"item {index}: {error.message}")
-
-
-def _settings(given: object, kind: Any) -> Any:
-    try:
-        return msgspec.convert(given, kind, dec_hook=lambda wanted, value: wanted(value))
-    except msgspec.ValidationError as error:
-        raise SettingsError(str(error)) from error

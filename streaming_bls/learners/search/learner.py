@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import Held
 from streaming_bls.encoders.encoder import in_parts
-from streaming_bls.errors import SettingsError
 from streaming_bls.events.decision import CONFIDENCE_STEPS, Decision, Input, Output
 from streaming_bls.events.example import Example
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Request
-from streaming_bls.explorers.boltzmann import Boltzmann
+from streaming_bls.explorers import chosen_explorer
 from streaming_bls.explorers.deviation import (
     DEVIATION,
     NO_STEP,
@@ -26,8 +25,6 @@ from streaming_bls.explorers.deviation import (
     Plan,
     explore_batch,
 )
-from streaming_bls.explorers.epsilon import Uniform
-from streaming_bls.explorers.greedy import Greedy
 from streaming_bls.explorers.oracle import Oracle
 from streaming_bls.features.lexicon import NO_LEXICON, new_lexicon
 from streaming_bls.features.tenants import BANKS, NO_TENANTS, TENANT_BITS, Tenants, tenant_keys
@@ -261,10 +258,8 @@ class SearchLearner(Learner):
             if name in tensors and blank.shape[1:] != tensors[name].shape[1:]:
                 rows, width = tensors[name].shape
                 blocks = tensors[name].reshape(rows, width // old, old)
-                added = blank.shape[1] // (width // old) - old
-                tensors[name] = np.pad(blocks, [(0, 0), (0, 0), (0, added)]).reshape(
-                    rows, blank.shape[1]
-                )
+                padding = [(0, 0), (0, 0), (0, blank.shape[1] // (width // old) - old)]
+                tensors[name] = np.pad(blocks, padding).reshape(rows, blank.shape[1])
         return tensors
 
     def begin_labels(self, old: int) -> None:
@@ -315,14 +310,7 @@ class SearchLearner(Learner):
         return exploit_by_sentence(lambda parts: self._deviate(parts, oracle, random), inputs)
 
     def explorer(self) -> Explorer:
-        explorers: dict[str | None, Explorer] = {
-            "greedy": Greedy(),
-            "epsilon": Uniform(),
-            "boltzmann": Boltzmann(float(self.spec.settings.temperature or 0)),
-        }
-        if self.spec.settings.explorer not in explorers:
-            raise SettingsError("the explorer oracle needs gold labels: only `simulate` has them")
-        return explorers[self.spec.settings.explorer]
+        return chosen_explorer(self.spec.settings)
 
     def plan(self) -> Plan:
         settings, latest = self.spec.settings, self.policy.values
