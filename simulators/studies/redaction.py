@@ -97,7 +97,7 @@ def classifier_rows() -> Iterator[Row]:
     for number, article in enumerate(articles()[::3]):
         text, places = detokenise([*chain(*(each.input.tokens for each in article))], set())
         gold = spans_of([*chain(*(each.labels or () for each in article))])
-        found = {
+        found: dict[str, list[tuple[Any, ...]]] = {
             "gold": [(places[a][0], places[b - 1][1], kind) for kind, a, b in gold],
             "theirs": [(it["start"], it["end"], it["entity_group"]) for it in theirs(text)],
             "ours": [(it.start, it.end, it.label) for it in model.predict(text).spans or ()],

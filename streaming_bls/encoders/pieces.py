@@ -55,6 +55,7 @@ class Splitter:
             split = self._tokenizer.encode(cut, is_pretokenized=True, add_special_tokens=False)
             found: list[list[int]] = [[] for _ in new]
             for word, piece in zip(split.word_ids, split.ids, strict=True):
+                assert word is not None  # Only special tokens have none.
                 found[word].append(piece)
             known.update(zip(new, [tuple(own[: self._most]) for own in found], strict=True))
         return [*map(known.__getitem__, words)]

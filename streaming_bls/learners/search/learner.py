@@ -385,9 +385,8 @@ class SearchLearner(Learner):
 
     def outputs(self, words: Words, played: Played) -> list[Output]:
         confidence = calibrate(self.calibration, played.belief).tobytes()
-        outputs = self.task.outputs(
-            played.values, played.actions, confidence, words.starts.tolist()
-        )
+        starts = words.starts.tolist()
+        outputs = self.task.outputs(played.values, played.actions, confidence, starts)
         self.task.add_rivals(outputs, played.chances)
         if self.relations:
             self.relations.label(words, played.values, outputs)
