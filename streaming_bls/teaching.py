@@ -55,14 +55,22 @@ def as_objects(model: Predicting, taught: Iterable[Taught], others: Owners) -> l
 
 def _object(model: Predicting, example: Example) -> dict[str, Any]:
     given = example.input
-    if given.overruled and given.text and (offsets := given.offsets) and given.base is None:
-        spans = [
-            {"start": offsets[first][0], "end": offsets[end - 1][1], "label": label}
-            for label, first, end in spans_of(example.labels or ())
-        ]
-        return {"text": given.text, "spans": spans}
-    write = as_classes if model.task.labels_whole_texts else as_json_lines
-    return msgspec.json.decode(write([example]))
+    if not (given.overruled and (text := given.text) and (offsets := given.offsets)):
+        write = as_classes if model.task.labels_whole_texts else as_json_lines
+        return msgspec.json.decode(write([example]))
+
+    def placed(label: str, first: int, end: int) -> dict[str, Any]:
+        return {"start": offsets[first][0], "end": offsets[end - 1][1], "label": label}
+
+    # These are the very spans that miss the words. With a unit and quotes, no reader doubts them.
+    spans = [placed(*each) for each in spans_of(example.labels or ())]
+    quoted = [each | {"text": text[each["start"] : each["end"]]} for each in spans]
+    record: dict[str, Any] = {"text": text, "offset_unit": "codepoint", "spans": quoted}
+    if base := given.base:
+        sure = base.confidence or [1.0] * len(offsets)
+        of_base = spans_of(base.labels or ())
+        record["base"] = {"spans": [placed(*it) | {"confidence": sure[it[1]]} for it in of_base]}
+    return record
 
 
 def _whose(taught: Taught, others: Owners) -> dict[str, str]:

@@ -25,6 +25,7 @@ from streaming_bls.loop.examples.starts import Start
 from streaming_bls.offline.confirmed import Confirmed, sentences_judged
 from streaming_bls.offline.kept_examples import KeptExamples
 from streaming_bls.offline.lineage import Lineage
+from streaming_bls.overrides.edges import known_labels
 from streaming_bls.spec import Spec
 from streaming_bls.text.documents import split_input
 
@@ -164,9 +165,11 @@ class Rebuilding:
         while True:
             confirmed, doubted, imitated, words = Confirmed(learner.task), [], [], 0
             for lesson in unread:
-                confirmed.add(
-                    [it for it in lesson.judgements if _is_trusted(it, lesson)], lesson.taught
-                )
+                trusted = [it for it in lesson.judgements if _is_trusted(it, lesson)]
+                # Cuts are learned from whole texts, and `confirmed` keeps only their sentences.
+                cut = [it for it in trusted if it.decision.input.overruled]
+                learner.note_edges([Example(it.decision.input, known_labels(it)) for it in cut])
+                confirmed.add(trusted, lesson.taught)
                 doubted += [it for it in lesson.judgements if not _is_trusted(it, lesson)]
                 imitated += lesson.imitated
                 if (words := words + sum(map(self._words, _inputs(lesson)))) > _room(learner):

@@ -13,10 +13,13 @@ from streaming_bls.client import Client
 from streaming_bls.corpora import Objects, write_examples
 from streaming_bls.errors import EventError, FileError, StreamingBlsError
 from streaming_bls.events.example import Owners, Taught
+from streaming_bls.events.prediction import Request
 from streaming_bls.learners.reference import train_reference
+from streaming_bls.loop.log.decisions import encode_decisions
 from streaming_bls.loop.parameter_server import rebuilds
 from streaming_bls.loop.protocol import RetrainOrder
 from streaming_bls.offline import retraining
+from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.storage.model_file import read_model
@@ -102,6 +105,35 @@ def test_what_the_command_sends_reads_back_the_same(task):
     ]
     assert said[0] == said[1] and said[0][-1] == (None, "acme", None)
     assert task == "classify" or again[-1].example.input.overruled
+
+
+@pytest.mark.parametrize("base", [None, {"spans": [{"start": 0, "end": 1, "label": "ID"}]}])
+@pytest.mark.parametrize("text", ["See no12345 now", "😀 😀 no12345 now"])
+def test_the_loop_does_not_doubt_offsets_that_the_command_has_read(text, base):
+    model = Model.train(task="chunk", labels=["ID"], bits=4, base=base and "request")._learner
+    given = [
+        {"text": text, "spans": [{"start": start, "end": end, "label": "ID"}], "base": base}
+        for start, end in [(6, 11), (7, 9), (4, 10)]
+    ]
+    read = read_taught(model, Objects(given), ReadingSettings(offset_unit="codepoint"))
+    for some in (read, read[2:]):
+        assert read_taught(model, Objects(as_objects(model, some, Owners()))) == some
+
+
+def test_a_cut_or_a_join_in_a_longer_text_survives_a_retrain(corrected):
+    text, kind = (
+        "He is ill. Give 77kg at Xo. Yo Road today. Thanks.",
+        corrected.learner.task.names[0],
+    )
+    wanted = [(16, 18), (24, 35)]
+    (shown,) = corrected.predictor.decide([Request(text=text)])
+    add = [{"start": start, "end": end, "label": kind} for start, end in wanted]
+    corrected.log.append("decisions", encode_decisions([shown]))
+    corrected.log.append("feedback", [json.dumps({"id": shown.id, "add": add}).encode()])
+    corrected.settle()
+    assert corrected.retrain().state == "replaced"
+    spans = Model(corrected.learner).predict(text, learn=False).spans
+    assert {*wanted} <= {(each.start, each.end) for each in spans}
 
 
 def test_a_retrain_replaces_a_worse_model_and_a_second_changes_nothing(corrected):
