@@ -99,6 +99,7 @@ class Decision(Struct, array_like=True, gc=False):
     control: bool = False  # Served by the trusted policy, as one of the guard's control group.
     left_out: list[LeftOut] | None = None
     threshold: Threshold | None = None  # `output` was made under it, and `own` is the best.
+    ruled: list[tuple[int, int]] | None = None  # The first token and the end of each rule's match.
 
     @property
     def answer(self) -> Output:

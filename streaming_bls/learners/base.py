@@ -280,18 +280,26 @@ class Learner(ABC):
     def decide(self, decisions: Sequence[Decision], random: Random | None) -> None:
         """Give each decision its output. Without `random`, and in shadow mode, nothing explores."""
         if random is not None and (live := [each for each in decisions if each.own is None]):
-            explored = self.explore([each.input for each in live], random)
+            explored = self.explore(self._inputs_of(live), random)
             for decision, (output, second) in zip(live, explored, strict=True):
                 decision.output, decision.second = output, second
         if calm := [each for each in decisions if random is None or each.own is not None]:
-            best = self.exploit([each.input for each in calm])
-            for decision, output in zip(calm, best, strict=True):
+            inputs = self._inputs_of(calm)
+            for decision, given, output in zip(calm, inputs, self.exploit(inputs), strict=True):
                 if decision.own is None:
                     decision.output = output
                 else:
                     decision.own = output
                 if decision.threshold is not None:
-                    decision.output = self.outlook(decision.input, output).under(decision.threshold)
+                    decision.output = self.outlook(given, output).under(decision.threshold)
+
+    def _inputs_of(self, decisions: Sequence[Decision]) -> Sequence[Input]:
+        """They are `prepared`, and each decision notes what rules decide of it."""
+        inputs = self.prepared([each.input for each in decisions])
+        for decision, given in zip(decisions, inputs, strict=True):
+            if given.ruled:
+                decision.ruled = [match[:2] for match in given.ruled]
+        return inputs
 
     def prepared(self, inputs: Sequence[Input]) -> Sequence[Input]:
         """Whole inputs with all that a policy reads. A parser's tags go into those given."""

@@ -167,4 +167,10 @@ class Task(Descriptor, ABC):
                 inputs += given, given
                 outputs += decision.output, decision.second
         self.fill_answers(answers, inputs, outputs)
+        for prediction, decision in zip(predictions, decisions, strict=True):
+            if decision.ruled:  # A rule decides where its span ends, whatever the next token is.
+                ruled = {*decision.ruled}
+                for span in prediction.spans or ():
+                    if (span.token_start, span.token_end) in ruled:
+                        span.confidence = 1.0
         return predictions

@@ -138,6 +138,14 @@ def test_a_pattern_reads_through_typography_and_may_name_its_span():
     assert not model.predict("mrn: 123-45").spans
 
 
+@pytest.mark.parametrize("fields", [{}, {"learn": False}, {"threshold": 0.99}])
+def test_the_span_of_a_rule_is_certain_whatever_follows_it(fields):
+    model = Model.train(task="chunk", labels=["PER", "ID"], bits=8)
+    model.add_rules({"Ann Lee": "PER"}, patterns={r"\d{4}": "ID"})
+    spans = model.predict("Call 1234 Zed now. Ask Ann Lee there.", **fields).spans
+    assert [(each.start, each.end) for each in spans if each.confidence == 1] == [(5, 9), (23, 30)]
+
+
 def test_a_tagger_and_a_classifier_take_patterns_too():
     tagger = Model.train(task="tag", labels=["A", "NUM"])
     tagger.add_rules(patterns={r"\d+": "NUM"})
