@@ -44,7 +44,8 @@ def test_what_the_real_label_studio_sent_teaches_each_annotation_once(task, tmp_
 def test_an_update_is_learned_a_bad_text_spoils_no_other_and_a_key_is_needed(tmp_path):
     Model.train(task="chunk", labels=["PER", "ORG"], bits=10).save(tmp_path / "model")
     config, text = config_for("chunk", ["PER", "ORG"]), "Baker Tilly called"
-    with LocalLoop(tmp_path / "model", tmp_path / "state", api_key=KEY) as loop:
+    renaming = {"old": "ORG", "new": "FIRM"}  # The project goes on with the old name.
+    with LocalLoop(tmp_path / "model", tmp_path / "state", api_key=KEY, admin_key="ad") as loop:
 
         def post(route, body, key=KEY):
             headers = urllib3.make_headers(basic_auth=f"anyone:{key}")
@@ -61,9 +62,15 @@ def test_an_update_is_learned_a_bad_text_spoils_no_other_and_a_key_is_needed(tmp
             assert post("webhook", event, "wrong").status == 401
             assert post("webhook", event).json()["accepted"]
             assert wait_until_served(loop.client, received)["feedback"]["learned"] == received
-        tasks = [{"data": {"body": body}} for body in (" ", text)]
-        none, found = post("predict", {"tasks": tasks, "label_config": config}).json()["results"]
-        assert none == [] and [it["value"]["labels"] for it in found["result"]] == [["ORG"]]
+        tasks = [{"data": {"body": body}} for body in (" ", None, text)]
+        loop.request("POST", "/v1/admin/labels/rename", json=renaming, headers={"X-API-Key": "ad"})
+        assert (
+            loop.request("GET", "/v1/admin/labels", headers={"X-API-Key": "ad"}).json()[1]
+            == "B-FIRM"
+        )
+        *none, found = post("predict", {"tasks": tasks, "label_config": config}).json()["results"]
+        assert none == [[], []] and [it["value"]["labels"] for it in found["result"]] == [["ORG"]]
+        assert post("predict", {"tasks": tasks[1:2], "label_config": config}).status == 422
         assert post("webhook", {"action": "SOMETHING_NEW", "task": 7}).status == 200
         assert loop.request("GET", "/v1/status", headers={"Authorization": "Basic %"}).status == 401
 

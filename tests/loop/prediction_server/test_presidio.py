@@ -13,7 +13,7 @@ SPANS = [{"start": 2, "end": 9, "label": "PERSON"}, {"start": 18, "end": 22, "la
 def loop(tmp_path_factory):
     folder = tmp_path_factory.mktemp("presidio")
     Model.train([{"text": TEXT, "spans": SPANS}] * 9, task="chunk", bits=12).save(folder / "model")
-    with LocalLoop(folder / "model", folder / "state", max_batch=5) as running:
+    with LocalLoop(folder / "model", folder / "state", max_batch=5, admin_key="admin") as running:
         yield running
 
 
@@ -78,3 +78,13 @@ def test_the_correlation_id_takes_feedback(loop):
     loop.client.feedback([{"id": name, "add": add} for name in (made_up, "mine-1")])
     assert wait_until_served(loop.client, 2)["feedback"]["learned"] == 2
     assert types(analyze(loop, text)) == ["PERSON"]
+
+
+def test_a_renamed_type_is_found_under_its_old_name(loop):
+    def rename(old, new):
+        path, headers = "/v1/admin/labels/rename", {"X-API-Key": "admin"}
+        assert loop.request("POST", path, json={"old": old, "new": new}, headers=headers).json()
+
+    rename("PERSON", "NAME")
+    assert types(analyze(loop, entities=["PERSON", "LOCATION"])) == ["NAME", "LOCATION"]
+    rename("NAME", "PERSON")

@@ -113,14 +113,11 @@ class LabelStudioRoutes:
         """A text that the model cannot read gets no prediction, and spoils no other's."""
         asking = decode_as(await self._intake.body(call), _Asking)
         control = self._control(asking.label_config)
-        answers = await self._predict.answer_all(
-            [Request(text=control.text_of(each.data), learn=False) for each in asking.tasks]
-        )
+        texts = _texts(control, asking.tasks)
+        answers = await self._predict.answer_all([Request(text=it, learn=False) for it in texts])
         results = [
-            _prediction(control, answer, control.text_of(task.data))
-            if isinstance(answer, Prediction)
-            else []
-            for answer, task in zip(answers, asking.tasks, strict=True)
+            _prediction(control, answer, text) if isinstance(answer, Prediction) else []
+            for answer, text in zip(answers, texts, strict=True)
         ]
         return json_response({"results": results})
 
@@ -160,17 +157,31 @@ def _version(policy_version: int) -> str:
     return f"streaming-bls-{policy_version}"
 
 
+def _texts(control: TextControl, tasks: list[_StudioTask]) -> list[str]:
+    """A task with no text gets an empty one. If none has a text, the config is at fault."""
+    texts, faults = [], []
+    for task in tasks:
+        try:
+            texts.append(control.text_of(task.data))
+        except EventError as error:
+            texts.append("")
+            faults.append(error)
+    if faults and len(faults) == len(tasks):
+        raise faults[0]
+    return texts
+
+
 def _prediction(control: TextControl, answer: Prediction, text: str) -> dict[str, Any]:
     """Its `score` falls as doubt rises, so sorting tasks by it puts the doubtful ones first."""
     place = {"from_name": control.name, "to_name": control.to_name, "type": control.kind}
     if answer.classes:
         score = answer.classes[0].probability
-        regions = [place | {"value": {"choices": [answer.label]}, "score": score}]
+        regions = [place | {"value": {"choices": [control.name_of(answer.label)]}, "score": score}]
     else:
         score, regions = round(1 / (1 + (answer.doubt or 0)), 4), []
         for span in answer.spans or ():
             words = {"start": span.start, "end": span.end, "text": text[span.start : span.end]}
-            value = words | {"labels": [span.label]}
+            value = words | {"labels": [control.name_of(span.label)]}
             regions.append(place | {"value": value, "score": span.confidence})
     return {"model_version": _version(answer.policy_version), "score": score, "result": regions}
 

@@ -20,6 +20,10 @@ class TextControl(NamedTuple):
     name: str
     to_name: str
     field: str
+    names: dict[str, str]  # What it calls each of the model's labels, which may have been renamed.
+
+    def name_of(self, label: str | None) -> str | None:
+        return self.names.get(label or "", label)
 
     def text_of(self, data: dict[str, Any]) -> str:
         value: Any = data.get(self.field)
@@ -43,9 +47,7 @@ def find_control(config: str, task: Task) -> TextControl:
     faults = []
     for element in _named(root, tags[0]):
         try:
-            control = _control(root, element, tags[0])
-            _check_labels(element, tags, task)
-            return control
+            return _control(root, element, tags, task)
         except EventError as error:
             faults.append(error)
     others = [f"{it.tag} '{it.get('name')}'" for it in root.iter() if it.get("toName")]
@@ -53,8 +55,8 @@ def find_control(config: str, task: Task) -> TextControl:
     raise faults[0] if faults else _misfit(lacking)
 
 
-def _control(root: Element, element: Element, tag: str) -> TextControl:
-    name, to_name = element.get("name", ""), element.get("toName", "")
+def _control(root: Element, element: Element, tags: tuple[str, str], task: Task) -> TextControl:
+    tag, name, to_name = tags[0], element.get("name", ""), element.get("toName", "")
     shown = next((each for each in root.iter() if each.get("name") == to_name), None)
     if shown is None or shown.tag.lower() != "text":
         what = f"the {shown.tag} tag '{to_name}'" if shown is not None else "nothing"
@@ -64,18 +66,19 @@ def _control(root: Element, element: Element, tag: str) -> TextControl:
         raise _misfit(f"the Text tag '{to_name}' must show one field of the task itself, as $text")
     if element.get("choice") == "multiple" or element.get("perRegion") == "true":
         raise _misfit(f"the {tag} tag '{name}' must take one choice, and not one for each region")
-    return TextControl(tag.lower(), name, to_name, field[1])
+    return TextControl(tag.lower(), name, to_name, field[1], _names(element, tags, task))
 
 
-def _check_labels(element: Element, tags: tuple[str, str], task: Task) -> None:
+def _names(element: Element, tags: tuple[str, str], task: Task) -> dict[str, str]:
     """A project that lacked one of the model's types would teach it that there are none."""
-    given = (it.get("alias") or it.get("value", "") for it in _named(element, tags[1]))
-    theirs, ours = {*map(task.renaming.of, given)}, task.names
+    given = [it.get("alias") or it.get("value", "") for it in _named(element, tags[1])]
+    theirs, ours = {task.renaming.of(name): name for name in given}, task.names
     said = f"the {tags[0]} tag '{element.get('name')}'"
     if lacking := [name for name in ours if name not in theirs]:
         raise _misfit(f"{said} lacks the model's {_listed(lacking)}")
-    if (unknown := sorted(theirs - {*ours})) and not task.spec.settings.new_labels:
+    if (unknown := sorted(theirs.keys() - ours)) and not task.spec.settings.new_labels:
         raise _misfit(f"{said} has {_listed(unknown)}, which the model lacks. See labels add")
+    return {name: name if name in given else theirs[name] for name in ours}
 
 
 def _named(parent: Element, tag: str) -> list[Element]:

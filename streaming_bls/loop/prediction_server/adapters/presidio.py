@@ -65,7 +65,8 @@ class PresidioRoutes:
 
     async def analyze(self, call: Call) -> Response:
         analysis, types = decode_as(await self._intake.body(call), _Analysis), self._types()
-        if not (wanted := {*(analysis.entities or types)} & {*types}):
+        asked = map(self._predictor.learner.task.renaming.of, analysis.entities or types)
+        if not (wanted := {*asked} & {*types}):
             raise EventError("unknown_label", "the model finds none of these `entities`")
         name = analysis.correlation_id or new_ids(1)[0]
         if isinstance(analysis.text, str):
