@@ -203,6 +203,7 @@ def _holding(learner: Edited, rules: NDArray[np.uint8]) -> Edited | Learner:
 def _first_label(spec: Spec, label: str) -> str:
     first = task_named(spec.task).first_label(label)
     if first not in spec.labels:
+        _check_names(spec, [label])  # `labels add` is no cure for an old name.
         raise SettingsError(
             f"the model has no label {label!r}; `streaming-bls labels add` gives it one"
         )

@@ -77,6 +77,11 @@ def test_a_mark_reaches_the_weights_of_a_merged_label():
     assert not (plain.policy.values == reference().policy.values).all()
 
 
+def test_a_rule_with_an_old_name_is_told_the_new_one():
+    with pytest.raises(SettingsError, match=r"was renamed.*'N'"):
+        with_rules(with_names(reference(), [("NOUN", "N")]), {"book": "NOUN"})
+
+
 def test_rules_and_other_systems_outputs_follow_a_rename():
     learner = with_names(with_rules(reference(), {"Zorp": "NOUN"}), [("NOUN", "THING")])
     assert listed_rules(learner)["Zorp"].label == "THING"

@@ -112,3 +112,8 @@ def test_reviewing_over_http(tmp_path):
         levels = wait_until_served(client, 100)["doubt"]
         assert levels[0]["score"] == pytest.approx(100 * (1 - wrong), abs=2)
         assert [it["score"] for it in levels] == sorted(it["score"] for it in levels)
+
+        client.predict("very odd", shown={"labels": ["NOUN", "VERB"]}, id="open")
+        client.call("POST", "/v1/admin/labels/rename", b'{"old": "NOUN", "new": "N"}')
+        (item,) = wait_for(lambda: client.review(3), 20)
+        assert item.prediction.labels == ["N", "VERB"]

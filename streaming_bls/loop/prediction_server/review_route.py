@@ -32,7 +32,8 @@ class ReviewRoute:
 
     def _item(self, doubtful: Doubtful) -> ReviewItem:
         """Feedback is on what was shown, which under `shown` is not the loop's own answer."""
-        task, decision = self._predictor.learner.task, replace(doubtful.decision, own=None)
+        task = self._predictor.learner.task
+        decision = task.renaming.decision(replace(doubtful.decision, own=None))
         (prediction,) = task.respond([decision], logged=True)
         prediction.doubt = doubtful.doubt
         given = decision.input

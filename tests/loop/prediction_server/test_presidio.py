@@ -48,7 +48,7 @@ def test_its_options_choose_among_the_spans(loop):
     assert [it["score"] for it in analyze(loop, score_threshold=max(scores)).json()] == [
         max(scores)
     ]
-    assert [*map(len, analyze(loop, [TEXT, " ", TEXT]).json())] == [2, 0, 2]
+    assert [*map(len, analyze(loop, [TEXT, " ", "\ufeff\0", TEXT]).json())] == [2, 0, 0, 2]
     assert analyze(loop, []).json() == analyze(loop, "").json() == []
     assert loop.request("GET", "/presidio/supportedentities").json() == ["LOCATION", "PERSON"]
     assert loop.request("GET", "/presidio/health").data.endswith(b"is up")

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
+import regex
 from msgspec import Meta, Struct
 
 from streaming_bls.errors import EventError
@@ -23,6 +24,7 @@ from streaming_bls.loop.prediction_server.predictor import Predictor, new_ids
 _ROOT = "/presidio"
 _BAD_REQUEST = 400
 _ROOM_FOR_PLACE = 8  # In an id, for the place of a text in its list.
+_VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}]")  # A text with none has no tokens, and no spans.
 
 Handler = Callable[[Call], Awaitable[Response]]
 
@@ -73,7 +75,9 @@ class PresidioRoutes:
             texts = {name: analysis.text}
         else:
             texts = {f"{name}-{at}": text for at, text in enumerate(analysis.text)}
-        requests = [Request(id=key, text=text) for key, text in texts.items() if text.strip()]
+        requests = [
+            Request(id=key, text=text) for key, text in texts.items() if _VISIBLE.search(text)
+        ]
         found: dict[str, list[dict[str, Any]]] = {key: [] for key in texts}
         allowed, least = {*(analysis.allow_list or ())}, analysis.score_threshold or 0
         for answer in await self._predict.answer_all(requests):
