@@ -1,22 +1,22 @@
 """Reading labelled examples for a model that is already trained."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from streaming_bls.corpora import AS_RECOGNISED, Corpus, Objects, read_corpus, warn_of_notes
-from streaming_bls.corpora.datasets import locate
-from streaming_bls.corpora.document import Document, Source
+from streaming_bls.corpora import AS_RECOGNISED, Corpus, read_corpus, warn_of_notes
+from streaming_bls.corpora.document import Document
 from streaming_bls.corpora.writing import as_classes, as_json_lines
 from streaming_bls.errors import FileError
 from streaming_bls.events.example import Example, Owners, Taught
-from streaming_bls.files import read_bytes
 from streaming_bls.protocols import Predicting
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.reading import ReadingSettings
 from streaming_bls.training import require_columns
+
+# In a table, a column `subject` is more often that of an e-mail.
+_WITH_OWNERS = ("jsonl", "prodigy", "doccano")
 
 
 def read_taught(
@@ -27,7 +27,7 @@ def read_taught(
     warn_of_notes(file, document := read_corpus(file, spec, options, model.tokeniser))
     if document.examples[0].input.columns or not spec.tags:
         require_columns(file, document.examples, spec.columns)
-    owners, known, taught = _owners(model, file, options, document), {*task.labels}, []
+    known, taught = {*task.labels}, []
     for at, example in enumerate(task.renaming.example(it.exact or it) for it in document.examples):
         for token, label in enumerate(example.labels or () if known else ()):
             if label not in known:
@@ -37,7 +37,7 @@ def read_taught(
                     "gives a loop one, or train with --labels",
                     document.line_of(at, token),
                 )
-        whose = owners.get(document.line_of(at), Owners())
+        whose = _owners(file, document, at)
         if whose.tenant is not None and not model.searches:
             cause = "`tenant` needs a search learner, such as marginal"
             raise FileError(str(file), cause, document.line_of(at))
@@ -82,21 +82,10 @@ def _whose(taught: Taught, others: Owners) -> dict[str, str]:
     return msgspec.to_builtins(owners)
 
 
-def _owners(
-    model: Predicting, file: Corpus, options: ReadingSettings, document: Document
-) -> dict[int, Owners]:
-    """By line. Only JSON objects can say whose they are."""
-    if document.format != "jsonl" or str(file).startswith("generated/"):
-        return {}
-    path = Path(str(file)) if isinstance(file, Objects) else locate(file)
-    data = file.data if isinstance(file, Objects) else read_bytes(path)
-    source = Source(path, data, model.spec, True, options, (), model.tokeniser, ())
-    found: dict[int, Owners] = {}
-    for line, value in source.json_values:
-        try:
-            owners = msgspec.convert(value, Owners) if isinstance(value, dict) else Owners()
-        except msgspec.ValidationError as error:
-            raise source.error(str(error), line) from error
-        if found.setdefault(line, owners) != owners:
-            raise source.error("these examples are of several people; give each a line", line)
-    return found
+def _owners(file: Corpus, document: Document, at: int) -> Owners:
+    if document.format not in _WITH_OWNERS:
+        return Owners()
+    try:
+        return msgspec.convert(document.objects[at], Owners)
+    except msgspec.ValidationError as error:
+        raise FileError(str(file), str(error), document.line_of(at)) from error

@@ -92,6 +92,7 @@ def _drop_blank_tokens(source: Source, document: Document) -> None:
             values[:] = compress(values, kept)
     kept = [bool(example.input.tokens) for example in document.examples]
     document.examples[:] = compress(document.examples, kept)
+    document.objects[:] = compress(document.objects, kept)
     document.lines[:] = compress(document.lines, kept)
     if not document.examples:
         raise source.error("the file holds no sentences")

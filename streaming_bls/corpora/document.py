@@ -107,6 +107,7 @@ class Document:
     format: str = ""
     notes: Counter[str] = field(default_factory=Counter)
     encodings: set[str] = field(default_factory=set)
+    objects: list[dict[str, Any]] = field(default_factory=list)  # Each sentence's, if it had one.
 
     @property
     def inputs(self) -> list[Input]:
@@ -128,6 +129,7 @@ def concatenated(documents: Sequence[Document]) -> Document:
     for document in documents:
         whole.examples += document.examples
         whole.lines += document.lines
+        whole.objects += document.objects
         whole.notes += document.notes
         whole.encodings |= document.encodings
     return whole

@@ -76,7 +76,8 @@ def read_records(
         )
 
     taken = keys.taken() if answers is None else {"answers": answers}
-    return Document(examples, [[each.line] for each in objects], render, taken)
+    lines, values = [[each.line] for each in objects], [each.values for each in objects]
+    return Document(examples, lines, render, taken, objects=values)
 
 
 def _flattened(source: Source, line: int, value: Any) -> dict[str, Any]:

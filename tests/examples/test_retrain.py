@@ -107,6 +107,25 @@ def test_what_the_command_sends_reads_back_the_same(task):
     assert task == "classify" or again[-1].example.input.overruled
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        json.dumps,
+        lambda rows: json.dumps({"data": rows}, indent=1),
+        lambda rows: "\n".join(json.dumps(row | {"answer": "accept"}) for row in rows),
+    ],
+)
+def test_each_object_says_whose_it_is_however_the_json_is_saved(saved, tmp_path):
+    model, span = Model.train(task="chunk", labels=["PER"], bits=4)._learner, {"label": "PER"}
+    rows = [
+        {"text": f"{name} left", "spans": [span | {"start": 0, "end": 3}], "subject": name}
+        for name in ("Ann", "Bob")
+    ]
+    empty = {"text": " ", "tokens": [" "], "spans": [], "subject": "Cy"}  # It is left out.
+    (tmp_path / "file.json").write_text(saved([empty, *rows]))
+    assert [it.subject for it in read_taught(model, tmp_path / "file.json")] == ["Ann", "Bob"]
+
+
 @pytest.mark.parametrize("base", [None, {"spans": [{"start": 0, "end": 1, "label": "ID"}]}])
 @pytest.mark.parametrize("text", ["See no12345 now", "😀 😀 no12345 now"])
 def test_the_loop_does_not_doubt_offsets_that_the_command_has_read(text, base):

@@ -36,6 +36,7 @@ def read_classes(source: Source) -> Document:
 
     lines, taken = [[line] for line, _ in sheet.rows], {"text": text, "answers": label}
     document = Document(examples, lines, render, taken, name, source.notes, source.encodings)
+    document.objects = [row for _, row in sheet.rows]
     name_integer_tags(source, document)
     return document
 

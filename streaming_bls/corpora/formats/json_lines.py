@@ -43,7 +43,8 @@ def read(source: Source) -> Document:
             for each, given, output in zip(objects, inputs, outputs, strict=True)
         )
 
-    return Document(examples, [[each.line] for each in objects], render)
+    lines, values = [[each.line] for each in objects], [each.values for each in objects]
+    return Document(examples, lines, render, objects=values)
 
 
 def _unwrapped(source: Source) -> list[Record]:
