@@ -88,3 +88,15 @@ def test_a_renamed_type_is_found_under_its_old_name(loop):
     rename("PERSON", "NAME")
     assert types(analyze(loop, entities=["PERSON", "LOCATION"])) == ["NAME", "LOCATION"]
     rename("NAME", "PERSON")
+
+
+def test_a_low_default_threshold_costs_no_span_that_is_sure_enough(loop, tmp_path):
+    model = loop.state.with_name("model")
+    sure = {
+        (it.start, it.end) for it in Model.load(model).predict(TEXT).spans if it.confidence > 0.6
+    }
+    with LocalLoop(model, tmp_path / "state", threshold=0.0001) as eager:
+        assert min(each["score"] for each in analyze(eager).json()) < 0.3
+        for least in (0.3, 0.6):
+            found = analyze(eager, score_threshold=least).json()
+            assert sure and sure <= {(each["start"], each["end"]) for each in found}

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decoding import decode_as
-from streaming_bls.events.prediction import Prediction, Request
+from streaming_bls.events.prediction import Prediction, Request, Threshold
 from streaming_bls.limits import MAX_ID_LENGTH
 from streaming_bls.loop.prediction_server.http import (
     STATUS_OF_CODE,
@@ -23,6 +23,7 @@ from streaming_bls.loop.prediction_server.predictor import Predictor, new_ids
 
 _ROOT = "/presidio"
 _BAD_REQUEST = 400
+_EVEN = 0.5
 _ROOM_FOR_PLACE = 8  # In an id, for the place of a text in its list.
 _VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}]")  # A text with none has no tokens, and no spans.
 
@@ -75,11 +76,13 @@ class PresidioRoutes:
             texts = {name: analysis.text}
         else:
             texts = {f"{name}-{at}": text for at, text in enumerate(analysis.text)}
+        allowed, least = {*(analysis.allow_list or ())}, analysis.score_threshold or 0
         requests = [
-            Request(id=key, text=text) for key, text in texts.items() if _VISIBLE.search(text)
+            Request(id=key, text=text, threshold=self._threshold_for(least))
+            for key, text in texts.items()
+            if _VISIBLE.search(text)
         ]
         found: dict[str, list[dict[str, Any]]] = {key: [] for key in texts}
-        allowed, least = {*(analysis.allow_list or ())}, analysis.score_threshold or 0
         for answer in await self._predict.answer_all(requests):
             if isinstance(answer, EventError):
                 raise answer
@@ -88,6 +91,13 @@ class PresidioRoutes:
         if analysis.correlation_id:
             return response
         return response._replace(headers=((b"x-correlation-id", name.encode()),))
+
+    def _threshold_for(self, least: float) -> Threshold | None:
+        """A lower default would join doubtful tokens to a sure span, and all would be left out."""
+        default = self._predictor.replica.held.threshold
+        if default is None or least <= default:
+            return None
+        return least if least < _EVEN else {}  # The second asks for the best answer.
 
     def _types(self) -> list[str]:
         task = self._predictor.learner.task
