@@ -48,7 +48,9 @@ def command(
             report(found.stage, found.progress, found.total)
             time.sleep(_POLL_S)
             found = msgspec.json.decode(patiently(client, "POST", _ROUTE, body), type=Forgetting)
-    if found.examples:
+    if found.examples and found.undone_since is not None:
+        note(f"Erased {found.examples:,} examples.")
+    elif found.examples:
         note(f"Erased {found.examples:,} examples, and every model that learned from them.")
     else:
         note("No kept example has that name; letter case counts. None ever will.")
