@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from simulators.support.benchmarking import print_table, save
-from streaming_bls import Model
+from streaming_bls import Model, Prediction
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
@@ -128,7 +128,7 @@ def speed(corpus: str) -> dict[str, Any]:
     start, stream = start_and_stream(read(corpus, "train"), 0)
     labels, model = sorted(set(map(label_of, start))), Model(trained(start, "none"))
     model.learn(model.predict("warm"), loss=1)
-    lines, began = list[str](), time.process_time()
+    lines, began = list[tuple[Prediction, int]](), time.process_time()
     for first in range(0, len(stream), _BATCH):
         batch = stream[first : first + _BATCH]
         answers = model.predict_many([each.input.tokens[0] for each in batch])

@@ -26,7 +26,7 @@ class Lineage:
         self.root: Change | None = None  # The last model that cannot be made again.
         self.retrain: Change | None = None  # The last since then that was made in several passes.
         self._left_out: tuple[int, Recipe] | None = None  # By a replay, before that offset.
-        spans = []
+        spans, last = [], end
         firsts = {each.restore.model: each for each in reversed(self.changes)}
         for change in reversed(self.changes):
             if change.offset >= end:
@@ -46,6 +46,9 @@ class Lineage:
                 self._left_out = place, recipe
                 break
         self._spans = [range(end), *reversed(spans)]
+        # A restart by the guard undoes no teaching.
+        others = [it for it in entries if getattr(it.body, "cause", None) != "guard"]
+        self._of_taught = Lineage(others, begin, last) if len(others) < len(entries) else None
 
     def passes(self, place: int) -> bool:
         """Whether the model at this place in the journal is one that the live model came from."""
@@ -55,7 +58,7 @@ class Lineage:
     def learned(self, kept: KeptEntry) -> KeptEntry | None:
         """What of an entry no rollback has undone, and no replay left out."""
         if not self._holds(kept.offset):
-            return None
+            return self._of_taught.learned(kept) if self._of_taught and kept.taught else None
         if self._left_out is None or kept.offset >= self._left_out[0]:
             return kept
         return as_replayed(kept, self._left_out[1])

@@ -3,6 +3,7 @@
 import random
 from contextlib import closing
 from functools import partial
+from itertools import count
 
 import pytest
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from streaming_bls.loop.ingestor.ingestor import Ingestor
 from streaming_bls.loop.log.decisions import encode_decisions
 from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.log.names import digest
+from streaming_bls.loop.log.records import Restore, encode_record
 from streaming_bls.loop.parameter_server.parameter_server import ParameterServer
 from streaming_bls.offline import erasing
 from streaming_bls.offline.jobs import run_job
@@ -304,3 +306,30 @@ def test_an_imported_replay_keeps_its_choices_and_a_foreign_model_is_taken_as_it
     story.play("cat")
     assert loop.forget("bob").undone_since is not None
     assert weights(loop.learner) == story.without("bob")
+
+
+def test_the_guard_undoes_feedback_and_no_teaching_and_a_rebuild_agrees(stepped):
+    loop = stepped(keep_examples="forever", guard_hold=False)
+    story, restarts = Story(loop), count()
+
+    def restart():
+        trusted = loop.parameter_server.applier.loop_state.guard.trusted.name
+        order = Restore(f"restart-{next(restarts)}", trusted, "guard", True)
+        loop.log.append("journal", [encode_record(order)])
+        loop.settle()
+
+    story.play("a")
+    kept = snapshot(loop)
+    story.teach("b")
+    loop.control.rollback(kept)
+    story.teach("c")
+    story.play("d")
+    restart()
+    story.teach("e")
+    story.play("f")
+    restart()
+    story.play("g")
+    story.play("h")
+    assert weights(loop.learner) == story.without(*"bdf")
+    loop.forget("g")
+    assert weights(loop.learner) == story.without(*"bdfg")

@@ -127,6 +127,10 @@ class JournalApplier:
                 elif isinstance(command, Restore):
                     loop_state.statistics.restores += 1
                     loop_state.statistics.divergences += command.cause == "divergence"
+                    if command.cause == "guard":
+                        self._teach_again()
+                    elif command.cause != "divergence":
+                        loop_state.taught = []
             case Teach(taught=taught):
                 self._study(KeptEntry(entry.offset, entry.time_ms, taught=taught), loop_state.judge)
                 loop_state.policy_version += 1
@@ -139,6 +143,8 @@ class JournalApplier:
                 others = [name for name in loop_state.pinned if name != snapshot]
                 loop_state.pinned = [*others, snapshot] if pinned else others
         loop_state.guard.follow(entry.body, loop_state.policy_version, self._guarding)
+        if isinstance(entry.body, Teach | Restore) and entry.body.taught:
+            loop_state.taught = [*self._taught_since_trusted(), entry.offset]
         self.trusted.refresh(loop_state, self.learner)
         return unlearned
 
@@ -153,6 +159,15 @@ class JournalApplier:
         judge = copy.deepcopy(self.loop_state.judge)
         for kept in read_kept(self._store, self._log, offsets, logger.error):
             self._study(kept, judge)
+
+    def _teach_again(self) -> None:
+        """The guard drops feedback. Only an operator undoes what an operator has taught."""
+        for offset in self._taught_since_trusted():
+            self._catch_up(range(offset, offset + 1))
+
+    def _taught_since_trusted(self) -> list[int]:
+        trusted = place_of(self.loop_state.guard.trusted.name) or 0
+        return [offset for offset in self.loop_state.taught if offset >= trusted]
 
     def _study(self, kept: KeptEntry, judge: Judge) -> None:
         learner, wanted = self.learner, kept.without(self.loop_state.gate.forgotten)

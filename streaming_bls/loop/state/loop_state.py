@@ -44,6 +44,7 @@ class LoopState(Struct, kw_only=True):
     lost_records: int = 0
     gate: Gate = Gate()
     pinned: list[str] = []
+    taught: list[int] = []  # The offsets of taught examples that the trusted policy may lack.
     retuned: LearningSettings = LearningSettings()  # What `serve` has changed since it began.
     statistics: Statistics = field(default_factory=Statistics)
     curve: Curve = field(default_factory=Curve)
