@@ -1,4 +1,4 @@
-# One loop with Kafka, Prometheus and Grafana, published on loopback. See docs/deploy.md.
+# One loop with Kafka, Prometheus and Grafana, published on loopback. See docs/operations.md.
 name: streaming-bls
 
 x-image: &image

@@ -10,7 +10,7 @@ from streaming_bls.cli.options import SettingsCommand
 from streaming_bls.settings.sources import Setting
 from streaming_bls.settings.topics import USUAL
 
-PAGE = Path(__file__).with_name("settings.md")
+PAGE = Path(__file__).parent / "reference" / "settings.md"
 MARKER = "<!-- `python -m docs.write_settings` writes the rest of this page. -->\n"
 
 

@@ -105,7 +105,7 @@ def test_importing_the_package_loads_neither_ray_nor_numba():
 
 
 def test_the_manuals_example_runs(tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[1] / "docs" / "python.md").read_text()
+    page = (Path(__file__).parents[1] / "docs/reference/python.md").read_text()
     monkeypatch.chdir(tmp_path)
     for block in page.split("```python")[1:3]:
         exec(block.split("```")[0], {})

@@ -31,7 +31,7 @@ def test_the_recipe_for_presidio_as_the_base(tmp_path):
     recognizers = [UrlRecognizer(), presidio.PatternRecognizer("EMAIL_ADDRESS", patterns=[address])]
     analyzer = presidio.AnalyzerEngine(presidio.RecognizerRegistry(recognizers), engine)
     text = "Write to ann@example.com or see example.org."
-    base = recipe("presidio.md", "presidio_base")(analyzer, text)
+    base = recipe("teacher.md", "presidio_base")(analyzer, text)
     assert len(base["spans"]) == 3  # A URL lies inside the address.
     model = Model.train(task="chunk", labels=["EMAIL_ADDRESS", "URL"], base="request", bits=10)
     assert found(model, text, base) == [

@@ -1,4 +1,4 @@
-# Each alert has a test in alerts_test.yaml and a line in docs/runbook.md.
+# Each alert has a test in alerts_test.yaml and a line in docs/monitoring.md.
 groups:
   - name: streaming-bls-operations
     rules:

@@ -1,4 +1,4 @@
-# One loop on a KubeRay cluster, with a Kafka that you already run. See docs/deploy.md.
+# One loop on a KubeRay cluster, with a Kafka that you already run. See docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: streaming-bls

@@ -1,4 +1,4 @@
-"""Reading and writing corpora. docs/files.md describes the formats.
+"""Reading and writing corpora. docs/reference/files.md describes the formats.
 
 `formats` recognises and parses a file, `roles` and `records` say which of its columns or keys is
 which, and `checks` judges the sentences that come of it.

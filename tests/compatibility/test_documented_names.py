@@ -84,7 +84,7 @@ def offered(tmp_path_factory):
 
 
 def test_all_that_the_manual_shows_exists(offered):
-    documented = set(shown(lambda page: (ROOT / "docs" / f"{page}.md").read_text("utf-8")))
+    documented = set(shown(lambda page: next(ROOT.glob(f"docs/**/{page}.md")).read_text("utf-8")))
     assert {("serve", "--port"), ("model", "learn"), ("metric", "actor_up")} <= documented
     assert documented - offered == set()
 

@@ -33,7 +33,7 @@ DOCKERFILE = [
 LAST = dict(DOCKERFILE)
 IMAGE_VARIABLES = dict(pair.split("=", 1) for pair in LAST["ENV"].split())
 SECRETS = dict(
-    re.findall(r"^(\w+)=\$\((openssl).*\)$", (ROOT / "docs/deploy.md").read_text(), re.M)
+    re.findall(r"^(\w+)=\$\((openssl).*\)$", (ROOT / "docs/operations.md").read_text(), re.M)
 )
 
 

@@ -46,7 +46,8 @@ def test_a_stat_shows_the_present_or_nothing():
 def test_each_alert_has_a_test_and_a_line_in_the_runbook():
     alerts = {rule["alert"] for rule in RULES}
     tested = re.findall(r"alertname: (\w+)", (PROMETHEUS / "alerts_test.yaml").read_text())
-    explained = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/runbook.md").read_text(), re.M)
+    runbook = (ROOT / "docs/monitoring.md").read_text().partition("## Runbook")[2]
+    explained = re.findall(r"^\| `(\w+)` \|", runbook, re.M)
     assert alerts == set(tested) == set(explained)
 
 
