@@ -41,7 +41,6 @@ from streaming_bls.weights.state import constant_tensors
 
 Figures = dict[str, float]
 _SENTENCES = 4_000
-_FIRM_CONFIDENCE = 0.99
 
 
 class Start(NamedTuple):
