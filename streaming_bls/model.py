@@ -249,7 +249,7 @@ class Model:
 
     def remove_rules(self, *texts: str) -> None:
         """Leave these phrases and patterns to the model again."""
-        self._learner = with_rules(self._learner, dict.fromkeys(texts))
+        self._learner = with_rules(self._learner, dict.fromkeys(as_settings(texts, list[str])))
 
     def evaluate(
         self,
