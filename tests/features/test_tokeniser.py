@@ -60,8 +60,11 @@ def test_offsets_point_at_the_tokens_and_nothing_visible_is_lost(text):
 @settings(derandomize=True, max_examples=500, deadline=None, database=None)
 @given(st.lists(st.sampled_from(["cannot", "Mr", "a", "n't", "1", *",.@ 中，\u0301\u200d"])))
 def test_the_quick_path_agrees_with_the_rules(pieces):
-    slow = regex.compile(rf"(?=\S)(?:{'|'.join(tokeniser._RULES)})", regex.VERSION1)
-    assert tokenise("".join(pieces))[0] == slow.findall("".join(pieces))
+    slow = regex.compile(
+        tokeniser._token(3).pattern.replace(f"{tokeniser._PLAIN}|", ""), regex.VERSION1
+    )
+    assert slow.pattern != tokeniser._token(3).pattern
+    assert tokeniser._token(3).findall("".join(pieces)) == slow.findall("".join(pieces))
 
 
 def test_it_splits_web_text_much_as_the_treebank_does(data_folder):

@@ -57,6 +57,7 @@ def _attempt(folder):
                 yield store if server.poll() is None else None
         finally:
             server.kill()
+            s3fs.S3FileSystem.clear_instance_cache()  # Each remembers this server's address.
 
 
 def _made_bucket(store):
