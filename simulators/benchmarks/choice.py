@@ -71,13 +71,13 @@ def plot(points: dict[str, tuple[float, float]]) -> None:
 
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    for number, (name, (score, speed)) in enumerate(points.items()):
+    for name, (score, speed) in points.items():
         axes.plot(speed, score, "o", color="C0" if name in CHOICES else "C1")
-        above = 7 if number % 2 else -14  # So that near neighbours' names stay apart.
-        axes.annotate(name, (speed, score), (0, above), textcoords="offset points", ha="center")
+        offset = (0, -15) if "fine-tuned" in name else (7, -3)  # That one lies by its original.
+        axes.annotate(name, (speed, score), offset, textcoords="offset points")
     axes.set(xscale="log", xlabel="Words a second from raw text, on one core")
     axes.set(ylabel="F1 on tweets, learning from marks")
-    axes.margins(0.15)
+    axes.margins(0.22, 0.1)
     axes.grid(alpha=0.3)
     figure.savefig(RESULTS.with_name("docs") / "figures" / "choice.png", dpi=110)
 
