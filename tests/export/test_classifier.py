@@ -6,7 +6,7 @@ from streaming_bls import Model
 from streaming_bls.errors import SettingsError
 from tests.support.hub import small_tagger
 from tests.support.search import stream
-from tests.text.test_spans_keep_their_characters import CASES, run_case
+from tests.text.test_spans_keep_their_characters import CASES, spans_in
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -60,7 +60,9 @@ def test_a_text_classifier_gives_the_first_classes(classifier, tmp_path, monkeyp
         Model.train(task="classify", base=classifier[0])
 
 
-@pytest.mark.parametrize("name", [it for it in sorted(CASES) if "/" in CASES[it].get("base", "")])
-def test_no_sentence_ends_inside_a_classifier_s_span(name):
+def test_no_sentence_ends_inside_a_classifier_s_span():
     small_tagger()
-    assert run_case(CASES[name]) == CASES[name]["spans"]
+    source = "dslim/bert-base-NER"
+    cases = [case for case in CASES.values() if case.get("base") == source]
+    model = Model.train(task="chunk", base=source)
+    assert [spans_in(model, case) for case in cases] == [case["spans"] for case in cases] != []

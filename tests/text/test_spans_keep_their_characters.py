@@ -59,6 +59,10 @@ def run_case(case):
     else:
         model = Model.train(task="chunk", base=case["base"], labels=case.get("labels", ()))
     model.add_rules(case.get("rules"))
+    return spans_in(model, case)
+
+
+def spans_in(model, case):
     answer, text = model.predict(case["request"]), case["request"]["text"]
     return [[text[start:end], label] for start, end, label in found(answer)]
 
