@@ -30,7 +30,7 @@ def classifier(tmp_path_factory):
 
 def test_the_first_answers_are_the_classifier_s(classifier, tmp_path, monkeypatch):
     folder, theirs, tokenizer = classifier
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("streaming_bls.encoders.export.user_cache", lambda: tmp_path)
     model, agreed = Model.train(task="tag", labels=["NEW"], base=folder, rename=["A=a"]), []
     for example in stream("tag")[:60]:
         pieces = tokenizer(example.input.tokens, is_split_into_words=True, return_tensors="pt")
@@ -49,7 +49,7 @@ def test_renaming_a_type_that_it_lacks_is_refused(classifier):
 
 
 def test_a_text_classifier_gives_the_first_classes(classifier, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr("streaming_bls.encoders.export.user_cache", lambda: tmp_path)
     source = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
     texts = [example.input.tokens[0] for example in stream("classify")[:60]]
     wanted = [each["label"] for each in transformers.pipeline("text-classification", source)(texts)]

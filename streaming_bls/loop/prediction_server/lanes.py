@@ -12,7 +12,7 @@ from typing import TypeVar
 
 Result = TypeVar("Result")
 
-_LARGEST_BYTES = (2**11, 2**13, 2**15, 2**17)  # Of each lane but the last.
+_LARGEST_BYTES = (2**9, 2**11, 2**13, 2**15, 2**17)  # Of each lane but the last.
 _THREADS = max(2, (os.cpu_count() or 1) // 2)
 _lanes = [ThreadPoolExecutor(_THREADS, "lane") for _ in range(len(_LARGEST_BYTES) + 1)]
 
