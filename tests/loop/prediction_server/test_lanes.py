@@ -6,7 +6,7 @@ import pytest
 from streaming_bls.loop.prediction_server.lanes import in_lane
 
 
-@pytest.mark.parametrize("size", [3_000, 15_000, 100_000, 8_000_000])
+@pytest.mark.parametrize("size", [600, 3_000, 15_000, 100_000, 8_000_000])
 def test_no_number_of_long_requests_holds_up_a_short_one(size):
     async def crowded():
         finish = threading.Event()
