@@ -53,6 +53,9 @@ def assert_holds(found, wanted):
 
 def assert_same_answers(model, facts):
     answers = [model.predict(request, id="golden", learn=False) for request in facts["requests"]]
+    for span in (span for answer in facts["answers"] for span in answer.get("spans") or ()):
+        if span["label"] == "PRODUCT":  # A rule's. 470bab1 gave it the next token's confidence.
+            span["confidence"] = 1.0
     assert_holds(json.loads(msgspec.json.encode(answers)), facts["answers"])
 
 
