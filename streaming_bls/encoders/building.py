@@ -107,7 +107,7 @@ def _encoder(checkpoint: Checkpoint, graph: bytes, tokenizer: str, **shape: Any)
         TOKENIZER: np.frombuffer(bytearray(tokenizer.encode()), np.uint8),
     }
     spec = EncoderSpec(
-        source=checkpoint.source if checkpoint.revision else Path(checkpoint.source).name,
+        source=checkpoint.public_name,
         revision=checkpoint.revision,
         licence=checkpoint.licence,
         digest=digest_of(files),

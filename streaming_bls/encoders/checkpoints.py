@@ -71,6 +71,11 @@ class Checkpoint(NamedTuple):
     licence: str | None = None
 
     @property
+    def public_name(self) -> str:
+        """What a model file calls it: its name on the hub, or a folder's without the path."""
+        return self.source if self.revision else Path(self.source).name
+
+    @property
     def onnx_file(self) -> str | None:
         """The graph that spares an export, if the model comes with one and with its tokenizer."""
         found = (name for name in ONNX_FILES if name in self.files)

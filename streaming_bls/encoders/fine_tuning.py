@@ -73,10 +73,9 @@ def fine_tuned(
         export(find_checkpoint(scratch), Path(scratch), Path(scratch))
         words = [text.words for text in texts]
         encoder = build_encoder(find_checkpoint(scratch), layers, words, classifies=False)
-    source = checkpoint.source if checkpoint.revision else Path(checkpoint.source).name
     encoder.spec = replace(
         encoder.spec,
-        source=source,
+        source=checkpoint.public_name,
         revision=checkpoint.revision,
         licence=checkpoint.licence,
         fine_tuned=True,
