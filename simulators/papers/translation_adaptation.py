@@ -4,6 +4,7 @@ python -m simulators translation_adaptation captions|news forests|lists
 """
 
 import argparse
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -41,7 +42,7 @@ def tuned_runs(adaptation: Adaptation, choices: Choices, fixed: Settings) -> dic
         iterations = TUNING_PASSES * len(problem.stream)
         best, tried = tune(problem, {"learner": learner, **fixed}, own, iterations)
         rows = [{"Settings": describe(settings), "Dev BLEU": score} for settings, score in tried]
-        print_table(f"Tuning {learner}, {iterations:,} iterations each", rows)
+        print_table(f"Tuning {learner}, {iterations:,} iterations each", rows, sys.stderr)
         runs[learner] = run(problem, best, PASSES * len(problem.stream), CHECKS)
     return runs
 

@@ -102,7 +102,7 @@ def classifier_rows() -> Iterator[Row]:
             "theirs": [(it["start"], it["end"], it["entity_group"]) for it in theirs(text)],
             "ours": [(it.start, it.end, it.label) for it in model.predict(text).spans or ()],
         }
-        fits = len(theirs.tokenizer(text).input_ids) <= _WINDOW  # type: ignore[misc]
+        fits = len(theirs.tokenizer(text).input_ids) <= _WINDOW
         for whose, own in found.items():
             spans[fits, whose] |= {(number, *span) for span in own}
     for fits, title in ((True, "That fit one window"), (False, "Longer")):

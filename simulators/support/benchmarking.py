@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, TextIO
 
 from deploy.kafka.broker import Broker
 from streaming_bls.cluster.simulation import with_own_name
@@ -36,10 +36,11 @@ def memory_by_role(status: Mapping[str, Any]) -> dict[str, int]:
     return {actor["role"]: actor["memory_bytes"] // 10**6 for actor in actors}
 
 
-def print_table(title: str, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Print rows in Markdown, as the docs hold them."""
+def print_table(title: str, rows: Sequence[Mapping[str, Any]], file: TextIO | None = None) -> None:
+    """Print rows in Markdown. The manual holds the tables that go to standard output."""
     lines = [list(rows[0]), ["---"] * len(rows[0]), *(map(_cell, row.values()) for row in rows)]
-    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
+    table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    print(f"\n{title}\n\n{table}", file=file, flush=True)
 
 
 def save(name: str, results: Any) -> None:

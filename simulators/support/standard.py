@@ -84,4 +84,4 @@ def margin(scores: Sequence[float]) -> float:
 
 
 def with_margin(scores: Sequence[float]) -> str:
-    return f"{statistics.mean(scores):.2f} ± {margin(scores):.2f}"
+    return f"{statistics.mean(scores):.2f}" + f" ± {margin(scores):.2f}" * (len(scores) > 1)
