@@ -92,13 +92,18 @@ def build_table(checkpoint: Checkpoint, layers: int, text: Sequence[Sequence[str
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "texts"
     alone = splitter.alone()
     batches = np.array_split(alone, len(alone) // _PIECES_AT_ONCE + 1)
-    found = outputs_of(model.SerializeToString(), [hidden], batches)
-    vectors = np.concatenate([each[0][:, splitter.first_place] for each in found])
+    outputs = outputs_of(model.SerializeToString(), [hidden], batches)
+    vectors = np.concatenate([each[0][:, splitter.first_place] for each in outputs])
     words = [word for sentence in _sample(text, splitter) for word in sentence]
     whitening = fit_whitening(word_means(*in_8_bits(vectors), splitter.pieces(words)))
-    table = table_file((vectors - whitening.mean) @ whitening.matrix)
+    whitened = (vectors - whitening.mean) @ whitening.matrix
     shape = {"layers": layers, "dimensions": len(whitening.mean), "window": window}
-    return _encoder(checkpoint, table, tokenizer, **shape, is_table=True)
+    encoder = _encoder(checkpoint, table_file(whitened), tokenizer, **shape, is_table=True)
+    probe = [word for word in words[:_LEAST_WORDS] if splitter.pieces([word])[0]]
+    wanted = np.array([[whitened[[*ids]].mean(axis=0) for ids in splitter.pieces(probe)]])
+    found, ids = encoder.encode_joined([probe])[None], np.concatenate(splitter.pieces(probe))
+    require_same(f"{checkpoint.source} as a table", [ids], [[found]], [[wanted]], _TOLERANCE)
+    return encoder
 
 
 def _encoder(checkpoint: Checkpoint, graph: bytes, tokenizer: str, **shape: Any) -> Encoder:

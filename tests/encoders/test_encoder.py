@@ -215,3 +215,10 @@ def test_the_fast_preset_gives_a_word_the_mean_of_its_pieces_and_needs_no_networ
     assert "session" not in vars(encoder)
     with pytest.raises(SettingsError, match="no network to fine-tune"):
         Model.train(examples, task="chunk", encoder="fast", fine_tune=True)
+
+
+def test_a_table_that_differs_from_its_vectors_is_refused(monkeypatch):
+    small_tagger()
+    monkeypatch.setattr("streaming_bls.encoders.table._STEPS", 1)
+    with pytest.raises(SettingsError, match=r"as a table is \d+% off"):
+        Model.train(task="tag", labels=["A", "B"], encoder="fast")
