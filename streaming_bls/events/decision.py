@@ -100,6 +100,7 @@ class Decision(Struct, array_like=True, gc=False):
     left_out: list[LeftOut] | None = None
     threshold: Threshold | None = None  # `output` was made under it, and `own` is the best.
     ruled: list[tuple[int, int]] | None = None  # The first token and the end of each rule's match.
+    withheld: list[tuple[int, int]] | None = None  # Offsets of spans that the caller did not get.
 
     @property
     def answer(self) -> Output:

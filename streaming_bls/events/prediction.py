@@ -11,6 +11,7 @@ from streaming_bls.limits import MAX_ID_LENGTH
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)]
 Level = Annotated[float, Meta(gt=0, le=1)]
 Threshold = Level | dict[str, Level]  # For all types of span, or for each.
+EVEN_CHANCE = 0.5  # A threshold under it finds more spans, and one over it hides some.
 
 
 class Candidate(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):

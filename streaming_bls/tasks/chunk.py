@@ -22,7 +22,7 @@ from streaming_bls.tasks.base import VerdictCounts
 from streaming_bls.tasks.descriptor import Rates
 from streaming_bls.tasks.evidence import LossReading, Marks
 from streaming_bls.tasks.given_output import fit_spans, read_given_output
-from streaming_bls.tasks.span_edits import cut_for_edits, edited_tokens
+from streaming_bls.tasks.span_edits import cut_for_edits, edited_tokens, pass_over_withheld
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.thresholds import restore_hidden
 from streaming_bls.tasks.tokens import Mentions
@@ -206,7 +206,10 @@ class ChunkTask(TagTask):
         super().check_feedback(*cut_for_edits(decision, feedback))
 
     def judge(self, decision: Decision, feedback: Feedback) -> Judgement:
-        judgement = super().judge(*cut_for_edits(decision, feedback))
+        decision, feedback = cut_for_edits(decision, feedback)
+        judgement = super().judge(decision, feedback)
+        if decision.withheld:
+            pass_over_withheld(judgement, feedback)
         if decision.threshold is not None and judgement.verdicts:
             restore_hidden(judgement, silence_judges=bool(feedback.complete))
         return judgement

@@ -1,13 +1,15 @@
 """What `add`, `remove` and `confirm` say of the tokens of an answer."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
+from itertools import starmap
 
 from msgspec.structs import replace
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, Input, Judged, Output
 from streaming_bls.events.feedback import Feedback
-from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, Judgement
 from streaming_bls.events.spans import SpanEdit
 from streaming_bls.scores.spans import OUTSIDE, labels_of, spans_of, spread
 from streaming_bls.tasks.given_output import offsets_fault, offsets_of
@@ -100,6 +102,23 @@ def edited_tokens(given: Input, shown: list[str], feedback: Feedback) -> Mention
         if mentions.setdefault(position, (RIGHT, shown[position]))[0] != RIGHT:
             raise _invalid(f"token {position} is in a span that is both confirmed and edited")
     return mentions
+
+
+def pass_over_withheld(judgement: Judgement, feedback: Feedback) -> None:
+    """Nobody saw those spans, so only an event that names one confirms it."""
+    given = judgement.decision.input
+
+    def tokens_of(spans: Iterable[SpanEdit]) -> set[int]:
+        return {token for span in spans for token in range(*covered_tokens(span, given))}
+
+    unseen = tokens_of(starmap(SpanEdit, judgement.decision.withheld or ()))
+    unseen -= tokens_of([*(feedback.add or ()), *(feedback.confirm or ())])
+    verdicts = judgement.verdicts or bytes([RIGHT]) * len(given.tokens) * (judgement.loss == 0)
+    if verdicts and unseen:
+        judgement.loss = feedback.loss or None
+        judgement.verdicts = bytes(
+            UNJUDGED if it == RIGHT and at in unseen else it for at, it in enumerate(verdicts)
+        )
 
 
 def _by_offsets(edit: SpanEdit, given: Input) -> SpanEdit:

@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Output
 from streaming_bls.events.judgement import CORRECTED, RIGHT, UNJUDGED, Judgement
-from streaming_bls.events.prediction import Threshold
+from streaming_bls.events.prediction import EVEN_CHANCE, Threshold
 from streaming_bls.scores.spans import OUTSIDE, labels_of, spans_of
 from streaming_bls.tasks.answers import scored_spans
 
 LOWEST_THRESHOLD = 1 / CONFIDENCE_STEPS
-_EVEN = 0.5
 
 
 class Outlook(NamedTuple):
@@ -34,10 +33,10 @@ class Outlook(NamedTuple):
     def levels(self) -> NDArray[np.float64]:
         """A span whose tokens are certain, as a rule's are, stays under every threshold."""
         is_certain = np.frombuffer(self.best.packed_confidence, CONFIDENCE) == CONFIDENCE_STEPS
-        levels = np.minimum((CONFIDENCE_STEPS - self.outside) / CONFIDENCE_STEPS, _EVEN)
+        levels = np.minimum((CONFIDENCE_STEPS - self.outside) / CONFIDENCE_STEPS, EVEN_CHANCE)
         for span in scored_spans([self.best])[0]:
             tokens = slice(span.token_start, span.token_end)
-            levels[tokens] = 1 if is_certain[tokens].all() else max(span.confidence, _EVEN)
+            levels[tokens] = 1 if is_certain[tokens].all() else max(span.confidence, EVEN_CHANCE)
         return levels
 
     def under(self, threshold: Threshold) -> Output:

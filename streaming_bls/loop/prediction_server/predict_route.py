@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -39,6 +39,7 @@ _TOO_MANY_TOKENS = EventError(
 )
 
 Answers = list[Prediction | EventError]
+Amend = Callable[[list[Decision]], None]
 
 
 class _Turn(NamedTuple):
@@ -94,12 +95,15 @@ class PredictRoute:
             raise answer
         return json_response(answer)
 
-    async def answer_all(self, requests: Sequence[Request]) -> Answers:
-        """For an adapter: as if the requests had come in an array."""
+    async def answer_all(self, requests: Sequence[Request], amend: Amend | None = None) -> Answers:
+        """For an adapter: as if the requests had come in an array.
+
+        `amend` gets the decisions before they are logged.
+        """
         self._intake.check_count(len(requests))
         self._intake.queue.take(len(requests))
         try:
-            encoded = await self._answer_array([Raw(encode_json(each)) for each in requests])
+            encoded = await self._answer_array([Raw(encode_json(it)) for it in requests], amend)
         finally:
             self._intake.queue.give_back(len(requests))
         return [
@@ -115,7 +119,7 @@ class PredictRoute:
         turn.requests.append(request)
         return turn.answers, len(turn.requests) - 1
 
-    async def _answer_array(self, items: list[Raw]) -> bytes:
+    async def _answer_array(self, items: list[Raw], amend: Amend | None = None) -> bytes:
         parts: list[asyncio.Task[bytes]] = []
         start = tokens = 0
         while start < len(items) and tokens <= MAX_ARRAY_TOKENS:
@@ -126,7 +130,10 @@ class PredictRoute:
                 decided = await self._predictor.decide_in_thread(requests, size)
             else:
                 decided = await self._predictor.decide_aside(requests)
-            tokens += sum(len(each.input.tokens) for each in decided if isinstance(each, Decision))
+            decisions = [each for each in decided if isinstance(each, Decision)]
+            tokens += sum(len(each.input.tokens) for each in decisions)
+            if amend:
+                amend(decisions)
             parts.append(asyncio.create_task(self._encoded_answers(decoded, requests, decided)))
             start = end
             fitting = int(size * _SLICE_S / (time.perf_counter() - began))

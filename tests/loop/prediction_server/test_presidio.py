@@ -3,7 +3,7 @@
 import pytest
 
 from streaming_bls import Model
-from tests.support.serving import LocalLoop, wait_until_served
+from tests.support.serving import LocalLoop, metric, wait_until_served
 
 TEXT = "😀 Ann Lee flew to Rome."
 SPANS = [{"start": 2, "end": 9, "label": "PERSON"}, {"start": 18, "end": 22, "label": "LOCATION"}]
@@ -78,6 +78,26 @@ def test_the_correlation_id_takes_feedback(loop):
     loop.client.feedback([{"id": name, "add": add} for name in (made_up, "mine-1")])
     assert wait_until_served(loop.client, 2)["feedback"]["learned"] == 2
     assert types(analyze(loop, text)) == ["PERSON"]
+
+
+@pytest.mark.parametrize(
+    "said", [{"wrong": []}, {"loss": 0}, {"reviewed": "spans"}, {"add": SPANS[:1]}]
+)
+@pytest.mark.parametrize("hiding", [{"entities": ["PERSON"]}, {"allow_list": ["Rome"]}, {}])
+def test_feedback_confirms_only_the_spans_that_were_answered(loop, said, hiding):
+    def judged():
+        return [metric(loop.client, "spans_total", type=it) for it in ("PERSON", "LOCATION")]
+
+    def send(event, **fields):
+        received = loop.client.status()["feedback"]["received"]
+        loop.client.feedback({"id": analyze(loop, **fields).headers["x-correlation-id"]} | event)
+        wait_until_served(loop.client, received + 1)
+
+    send({"wrong": []})
+    before = judged()
+    send(said, **hiding)
+    counted = [now - was for was, now in zip(before, judged(), strict=True)]
+    assert counted == ([1, 0] if hiding else [0, 0] if "loss" in said else [1, 1])
 
 
 def test_a_renamed_type_is_found_under_its_old_name(loop):

@@ -3,12 +3,12 @@
 from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, Literal
 
-import regex
 from msgspec import Meta, Struct
 
 from streaming_bls.errors import EventError
+from streaming_bls.events.decision import Decision
 from streaming_bls.events.decoding import decode_as
-from streaming_bls.events.prediction import Prediction, Request, Threshold
+from streaming_bls.events.prediction import EVEN_CHANCE, Prediction, Request, Span, Threshold
 from streaming_bls.limits import MAX_ID_LENGTH
 from streaming_bls.loop.prediction_server.http import (
     STATUS_OF_CODE,
@@ -23,9 +23,7 @@ from streaming_bls.loop.prediction_server.predictor import Predictor, new_ids
 
 _ROOT = "/presidio"
 _BAD_REQUEST = 400
-_EVEN = 0.5
 _ROOM_FOR_PLACE = 8  # In an id, for the place of a text in its list.
-_VISIBLE = regex.compile(r"[^\s\p{Cc}\p{Cf}]")  # A text with none has no tokens, and no spans.
 
 Handler = Callable[[Call], Awaitable[Response]]
 
@@ -77,27 +75,40 @@ class PresidioRoutes:
         else:
             texts = {f"{name}-{at}": text for at, text in enumerate(analysis.text)}
         allowed, least = {*(analysis.allow_list or ())}, analysis.score_threshold or 0
-        requests = [
-            Request(id=key, text=text, threshold=self._threshold_for(least))
-            for key, text in texts.items()
-            if _VISIBLE.search(text)
-        ]
-        found: dict[str, list[dict[str, Any]]] = {key: [] for key in texts}
-        for answer in await self._predict.answer_all(requests):
-            if isinstance(answer, EventError):
-                raise answer
-            found[answer.id] = _results(answer, texts[answer.id], wanted, allowed, least)
+        task, threshold = self._predictor.learner.task, self._threshold_for(least)
+
+        def is_shown(span: Span, text: str) -> bool:
+            is_allowed = text[span.start : span.end] in allowed
+            return span.label in wanted and span.confidence >= least and not is_allowed
+
+        def note_withheld(decisions: list[Decision]) -> None:
+            for decision, it in zip(decisions, task.respond(decisions, logged=False), strict=True):
+                hidden = [span for span in it.spans or () if not is_shown(span, texts[it.id])]
+                decision.withheld = [(span.start or 0, span.end or 0) for span in hidden] or None
+
+        requests = [Request(id=key, text=text, threshold=threshold) for key, text in texts.items()]
+        answers, found = await self._predict.answer_all(requests, note_withheld), {}
+        for (key, text), answer in zip(texts.items(), answers, strict=True):
+            found[key] = [_result(it) for it in self._spans(answer, text) if is_shown(it, text)]
         response = json_response(found[name] if name in found else [*found.values()])
         if analysis.correlation_id:
             return response
         return response._replace(headers=((b"x-correlation-id", name.encode()),))
+
+    def _spans(self, answer: Prediction | EventError, text: str) -> list[Span]:
+        """The loop refuses a text with no tokens, and Presidio finds nothing in it."""
+        if isinstance(answer, Prediction):
+            return answer.spans or []
+        if answer.code == "too_large" or self._predictor.learner.tokeniser.split(text).tokens:
+            raise answer
+        return []
 
     def _threshold_for(self, least: float) -> Threshold | None:
         """A lower default would join doubtful tokens to a sure span, and all would be left out."""
         default = self._predictor.replica.held.threshold
         if default is None or least <= default:
             return None
-        return least if least < _EVEN else {}  # The second asks for the best answer.
+        return least if least < EVEN_CHANCE else {}  # The second asks for the best answer.
 
     def _types(self) -> list[str]:
         task = self._predictor.learner.task
@@ -106,16 +117,9 @@ class PresidioRoutes:
         return task.names
 
 
-def _results(
-    answer: Prediction, text: str, wanted: set[str], allowed: set[str], least: float
-) -> list[dict[str, Any]]:
-    return [
-        {"entity_type": span.label, "start": span.start, "end": span.end, "score": span.confidence}
-        | {"analysis_explanation": None}
-        for span in answer.spans or ()
-        if span.label in wanted and span.confidence >= least
-        if text[span.start : span.end] not in allowed
-    ]
+def _result(span: Span) -> dict[str, Any]:
+    place = {"entity_type": span.label, "start": span.start, "end": span.end}
+    return place | {"score": span.confidence, "analysis_explanation": None}
 
 
 def _plain_errors(handler: Handler) -> Handler:
