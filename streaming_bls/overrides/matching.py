@@ -1,7 +1,6 @@
 """Finding phrases and patterns in a text, however that is split into tokens."""
 
-from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import regex
 from streaming_bls.errors import SettingsError
 from streaming_bls.features.tokeniser import E_MAIL, UNSPACED, URL
 from streaming_bls.limits import MAX_PATTERN_SIZE, MAX_TOKENS
+from streaming_bls.scores.spans import without_overlaps
 from streaming_bls.text.plain import plain
 
 # A phrase is a run of these, so it never matches part of a word, a number or an address. Korean
@@ -95,7 +95,7 @@ class Matcher:
         found = [Match(*place, *match[2:]) for place, match in zip(places, found, strict=True)]
         if read.text != text:  # A pattern may ask for the very characters that are not plain.
             found += self._patterns_in(text)
-        return _without_overlaps(found)
+        return without_overlaps(found)
 
     def _phrases_in(self, text: str) -> list[Match]:
         atoms = _ATOM.findall(text) if self._exact or self._caseless else []
@@ -137,13 +137,3 @@ def compile_pattern(pattern: str, ignores_case: bool) -> Any:
     if compiled.fullmatch(""):
         raise SettingsError(f"the pattern {pattern[:80]!r} matches an empty text")
     return compiled
-
-
-def _without_overlaps(matches: Iterable[Match]) -> list[Match]:
-    kept, taken = [], list[tuple[int, int]]()
-    for match in sorted(matches, key=lambda it: (it.start - it.end, it.start)):
-        place = bisect_left(taken, (match.end,))
-        if not place or taken[place - 1][1] <= match.start:
-            taken.insert(place, match[:2])
-            kept.append(match)
-    return kept

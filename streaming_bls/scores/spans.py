@@ -1,8 +1,11 @@
 """Typed spans, and the IOB2 labels that spell them."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 TypedSpan = tuple[str, int, int]
+Placed = TypeVar("Placed", bound=tuple[Any, ...])  # It begins with its start and its end.
 OUTSIDE = "O"
 
 
@@ -46,3 +49,19 @@ def spread(labels: Sequence[str], origins: Sequence[int]) -> list[str]:
         for at, origin in enumerate(origins)
         for label in [labels[origin]]
     ]
+
+
+def without_overlaps(spans: Iterable[Placed]) -> list[Placed]:
+    """The longest first. Of two that overlap the longer stands, or else the earlier.
+
+    >>> without_overlaps([(0, 2, "A"), (1, 5, "B"), (5, 6, "C")])
+    [(1, 5, 'B'), (5, 6, 'C')]
+    """
+    kept, taken = [], list[tuple[int, int]]()
+    for span in sorted(spans, key=lambda it: (it[0] - it[1], it[0])):
+        start, end = span[:2]
+        place = bisect_left(taken, (end,))
+        if not place or taken[place - 1][1] <= start:
+            taken.insert(place, (start, end))
+            kept.append(span)
+    return kept

@@ -2,6 +2,8 @@
 
 import json
 import lzma
+import random
+from itertools import combinations_with_replacement
 from pathlib import Path
 
 import pytest
@@ -73,6 +75,26 @@ def test_an_update_is_learned_a_bad_text_spoils_no_other_and_a_key_is_needed(tmp
         assert post("predict", {"tasks": tasks[1:2], "label_config": config}).status == 422
         assert post("webhook", {"action": "SOMETHING_NEW", "task": 7}).status == 200
         assert loop.request("GET", "/v1/status", headers={"Authorization": "Basic %"}).status == 401
+
+
+def test_no_region_that_the_editor_allows_costs_the_annotation(tmp_path):
+    Model.train(task="chunk", labels=["PER", "ORG"], bits=10).save(tmp_path / "model")
+    text, draw = " Ann  \u200b met Baker Tilly\n", random.Random(0)
+    project = {"id": 1, "label_config": config_for("chunk", ["PER", "ORG"])}
+    places = [*combinations_with_replacement(range(len(text) + 1), 2)]
+    annotations = [draw.sample(places, draw.randrange(1, 5)) for _ in range(40)]
+    annotations += [[(4, 8), (12, 17), (0, 5), (12, 23), (9, 9)]] * 3
+    with LocalLoop(tmp_path / "model", tmp_path / "state") as loop:
+        for number, regions in enumerate(annotations):
+            values = [{"start": start, "end": end, "labels": ["PER"]} for start, end in regions]
+            result = [{"from_name": "answer", "value": value} for value in values]
+            event = {"action": "ANNOTATION_CREATED", "annotation": {"id": number, "result": result}}
+            event |= {"task": {"data": {"body": text}}, "project": project}
+            assert loop.request("POST", "/label-studio/webhook", json=event).json()["accepted"]
+        counts = wait_until_served(loop.client, len(annotations))["feedback"]
+        spans = loop.client.predict(text, learn=False).spans
+    assert counts["learned"] == len(annotations)
+    assert [text[it.start : it.end] for it in spans] == ["Ann", "Baker Tilly"]
 
 
 def control_in(tags, task="chunk"):

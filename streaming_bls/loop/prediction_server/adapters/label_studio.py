@@ -1,6 +1,8 @@
 """Label Studio's ML back end: predictions for its editor, and its annotations as feedback."""
 
 import hashlib
+from bisect import bisect_left, bisect_right
+from operator import itemgetter
 from typing import Any
 from urllib.parse import quote_plus
 
@@ -21,6 +23,7 @@ from streaming_bls.loop.prediction_server.http import (
 from streaming_bls.loop.prediction_server.intake import Intake
 from streaming_bls.loop.prediction_server.predict_route import PredictRoute
 from streaming_bls.loop.prediction_server.predictor import Predictor
+from streaming_bls.scores.spans import without_overlaps
 
 _ROOT = "/label-studio"
 _SUBMISSIONS = ("ANNOTATION_CREATED", "ANNOTATION_UPDATED")
@@ -55,6 +58,12 @@ class _Value(Struct):
 class _Region(Struct):
     from_name: str | None = None
     value: _Value = field(default_factory=_Value)
+
+
+class _Marked(Struct, frozen=True):
+    start: int
+    end: int
+    label: str
 
 
 class _Submitted(Struct):
@@ -133,9 +142,8 @@ class LabelStudioRoutes:
         chosen = [choice for value in values for choice in value.choices]
         if annotation.was_cancelled or (control.kind == "choices" and not chosen):
             return json_response({})
-        spans = [
-            {"start": it.start, "end": it.end, "label": at} for it in values for at in it.labels
-        ]
+        spans = [_Marked(it.start, it.end, label) for it in values for label in it.labels]
+        spans = decode_as(encode_json(spans), list[_Marked])  # This checks the offsets' types.
         said = hashlib.sha256(encode_json([text, chosen, sorted(map(encode_json, spans))]))
         name = f"label-studio-{submission.project.id}-{annotation.id}-{said.hexdigest()[:12]}"
         (answer,) = await self._predict.answer_all([Request(id=name, text=text)])
@@ -186,9 +194,24 @@ def _prediction(control: TextControl, answer: Prediction, text: str) -> dict[str
     return {"model_version": _version(answer.policy_version), "score": score, "result": regions}
 
 
-def _edits(answer: Prediction, wanted: list[dict[str, Any]]) -> dict[str, Any]:
+def _edits(answer: Prediction, marked: list[_Marked]) -> dict[str, Any]:
     """Adding a span that was shown confirms it."""
-    shown = [{"start": it.start, "end": it.end, "label": it.label} for it in answer.spans or ()]
-    kept = {*map(encode_json, wanted)}
-    remove = [span for span in shown if encode_json(span) not in kept]
-    return {"remove": remove, "add": wanted, "complete": True}
+    wanted = _learnable(marked, answer.offsets or [])
+    shown = [_Marked(it.start or 0, it.end or 0, it.label) for it in answer.spans or ()]
+    kept = {*wanted}
+    return {"remove": [it for it in shown if it not in kept], "add": wanted, "complete": True}
+
+
+def _learnable(marked: list[_Marked], tokens: list[tuple[int, int]]) -> list[_Marked]:
+    """The editor allows regions that feedback does not, and one would cost the whole annotation.
+
+    Each is trimmed to the tokens, and goes if it covers none or a longer one overlaps it.
+    """
+    trimmed = []
+    for span in marked:
+        first = bisect_right(tokens, span.start, key=itemgetter(1))
+        after = bisect_left(tokens, (span.end,))
+        if first < after and span.start < span.end:
+            start, end = max(span.start, tokens[first][0]), min(span.end, tokens[after - 1][1])
+            trimmed.append((start, end, span.label))
+    return [_Marked(*span) for span in without_overlaps(trimmed)]
