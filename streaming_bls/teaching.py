@@ -9,7 +9,7 @@ from streaming_bls.corpora import AS_RECOGNISED, Corpus, read_corpus, warn_of_no
 from streaming_bls.corpora.document import Document
 from streaming_bls.corpora.writing import as_classes, as_json_lines
 from streaming_bls.errors import FileError
-from streaming_bls.events.example import Example, Owners, Taught
+from streaming_bls.events.example import NO_RELATION, Example, Owners, Taught
 from streaming_bls.protocols import Predicting
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.reading import ReadingSettings
@@ -30,7 +30,7 @@ def read_taught(
     known, taught = {*task.labels}, []
     for at, example in enumerate(task.renaming.example(it.exact or it) for it in document.examples):
         for token, label in enumerate(example.labels or () if known else ()):
-            if label not in known:
+            if label not in known and not (example.heads and label == NO_RELATION):
                 raise FileError(
                     str(file),
                     f"the model has no label {task.name_of(label)!r}; `streaming-bls labels add` "

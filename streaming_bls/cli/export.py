@@ -1,5 +1,8 @@
 """The command `export`, which writes what users confirmed as a corpus."""
 
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -19,23 +22,29 @@ def command(
 ) -> None:
     """Write the sentences that a loop was taught, or that users confirmed or corrected in full."""
     from streaming_bls.corpora import write_examples
-    from streaming_bls.offline.confirmed import Confirmed, for_a_corpus
+    from streaming_bls.loop.examples.lessons import Lesson
+    from streaming_bls.offline.confirmed import corpus_of
     from streaming_bls.offline.logged_feedback import LoggedFeedback
 
     check_writable(out)
-    with stages() as report, LoggedFeedback(log, selection, note, report) as book:
-        confirmed, events, distrusted = Confirmed(book.newest.task), 0, 0
+    events, causes = Counter[str](), list[str]()
+
+    def believed(book: LoggedFeedback) -> Iterator[Lesson]:
         for lesson in book.lessons():
-            believed = [each for each in lesson.judgements if not book.distrusts(each)]
-            confirmed.add(believed, lesson.taught)
-            events += len(believed) + len(lesson.taught)
-            distrusted += len(lesson.judgements) - len(believed)
-    if distrusted:
-        note(f"Left out {distrusted:,} earlier events of distrusted reviewers.")
-    if not (examples := [*map(for_a_corpus, confirmed.sorted()[0])]):
-        raise StreamingBlsError(f"none of {events:,} events confirms or corrects a whole sentence")
-    causes: list[str] = []
-    written = write_examples(out, examples, book.newest.spec, causes.append)
+            judgements = [each for each in lesson.judgements if not book.distrusts(each)]
+            events["believed"] += len(judgements) + len(lesson.taught)
+            events["distrusted"] += len(lesson.judgements) - len(judgements)
+            yield lesson._replace(judgements=judgements)
+
+    with stages() as report, LoggedFeedback(log, selection, note, report) as book:
+        examples = corpus_of(book.newest.task, believed(book))
+        first = next(examples, None)
+    if events["distrusted"]:
+        note(f"Left out {events['distrusted']:,} earlier events of distrusted reviewers.")
+    read = f"{events['believed']:,} events"
+    if first is None:
+        raise StreamingBlsError(f"none of {read} confirms or corrects a whole sentence")
+    written = write_examples(out, chain([first], examples), book.newest.spec, causes.append)
     if causes:
         note(f"Left out {len(causes):,} sentence(s) that this format cannot hold: {causes[0]}")
-    note(f"Wrote {out}: {written:,} distinct sentences from {events:,} events.")
+    note(f"Wrote {out}: {written:,} distinct sentences from {read}.")

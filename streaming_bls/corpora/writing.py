@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -39,26 +39,36 @@ def write_examples(
     the number written.
     """
     path, task = Path(path), task_named(spec.task)
-    examples, annotation = task.split_examples(examples), task.annotation
-    suffix = Path(path.name.removesuffix(".gz")).suffix.lower()
+    suffix, annotation = Path(path.name.removesuffix(".gz")).suffix.lower(), task.annotation
+    sentences = (part for each in examples for part in task.split_examples([each]))
+    header: list[str] = []
     if suffix in (".jsonl", ".json"):
-        text = (as_classes if annotation == "classes" else as_json_lines)(examples)
+        as_json = as_classes if annotation == "classes" else as_json_lines
+        texts = (as_json([each]) for each in sentences)
     elif (suffix, annotation) == (".csv", "classes"):
-        examples = _fitting(path, [*map(_trimmed, examples)], _FITS_A_CELL, leave_out)
-        rows = ([*each.input.tokens, *(each.labels or ())] for each in examples)
-        text = _csv([["text", "label"], *rows])
+        header = ["text", "label"]
+        fitting = _fitting(path, map(_trimmed, sentences), _FITS_A_CELL, leave_out)
+        texts = (_csv([[*each.input.tokens, *(each.labels or ())]]) for each in fitting)
     elif annotation in ("classes", "candidates", "translations") or not _holds(suffix, spec):
         raise FileError(path, f"this format cannot hold the task {spec.task}; use .jsonl")
-    else:
-        fits = _FITS_A_TABLE if suffix == ".csv" else _FITS_A_ROW
-        examples = _fitting(path, examples, fits, leave_out)
-        conllu = suffix == ".conllu" or (annotation == "trees" and spec.columns == 1)
-        text = (as_table if suffix == ".csv" else as_conllu if conllu else as_columns)(
-            examples, spec
+    elif suffix == ".csv":
+        answers = ["head", "relation"] if annotation == "trees" else ["label"]
+        header = ["sentence", "token", *_INPUT_TITLES[: spec.columns], *answers]
+        texts = (
+            _csv((str(number), *row) for row in _token_rows(each, annotation == "trees"))
+            for number, each in enumerate(_fitting(path, sentences, _FITS_A_TABLE, leave_out), 1)
         )
+    else:
+        conllu = suffix == ".conllu" or (annotation == "trees" and spec.columns == 1)
+        fitting = _fitting(path, sentences, _FITS_A_ROW, leave_out)
+        texts = ((as_conllu if conllu else as_columns)([each], spec) for each in fitting)
+    written = 0
     with open_atomically(path, gzipped=path.suffix == ".gz") as file:
-        file.write(text.encode())
-    return len(examples)
+        file.write(_csv([header]).encode() if header else b"")
+        for text in texts:
+            file.write(text.encode())
+            written += 1
+    return written
 
 
 def as_columns(examples: Sequence[Example], spec: Spec) -> str:
@@ -66,15 +76,6 @@ def as_columns(examples: Sequence[Example], spec: Spec) -> str:
     for example in examples:
         lines += [*map("\t".join, _token_rows(example, has_trees)), ""]
     return joined(lines)
-
-
-def as_table(examples: Sequence[Example], spec: Spec) -> str:
-    has_trees = task_named(spec.task).annotation == "trees"
-    answers = ["head", "relation"] if has_trees else ["label"]
-    rows: list[Sequence[str]] = [["sentence", "token", *_INPUT_TITLES[: spec.columns], *answers]]
-    for number, example in enumerate(examples, 1):
-        rows += [(str(number), *row) for row in _token_rows(example, has_trees)]
-    return _csv(rows)
 
 
 def as_conllu(examples: Sequence[Example], spec: Spec) -> str:
@@ -161,19 +162,17 @@ def _holds(suffix: str, spec: Spec) -> bool:
 
 def _fitting(
     path: Path,
-    examples: Sequence[Example],
+    examples: Iterable[Example],
     fits: re.Pattern[str],
     leave_out: Callable[[str], object] | None,
-) -> list[Example]:
-    kept = []
+) -> Iterator[Example]:
     for example in examples:
         columns = example.input.tokens, *example.input.columns, example.labels or ()
         unfit = [field for column in columns for field in column if not fits.fullmatch(field)]
         if not unfit:
-            kept.append(example)
+            yield example
             continue
         cause = f"{quoted(unfit[0])} cannot stand in a column; use .jsonl"
         if leave_out is None:
             raise FileError(path, cause)
         leave_out(cause)
-    return kept

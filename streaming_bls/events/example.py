@@ -5,6 +5,8 @@ from msgspec import Struct
 from streaming_bls.events.decision import Input
 from streaming_bls.events.prediction import Id
 
+NO_RELATION = "_"  # As in CoNLL-U, of a word whose relation is not known.
+
 
 class Written(Struct, gc=False):
     """The raw text of a sentence."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Decision, GivenOutput, Input, Output
-from streaming_bls.events.example import Example
+from streaming_bls.events.example import NO_RELATION, Example
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.events.prediction import Shown
 from streaming_bls.features.templates import POSITION
@@ -70,6 +70,9 @@ class ParseTask(TokenTask):
     def system(self) -> ArcEager:
         return arc_eager(multiple_roots=bool(self.spec.settings.multiple_roots))
 
+    def label_set(self, found: set[str]) -> tuple[str, ...]:
+        return super().label_set(found - {NO_RELATION})
+
     def answers(self, holder: Output | Example | GivenOutput) -> list[int]:
         return holder.heads or []
 
@@ -107,7 +110,6 @@ class ParseTask(TokenTask):
         return answer - first if first < answer <= end else 0
 
     def example_of(self, given: Input, answers: list[int]) -> Example | None:
-        """Feedback is about heads, so nobody has confirmed the relations."""
         try:
             TopologicalSorter({word: [head] for word, head in enumerate(answers, 1)}).prepare()
         except CycleError:

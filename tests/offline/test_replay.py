@@ -6,18 +6,21 @@ import shutil
 from datetime import UTC, datetime
 
 import pytest
+from msgspec.structs import replace
 
 from simulators.support.learning import learn
 from simulators.support.stepped_loop import honest_user, inverted_user
+from streaming_bls import Model
 from streaming_bls.cli import main
 from streaming_bls.corpora import read_examples, write_examples
 from streaming_bls.events.decision import Decision, Input, Output
-from streaming_bls.events.example import Example
+from streaming_bls.events.example import Example, Taught
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Candidate
 from streaming_bls.events.spans import SpanEdit
 from streaming_bls.judging import Judge
-from streaming_bls.offline.confirmed import Confirmed
+from streaming_bls.loop.examples.lessons import Lesson
+from streaming_bls.offline.confirmed import corpus_of
 from streaming_bls.simulation.sentence_scores import score_policy
 from streaming_bls.spec import Spec
 from streaming_bls.storage.model_file import read_model, write_model
@@ -161,6 +164,28 @@ def test_the_exported_corpus_is_the_gold_of_what_was_settled(stepped, tmp_path, 
     assert gold(read_examples(tmp_path / file, loop.learner.spec)) == gold(fixed + right)
 
 
+@pytest.mark.parametrize("file", ["out.conllu", "out.jsonl", "out.csv"])
+def test_trees_keep_just_the_relations_that_were_named_or_taught(stepped, tmp_path, file):
+    loop, corrector = stepped(reference("parse")), honest_user("parse", "corrections")
+    taught, named, bare = chat("parse")[:3]
+    loop.control.teach([Taught(taught)])
+    loop.play([taught, bare], lambda *shown: replace(corrector(*shown), relations=None))
+    loop.play([named], lambda *it: replace(corrector(*it), relations={0: named.labels[0]}))
+    assert run("export", loop, tmp_path / file) == 0
+    found = {
+        (*it.input.tokens,): it.labels for it in read_examples(tmp_path / file, loop.learner.spec)
+    }
+    partial = [named.labels[0], *"_" * (len(named.labels) - 1)]
+    assert [found[*it.input.tokens] for it in (taught, named, bare)] == [
+        taught.labels,
+        partial,
+        None,
+    ]
+    model = Model.train(tmp_path / file, task="parse", bits=10)
+    assert {*model.labels} == {*taught.labels, named.labels[0]}
+    model.teach(tmp_path / file)
+
+
 def test_silence_confirms_nothing(stepped, clock, tmp_path, capsys):
     loop = stepped(accept_silence=True, window=5)
     loop.play(chat()[:5], lambda *shown: None)
@@ -177,8 +202,7 @@ def exported(task, given, output, *events):
         (Decision(it.get("id", "x"), 0, given, output), Feedback(**{"id": "x"} | it))
         for it in events
     ]
-    (confirmed := Confirmed(task)).add(judge.believed(task, said))
-    return confirmed.sorted()[0]
+    return [*corpus_of(task, [Lesson(0, judge.believed(task, said), [], [])])]
 
 
 def test_only_whole_answers_are_exported_and_the_last_one_stands():
