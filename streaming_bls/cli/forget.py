@@ -54,10 +54,16 @@ def command(
         note(f"Erased {found.examples:,} examples, and every model that learned from them.")
     else:
         note("No kept example has that name; letter case counts. None ever will.")
-    if found.undone_since is not None:
+    if found.undone_since is not None and found.imported:
+        note(
+            f"The model imported at {_written(found.undone_since)} keeps whatever it had learned "
+            "from them: it came from data that the loop lacks, so it cannot be made again. For one "
+            "without them, import what `replay --out` writes, and `teach` that data."
+        )
+    elif found.undone_since is not None:
         note(
             f"Whatever the model learned from them before {_written(found.undone_since)} cannot be "
-            "undone: the examples reach back no further, or a model was imported then."
+            "undone: the examples reach back no further."
         )
     note(f"The last copy of their text leaves the log by {_written(found.gone_by)}.")
     if json:

@@ -70,6 +70,8 @@ def command(
         "written": f"Wrote {out}. The loop has not changed.",
     }
     note(outcomes[result.state])
+    if out and files:
+        note("The loop has not kept the FILES, so `forget` cannot undo what that model learned.")
     if json:
         print_json(result)
     if result.state == "kept":

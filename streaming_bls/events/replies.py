@@ -311,6 +311,7 @@ class Forgetting(Struct):
     progress: int = 0
     total: int = 0
     error: str | None = None  # Why the last attempt to rebuild the model failed.
+    imported: bool = False  # `undone_since` is the import of a model that cannot be made again.
 
 
 class Changed(Struct):

@@ -14,6 +14,7 @@ from streaming_bls.offline.rebuilding import Footing, Rebuilding
 from streaming_bls.pretrained import fine_tuned_encoder
 from streaming_bls.settings.training import TrainingSettings
 from streaming_bls.storage.model_file import encode_model, encoder_name, without_encoder
+from streaming_bls.storage.snapshots import place_of
 
 
 def erase(kept: KeptExamples) -> Rebuilt:
@@ -23,6 +24,7 @@ def erase(kept: KeptExamples) -> Rebuilt:
         uuid.uuid4().hex,
         {name: len(kept.erased[name]) for name in kept.gate.owed},
         start.time_ms if start.place else None,
+        is_imported=place_of(start.name) is None,
     )
     since = min(oldest, start.place)
     undoable = [at for name in erased.examples for at in kept.erased[name] if at >= since]

@@ -218,6 +218,7 @@ class Erased(Command, tag="erased"):
     model: str = ""
     first: int = 0  # The offset of their first example. The models made since then are to go.
     encoders: list[str] = []  # As are these.
+    is_imported: bool = False  # Whether `reach_ms` is the time of an import.
 
 
 class Finding(Command, tag="finding"):

@@ -91,7 +91,8 @@ class Rebuilds:
             return Forgetting(False, 0, None, gone_by, *self._stage, self.error)
         since = None if erasure.reach_ms is None else erasure.reach_ms / 1000
         is_done = obeyed.forgotten.get(name) == erasure
-        return Forgetting(is_done, erasure.examples, since, gone_by, "" if is_done else _DELETING)
+        stage, imported = "" if is_done else _DELETING, erasure.is_imported
+        return Forgetting(is_done, erasure.examples, since, gone_by, stage, imported=imported)
 
     def close(self) -> None:
         self._obstacle = "the loop is stopping"

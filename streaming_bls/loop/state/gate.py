@@ -19,6 +19,7 @@ class Erasure(Struct, frozen=True, array_like=True):
     time_ms: int
     examples: int | None = None
     reach_ms: int | None = None  # What was learned before this time could not be undone.
+    is_imported: bool = False  # Whether that is the time of an import.
 
 
 class Taint(Struct, frozen=True, array_like=True):
@@ -106,8 +107,9 @@ class Gate(Struct, frozen=True):
         return any(it.covers(place or 0) and model != it.rebuilt for it in self.taints)
 
     def _settled(self, erased: Erased) -> "Gate":
+        reach = erased.reach_ms, erased.is_imported
         settled = {
-            name: Erasure(self.forgotten[name].time_ms, erased.examples[name], erased.reach_ms)
+            name: Erasure(self.forgotten[name].time_ms, erased.examples[name], *reach)
             for name in self.owed
             if name in erased.examples
         }
