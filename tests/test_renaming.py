@@ -130,3 +130,18 @@ def test_a_loop_learns_what_was_in_flight_and_keeps_the_name_through_a_rollback(
     loop.restart()
     labels = loop.predictor.learner.task.labels
     assert "THING" in labels and "NOUN" not in labels
+
+
+@pytest.mark.parametrize("task", ["tag", "chunk"])
+def test_a_labels_counts_follow_a_rename_and_a_merge(stepped, task):
+    loop = stepped(reference(task))
+    loop.play(chat(task)[:60], honest_user(task))
+    before = loop.parameter_server.status().statistics
+    for old in (olds := names_of(loop.learner)[:2]):
+        loop.control.rename(loop.learner, old, "new")
+        loop.settle()
+    after, name_of = loop.parameter_server.status().statistics, loop.learner.task.name_of
+    for field in ("label_judged", "label_wrong", "spans_judged", "spans_wrong"):
+        was, now = getattr(before, field), getattr(after, field)
+        assert sum(was.values()) == sum(now.values()) and {*map(name_of, now)}.isdisjoint(olds)
+    assert "new" in map(name_of, after.label_judged)

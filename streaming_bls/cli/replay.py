@@ -1,5 +1,6 @@
 """The command `replay`, which builds a model from a loop's examples."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -30,21 +31,25 @@ def command(
     `snapshots import` puts it into service.
     """
     from streaming_bls.learners import with_settings
+    from streaming_bls.loop.examples.lessons import HalfLearnedError
     from streaming_bls.offline.logged_feedback import LoggedFeedback
     from streaming_bls.offline.replay import replay
     from streaming_bls.storage.model_file import write_model
     from streaming_bls.warm_up import compilation_progress
 
     check_writable(out)
-    with (
-        stages() as report,
-        LoggedFeedback(log, selection, note, report) as book,
-        compilation_progress(note),
-    ):
-        learner = book.take_model(model)
-        if learning != LearningSettings():
-            learner = with_settings(learner, learning)
-        done = replay(learner, book.lessons(learner))
+    for singly in (False, True):
+        with (
+            suppress(HalfLearnedError),
+            stages() as report,
+            LoggedFeedback(log, selection, note, report) as book,
+            compilation_progress(note),
+        ):
+            learner = book.take_model(model)
+            if learning != LearningSettings():
+                learner = with_settings(learner, learning)
+            done = replay(learner, book.lessons(learner), singly=singly)
+            break
     write_model(out, learner, book.bookmark())
     name = learner.spec.settings.learner
     if done.learned and not done.updates:

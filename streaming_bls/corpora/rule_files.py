@@ -13,15 +13,15 @@ _LABEL_NAMES = {"label", "type", "tag", "entity"}
 
 
 def read_rules(path: Path, labels: Collection[str], encoding: str | None = None) -> dict[str, str]:
-    """Each phrase with its label. `labels` are the model's, which tell a table's columns apart."""
+    """Each phrase with its label. `labels` are the model's, which tell a table's columns apart.
+
+    Any other is left for the loop to refuse, which knows whether it was renamed.
+    """
     lines, rules = read_lines(path, encoding), dict[str, str]()
     found = _patterns(path, lines) if looks_like_json(path, lines) else _rows(path, lines, labels)
     spelled = {label.casefold(): label for label in labels}
     for line, phrase, given in found:
-        label = given if given in labels else spelled.get(given.casefold())
-        if label is None:
-            cause = f"the model has no label {given!r}; `streaming-bls labels add` gives it one"
-            raise FileError(path, cause, line)
+        label = given if given in labels else spelled.get(given.casefold(), given)
         if not (phrase := phrase.strip()):
             raise FileError(path, "the phrase is empty", line)
         if rules.setdefault(phrase, label) != label:

@@ -4,7 +4,6 @@ from streaming_bls.editing import with_edits_of
 from streaming_bls.errors import StreamingBlsError
 from streaming_bls.judging import Judge
 from streaming_bls.learners.base import Learner
-from streaming_bls.loop.examples.lessons import learn_lesson
 from streaming_bls.offline.kept_examples import KeptExamples
 from streaming_bls.weights.state import all_finite
 
@@ -18,7 +17,7 @@ def caught_up(kept: KeptExamples, learner: Learner, judge: Judge) -> Learner:
         raise StreamingBlsError("another model was put into service meanwhile")
     learner, offsets = with_edits_of(kept.live, learner), range(reached, kept.end)
     for lesson in kept.lessons("Catching up", learner, judge, offsets, lambda each: each):
-        learn_lesson(learner, lesson)
+        kept.learn(learner, lesson)
     if not all_finite(learner.state.export()):
         raise StreamingBlsError("the weights diverged")
     return learner

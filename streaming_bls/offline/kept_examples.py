@@ -17,7 +17,7 @@ from streaming_bls.judging import Judge
 from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import changed
 from streaming_bls.loop.examples.kept import KeptEntry
-from streaming_bls.loop.examples.lessons import Lesson, lesson_of
+from streaming_bls.loop.examples.lessons import Lesson, learn_lesson, lesson_of
 from streaming_bls.loop.examples.reading import Note, examples_begin, read_kept
 from streaming_bls.loop.examples.starts import Start, usable_starts
 from streaming_bls.loop.log import open_log
@@ -55,6 +55,7 @@ class KeptExamples:
         self._log = open_log(settings, state)
         self.identity = self._log.identity()
         self.count = 0
+        self.singly = False  # Whether to `learn` event by event, after a `HalfLearnedError`.
         self.changes: list[Entry] = []  # What operators and the guard did to the model.
         self.unlearned: set[int] = set()  # Batches that a rollback overtook.
         self.erased: dict[str, list[int]] = defaultdict(list)  # Where a name's examples were.
@@ -119,6 +120,9 @@ class KeptExamples:
             done += kept.count
             if (chosen := choose(kept)) and chosen.count:
                 yield lesson_of(chosen, model.task, model.check_feedback, judge)
+
+    def learn(self, learner: Learner, lesson: Lesson) -> None:
+        learn_lesson(learner, lesson, singly=self.singly)
 
     def distrusts(self, judgement: Judgement) -> bool:
         """Whether the loop does not believe its reviewer now, though it may have done then."""

@@ -20,7 +20,7 @@ from streaming_bls.judging import Judge
 from streaming_bls.learners import build_learner, with_settings
 from streaming_bls.learners.base import BATCH, Learner
 from streaming_bls.loop.examples.kept import KeptEntry
-from streaming_bls.loop.examples.lessons import Lesson, learn_lesson
+from streaming_bls.loop.examples.lessons import Lesson
 from streaming_bls.loop.examples.starts import Start
 from streaming_bls.offline.confirmed import Confirmed, sentences_judged
 from streaming_bls.offline.kept_examples import KeptExamples
@@ -77,7 +77,7 @@ class Rebuilding:
                     self.finish(learner, self.held_back(at))
             stage = "Replaying the live model" if blind else "Learning the examples again"
             for lesson in self._kept.lessons(stage, learner, judge, range(at, stop), self._learned):
-                learn_lesson(learner, self._part(lesson, held=False) if blind else lesson)
+                self._kept.learn(learner, self._part(lesson, held=False) if blind else lesson)
             at = stop
             yield learner, judge
 
@@ -183,7 +183,8 @@ class Rebuilding:
 
     def _study_once(self, learner: Learner, events: list[Judgement], imitated: list[Input]) -> None:
         for at in range(0, max(len(events), len(imitated)), BATCH):
-            learn_lesson(learner, Lesson(0, events[at : at + BATCH], [], imitated[at : at + BATCH]))
+            batch = slice(at, at + BATCH)
+            self._kept.learn(learner, Lesson(0, events[batch], [], imitated[batch]))
 
     def _words(self, given: Input) -> int:
         return 1 + sum(map(len, self._kept.live.task.sentences_of(given)))

@@ -16,11 +16,11 @@ class Replayed:
     taught: int = 0
 
 
-def replay(learner: Learner, lessons: Iterable[Lesson]) -> Replayed:
+def replay(learner: Learner, lessons: Iterable[Lesson], *, singly: bool = False) -> Replayed:
     """Learn in place. The loop's own model, given all that came after it, ends with its weights."""
     done = Replayed()
     for lesson in lessons:
-        done.updates += learn_lesson(learner, lesson)
+        done.updates += learn_lesson(learner, lesson, singly=singly)
         done.learned += len(lesson.judgements)
         done.taught += len(lesson.taught)
     if not all_finite(learner.state.export()):

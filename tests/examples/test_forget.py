@@ -3,7 +3,7 @@
 import random
 from contextlib import closing
 from functools import partial
-from itertools import count
+from itertools import count, takewhile
 
 import pytest
 from msgspec.structs import replace
@@ -150,7 +150,8 @@ def test_what_is_older_than_the_examples_stays_through_one_erasure_after_another
         snapshot(loop)
         clock.now_s += DAY_S // (1 if who == "x" else 2)
     assert len(kept_ids(loop)) < 120
-    assert loop.forget("a").undone_since is not None
+    found = loop.forget("a")
+    assert not found.imported and found.undone_since is not None
     # Until the start is one that the first erasure made anew.
     clock.now_s += 2 * DAY_S - 100
     for _ in range(2):
@@ -304,8 +305,37 @@ def test_an_imported_replay_keeps_its_choices_and_a_foreign_model_is_taken_as_it
     story.steps = []
     story.play("bob")
     story.play("cat")
-    assert loop.forget("bob").undone_since is not None
+    found = loop.forget("bob")
+    assert found.imported and found.undone_since is not None
     assert weights(loop.learner) == story.without("bob")
+
+
+def test_a_replay_is_free_of_what_an_imported_model_keeps(stepped, tmp_path):
+    story, out = Story(loop := stepped(guard_hold=False)), tmp_path / "out.model"
+    story.play("ann")
+    loop.control.import_model(weights(loop.learner))
+    loop.settle()
+    story.play("bob")
+    assert loop.forget("ann").imported and weights(loop.learner) == story.without()
+    assert run("replay", loop, out) == 0
+    loop.control.import_model(out.read_bytes())
+    loop.settle()
+    assert weights(loop.learner) == story.without("ann")
+
+
+def test_an_event_that_raises_is_lost_alone_in_a_rebuild_too(stepped, monkeypatch, tmp_path):
+    story, out = Story(loop := stepped(guard_hold=False)), tmp_path / "out.model"
+    for who in "abc":
+        story.play(who)
+    real, poison = type(loop.learner).learn, story.steps[1][1].pop(5)[0].id
+
+    def learn_until_poison(self, events):
+        good = list(takewhile(lambda each: each.decision.id != poison, events))
+        return real(self, good) if len(good) == len(events) else (good and real(self, good), 1 / 0)
+
+    monkeypatch.setattr(type(loop.learner), "learn", learn_until_poison)
+    assert loop.forget("a").done and run("replay", loop, out) == 0
+    assert weights(loop.learner) == weights(read_model(out).learner) == story.without("a")
 
 
 def test_the_guard_undoes_feedback_and_no_teaching_and_a_rebuild_agrees(stepped):

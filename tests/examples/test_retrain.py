@@ -232,6 +232,9 @@ def test_the_commands(served, tmp_path, capsys):
     write_examples(file, marked(chat()[:300], "Zyxwq"), spec)
     assert served.run("teach", file, "--subject", "ann") == 0
     assert served.run("labels", "rename", "NOUN", "THING") == 0
+    (rules := tmp_path / "rules.csv").write_text("Zorp,NOUN")
+    assert served.run("rules", "import", rules) == 2
+    assert "now mean 'THING'" in capsys.readouterr().err
     held = version(served)
     assert served.run("retrain", "--out", out) == 0
     assert "THING" in read_model(out).learner.spec.labels and version(served) == held

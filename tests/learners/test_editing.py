@@ -92,7 +92,6 @@ def test_a_file_of_rules_reads_the_same_however_it_was_saved(text, tmp_path):
     ("text", "reason"),
     [
         ('{"label": "ORG", "pattern": [{"LOWER": "acme"}]}', ":1: a pattern of token attributes"),
-        ("Rome,LOC\nAcme,FIRM", ":2: the model has no label 'FIRM'"),
         ("Rome,LOC\nRome,ORG", "both LOC and ORG"),
         ("Rome,LOC\nAcme, Inc.,ORG", "quote a phrase"),
         ("", "no rule"),

@@ -6,8 +6,7 @@ restarted parameter server, a stale one and an offline replay therefore all agre
 
 import copy
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -19,7 +18,13 @@ from streaming_bls.events.replies import Unlearning
 from streaming_bls.judging import Judge
 from streaming_bls.loop.control import changed
 from streaming_bls.loop.examples.kept import KeptEntry
-from streaming_bls.loop.examples.lessons import LEARNING_ERRORS, learn_lesson, lesson_of
+from streaming_bls.loop.examples.lessons import (
+    LEARNING_ERRORS,
+    failures,
+    learn_lesson,
+    left_out_of,
+    lesson_of,
+)
 from streaming_bls.loop.examples.reading import read_kept
 from streaming_bls.loop.log.decisions import decode_decision
 from streaming_bls.loop.log.event_log import EventLog
@@ -42,7 +47,7 @@ from streaming_bls.loop.state.gain import LEAST_ANSWERS
 from streaming_bls.loop.state.gate import FORGOTTEN
 from streaming_bls.loop.state.loop_state import LoopState, forget_reviewers
 from streaming_bls.loop.state.signs import Answered, answered
-from streaming_bls.loop.state.statistics import count_events, count_progress
+from streaming_bls.loop.state.statistics import count_events, count_progress, rename_labels
 from streaming_bls.protocols import Learning, Predicting
 from streaming_bls.settings.guard import GuardSettings
 from streaming_bls.storage.snapshots import SnapshotStore, place_of
@@ -58,13 +63,6 @@ class NotLearned(NamedTuple):
     joined: Joined
     reason: Unlearning
     message: str
-
-
-class HalfLearnedError(Exception):
-    """Some event of a batch raised an error, and there is no telling which were learned before it.
-
-    The applier is spoilt. Begin again from a snapshot, and apply that entry `singly`.
-    """
 
 
 class JournalApplier:
@@ -110,7 +108,7 @@ class JournalApplier:
                     unlearned = self._learn(batch, entry.time_ms, ahead, singly)
                     loop_state.policy_version += 1
                 if batch.imitated and not loop_state.gate.is_rolled_back:
-                    with _left_out_of("imitation"):
+                    with left_out_of("imitation"):
                         self._imitate(batch)
                 distrusted = loop_state.counts.distrusted
                 distrusted += sum(each.reason == "distrusted" for each in unlearned)
@@ -123,7 +121,7 @@ class JournalApplier:
                 if isinstance(command, Retune):
                     loop_state.retuned = command.over(loop_state.retuned)
                 elif isinstance(command, Restore) and command.catches_up:
-                    self._catch_up(range(place_of(command.model) or 0, entry.offset))
+                    self._catch_up(range(place_of(command.model) or 0, entry.offset), singly)
                 elif isinstance(command, Restore):
                     loop_state.statistics.restores += 1
                     loop_state.statistics.divergences += command.cause == "divergence"
@@ -150,15 +148,16 @@ class JournalApplier:
 
     def _replace(self, learner: Learning) -> None:
         self.learner = learner
+        rename_labels(self.loop_state.statistics, learner.task)
         self.reference = self.reference and with_names(self.reference, learner.spec.renamed)
         self.loop_state.policy_version += 1
         self.loop_state.restored_version = self.loop_state.policy_version
 
-    def _catch_up(self, offsets: range) -> None:
+    def _catch_up(self, offsets: range, singly: bool = False) -> None:
         """A rebuilt model learns what came after it was made. The loop has counted that already."""
         judge = copy.deepcopy(self.loop_state.judge)
         for kept in read_kept(self._store, self._log, offsets, logger.error):
-            self._study(kept, judge)
+            self._study(kept, judge, singly)
 
     def _teach_again(self) -> None:
         """The guard drops feedback. Only an operator undoes what an operator has taught."""
@@ -169,9 +168,10 @@ class JournalApplier:
         trusted = place_of(self.loop_state.guard.trusted.name) or 0
         return [offset for offset in self.loop_state.taught if offset >= trusted]
 
-    def _study(self, kept: KeptEntry, judge: Judge) -> None:
+    def _study(self, kept: KeptEntry, judge: Judge, singly: bool = False) -> None:
         learner, wanted = self.learner, kept.without(self.loop_state.gate.forgotten)
-        learn_lesson(learner, lesson_of(wanted, learner.task, learner.check_feedback, judge))
+        lesson = lesson_of(wanted, learner.task, learner.check_feedback, judge)
+        learn_lesson(learner, lesson, singly=singly)
 
     def _learn(
         self, batch: Batch, time_ms: int, ahead: EncodingAhead | None, singly: bool
@@ -209,13 +209,13 @@ class JournalApplier:
 
         unlearned += _failures(judge, checked, singly)
         events = [judgement for _, judgement in believed]
-        with _left_out_of("the statistics"):
+        with left_out_of("the statistics"):
             count_events(sums, self.learner.task, events)
-        with _left_out_of("the guard's evidence"):
+        with left_out_of("the guard's evidence"):
             self._watch(events)
         unlearned += _failures(learn, believed, singly)
         if self.reference is not None:
-            with _left_out_of("the learning curve"):
+            with left_out_of("the learning curve"):
                 time_s = time_ms / 1000
                 loop_state.curve = loop_state.curve.after(events, sums, self.reference, time_s)
         sums.silent += sum(joined.silent for joined in batch.joined)
@@ -264,23 +264,5 @@ def _failures(
     events: list[tuple[Joined, Read]],
     singly: bool,
 ) -> list[NotLearned]:
-    """Do the work on all the events at once, or on each by itself."""
-    failures = []
-    for some in [[each] for each in events] if singly else [events]:
-        try:
-            work(some)
-        except LEARNING_ERRORS as error:
-            if len(some) > 1:
-                raise HalfLearnedError from error
-            logger.exception("the learner failed on an event")
-            message = f"the learner failed on it: {error!r}"
-            failures += [NotLearned(joined, "failed", message) for joined, _ in some]
-    return failures
-
-
-@contextmanager
-def _left_out_of(what: str) -> Iterator[None]:
-    try:
-        yield
-    except LEARNING_ERRORS:
-        logger.exception("a batch is learned, but left out of %s", what)
+    failed = failures(work, events, singly)
+    return [NotLearned(joined, "failed", message) for (joined, _), message in failed]

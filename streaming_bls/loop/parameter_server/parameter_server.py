@@ -16,6 +16,7 @@ from streaming_bls.errors import FileError, StreamingBlsError
 from streaming_bls.events.example import Example
 from streaming_bls.events.replies import Forgetting
 from streaming_bls.learners import build_learner
+from streaming_bls.loop.examples.lessons import HalfLearnedError
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import LogUnavailableError
 from streaming_bls.loop.log.journal import (
@@ -32,7 +33,7 @@ from streaming_bls.loop.parameter_server.default_threshold import DefaultThresho
 from streaming_bls.loop.parameter_server.delta_history import DeltaHistory
 from streaming_bls.loop.parameter_server.encoding_ahead import EncodingAhead, Workers
 from streaming_bls.loop.parameter_server.guard_actions import GuardActions
-from streaming_bls.loop.parameter_server.journal_applier import HalfLearnedError, JournalApplier
+from streaming_bls.loop.parameter_server.journal_applier import JournalApplier
 from streaming_bls.loop.parameter_server.rebuilds import Rebuilds, no_rebuilder
 from streaming_bls.loop.parameter_server.snapshot_writer import SnapshotWriter
 from streaming_bls.loop.protocol import (

@@ -59,9 +59,16 @@ def count_events(sums: Statistics, task: Task, events: Sequence[Judgement]) -> N
             sums.comparisons_lost += (losses[0] > losses[1]) + (losses[0] == losses[1]) / 2
     marked = [each for each in events if each.verdicts and each.decision.output.labels]
     if marked and task.spec.labels:
-        totals = sums.label_judged, sums.label_wrong, sums.spans_judged, sums.spans_wrong
-        for total, counts in zip(totals, task.count_verdicts(marked), strict=True):
+        for total, counts in zip(_by_label(sums), task.count_verdicts(marked), strict=True):
             total.update({name: total.get(name, 0) + count for name, count in counts.items()})
+
+
+def rename_labels(sums: Statistics, task: Task) -> None:
+    """A label's counts go with it to its new name."""
+    for total in _by_label(sums):
+        for old in task.renaming.keys() & total.keys():
+            new = task.renaming[old]
+            total[new] = total.get(new, 0) + total.pop(old)
 
 
 def count_progress(sums: Statistics, progress: Progress) -> None:
@@ -72,6 +79,10 @@ def count_progress(sums: Statistics, progress: Progress) -> None:
         total = getattr(sums, name)
         if abs(value) < float("inf"):
             setattr(sums, name, total + type(total)(value))
+
+
+def _by_label(sums: Statistics) -> tuple[dict[str, int], ...]:
+    return sums.label_judged, sums.label_wrong, sums.spans_judged, sums.spans_wrong
 
 
 def _moved(mean: float | None, value: float, count: int) -> float:
