@@ -33,7 +33,7 @@ from streaming_bls.spec import EncoderSpec
 _ENCODER_WINDOW = 256
 _MOST_WORDS, _LEAST_WORDS = 16_000, 4_000  # Of the text that the whitening is fitted to.
 _CALIBRATION_WINDOWS, _PIECES_AT_ONCE = 24, 256
-_TOLERANCE = 0.3  # docs/encoders.md has the errors of models that work.
+_TOLERANCE = 0.3  # In 8 bits, the presets, ModernBERT and bert-base-NER are 6 to 10% off.
 _MADE_UP_LENGTH, _MADE_UP_VOCABULARY = 16, 10_000
 _LARGEST_GRAPH_BYTES = 2**31 - 2**24  # A protocol buffer holds no more.
 

@@ -16,7 +16,7 @@ from tests.support.serving import LocalLoop, reference_file
 
 ROOT = Path(__file__).parents[2]
 CLASSES = {"model": streaming_bls.Model, "client": streaming_bls.Client}
-USUAL = "The usual ones"
+INDEX = "The other settings"
 FIELD_TABLES = {"Requests": "Request", "Predictions": "Prediction"}
 
 
@@ -37,8 +37,10 @@ def shown(read):
         for flag, _, meaning in rows(settings, heading):
             yield from ((command, *quoted(flag)) for command in quoted(heading))
             yield from ((*quoted(flag), it) for it in quoted(meaning.partition(" One of ")[2]))
-    for flag, _, _, commands in rows(settings, USUAL) if USUAL in settings else ():
-        yield from ((command, *quoted(flag)) for command in quoted(commands))
+    for commands, entries in rows(settings, INDEX) if INDEX in settings else ():
+        for flag, choices in re.findall(r"`(--[\w-]+)`( \(.*?\))?", entries):
+            yield from ((command, flag) for command in quoted(commands))
+            yield from ((flag, it) for it in quoted(choices))
     for names in re.findall(r"from streaming_bls import (.*)", python):
         yield from (("name", name) for name in names.split(", "))
     yield from re.findall(r"\b(model|client)\.(\w+)\(", python.lower())
