@@ -1,11 +1,10 @@
 """Back a loop up while it runs, and restore it."""
 
 import os
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-from streaming_bls.cli.output import check_writable, note
+from streaming_bls.cli.output import check_writable, local_time, note
 from streaming_bls.settings.fields import about
 from streaming_bls.settings.log import LogSettings
 
@@ -37,8 +36,7 @@ def restore(
     from streaming_bls.loop.backup import restore_backup
 
     manifest = restore_backup(file, log, state)
-    made = datetime.fromtimestamp(manifest.time).astimezone().isoformat(" ", "seconds")
-    note(f"Restored the backup of {made} to {state}")
+    note(f"Restored the backup of {local_time(manifest.time)} to {state}")
     if not manifest.has_log:
         note(_WITHOUT_LOG)
 

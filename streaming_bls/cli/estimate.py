@@ -37,11 +37,11 @@ def command(
 
     with (
         stages() as report,
-        LoggedFeedback(log, selection, note, report) as book,
+        LoggedFeedback(log, selection, note, report) as logged,
         compilation_progress(note),
     ):
-        learner = book.take_model(model)
-        found = evaluate(learner, book.batches(), answers)
+        learner = logged.take_model(model)
+        found = evaluate(learner, logged.batches(), answers)
     if json:
         print_json(_summary(found))
     else:

@@ -29,22 +29,22 @@ def command(
     check_writable(out)
     events, causes = Counter[str](), list[str]()
 
-    def believed(book: LoggedFeedback) -> Iterator[Lesson]:
-        for lesson in book.lessons():
-            judgements = [each for each in lesson.judgements if not book.distrusts(each)]
+    def believed(logged: LoggedFeedback) -> Iterator[Lesson]:
+        for lesson in logged.lessons():
+            judgements = [each for each in lesson.judgements if not logged.distrusts(each)]
             events["believed"] += len(judgements) + len(lesson.taught)
             events["distrusted"] += len(lesson.judgements) - len(judgements)
             yield lesson._replace(judgements=judgements)
 
-    with stages() as report, LoggedFeedback(log, selection, note, report) as book:
-        examples = corpus_of(book.newest.task, believed(book))
+    with stages() as report, LoggedFeedback(log, selection, note, report) as logged:
+        examples = corpus_of(logged.newest.task, believed(logged))
         first = next(examples, None)
     if events["distrusted"]:
         note(f"Left out {events['distrusted']:,} earlier events of distrusted reviewers.")
     read = f"{events['believed']:,} events"
     if first is None:
         raise StreamingBlsError(f"none of {read} confirms or corrects a whole sentence")
-    written = write_examples(out, chain([first], examples), book.newest.spec, causes.append)
+    written = write_examples(out, chain([first], examples), logged.newest.spec, causes.append)
     if causes:
         note(f"Left out {len(causes):,} sentence(s) that this format cannot hold: {causes[0]}")
     note(f"Wrote {out}: {written:,} distinct sentences from {read}.")

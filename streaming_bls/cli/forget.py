@@ -1,13 +1,12 @@
 """The command `forget`, which erases what someone taught a running loop."""
 
 import time
-from datetime import datetime
 from typing import Annotated
 
 import msgspec
 
 from streaming_bls.cli.loop_connection import client_of, patiently
-from streaming_bls.cli.output import AsJson, note, print_json
+from streaming_bls.cli.output import AsJson, local_time, note, print_json
 from streaming_bls.cli.progress import stages
 from streaming_bls.errors import SettingsError, StreamingBlsError
 from streaming_bls.events.example import Owners
@@ -56,19 +55,15 @@ def command(
         note("No kept example has that name; letter case counts. None ever will.")
     if found.undone_since is not None and found.imported:
         note(
-            f"The model imported at {_written(found.undone_since)} keeps whatever it had learned "
-            "from them: it came from data that the loop lacks, so it cannot be made again. For one "
-            "without them, import what `replay --out` writes, and `teach` that data."
+            f"The model imported at {local_time(found.undone_since)} keeps whatever it had "
+            "learned from them: it came from data that the loop lacks, so it cannot be made again. "
+            "For one without them, import what `replay --out` writes, and `teach` that data."
         )
     elif found.undone_since is not None:
         note(
-            f"Whatever the model learned from them before {_written(found.undone_since)} cannot be "
-            "undone: the examples reach back no further."
+            f"Whatever the model learned from them before {local_time(found.undone_since)} cannot "
+            "be undone: the examples reach back no further."
         )
-    note(f"The last copy of their text leaves the log by {_written(found.gone_by)}.")
+    note(f"The last copy of their text leaves the log by {local_time(found.gone_by)}.")
     if json:
         print_json(found)
-
-
-def _written(time_s: float) -> str:
-    return datetime.fromtimestamp(time_s).astimezone().isoformat(" ", "seconds")

@@ -9,6 +9,8 @@ from streaming_bls.cli.output import METRIC_NAMES, note, print_rows
 from streaming_bls.progress import Report
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from streaming_bls.simulation.sentence_scores import SentenceScores
 
 _ROWS = 10
@@ -19,11 +21,7 @@ _LINE_EVERY_S = 5.0
 @contextmanager
 def stages() -> Iterator[Report]:
     """A live bar on a terminal. Elsewhere, a line every few seconds, so quick work prints none."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    bar = _new_bar()
     task, printed_s = bar.add_task("Starting", total=None), time.monotonic()
 
     def report(stage: str, done: int, total: int) -> None:
@@ -40,11 +38,7 @@ def stages() -> Iterator[Report]:
 @contextmanager
 def progress_table(total: int, metric: str) -> Iterator[Callable[["SentenceScores"], None]]:
     """A function that adds a row for each tenth of the run, over a live bar on a terminal."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    bar = Progress(console=console, transient=True, disable=not console.is_terminal)
+    bar = _new_bar()
     task = bar.add_task("Streaming", total=total)
     printed, highest_loss, printed_at = 0, 0.0, time.monotonic()
 
@@ -96,3 +90,11 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         against = f"{part['score']:.2f} against {part['reference_score']:.2f}"
         rows[f"{metric}, {number}. {part['file']}"] = against
     print_rows(rows)
+
+
+def _new_bar() -> "Progress":
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal)

@@ -42,15 +42,15 @@ def command(
         with (
             suppress(HalfLearnedError),
             stages() as report,
-            LoggedFeedback(log, selection, note, report) as book,
+            LoggedFeedback(log, selection, note, report) as logged,
             compilation_progress(note),
         ):
-            learner = book.take_model(model)
+            learner = logged.take_model(model)
             if learning != LearningSettings():
                 learner = with_settings(learner, learning)
-            done = replay(learner, book.lessons(learner), singly=singly)
+            done = replay(learner, logged.lessons(learner), singly=singly)
             break
-    write_model(out, learner, book.bookmark())
+    write_model(out, learner, logged.bookmark())
     name = learner.spec.settings.learner
     if done.learned and not done.updates:
         note(f"No weight moved: {name} may need exploration that the loop did not do.")
@@ -58,5 +58,5 @@ def command(
     learned = f"{done.learned:,} events in {done.updates:,} updates{taught}"
     note(f"Wrote {out}: {name} learned {learned}.")
     if json:
-        refusals = {"refused": book.refused, "first_refusal": book.first_refusal}
-        print_json(asdict(done) | refusals | {"left_out": book.left_out.total()})
+        refusals = {"refused": logged.refused, "first_refusal": logged.first_refusal}
+        print_json(asdict(done) | refusals | {"left_out": logged.left_out.total()})

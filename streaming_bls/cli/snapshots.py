@@ -1,6 +1,5 @@
 """List, export, import, pin and roll back to the snapshots of a running loop."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlencode
@@ -8,7 +7,14 @@ from urllib.parse import urlencode
 import msgspec
 
 from streaming_bls.cli.loop_connection import change, client_of
-from streaming_bls.cli.output import AsJson, check_writable, note, print_json, print_rows
+from streaming_bls.cli.output import (
+    AsJson,
+    check_writable,
+    local_time,
+    note,
+    print_json,
+    print_rows,
+)
 from streaming_bls.errors import FileError
 from streaming_bls.events.replies import Snapshot, SnapshotChoice
 from streaming_bls.settings.fields import about
@@ -74,7 +80,7 @@ def _choice(snapshot: str) -> bytes:
 
 
 def _described(snapshot: Snapshot) -> str:
-    written = datetime.fromtimestamp(snapshot.time).astimezone().isoformat(" ", "seconds")
+    written = local_time(snapshot.time)
     return (
         f"policy {snapshot.policy_version:,}, {written}, {snapshot.bytes / 1e6:.1f} MB"
         f"{', pinned' if snapshot.pinned else ''}"

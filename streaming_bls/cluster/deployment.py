@@ -3,7 +3,7 @@
 import fcntl
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from streaming_bls.loop.control import Control
 from streaming_bls.loop.log.journal import Owner
 from streaming_bls.loop.prediction_server.ports import reserve_port
 from streaming_bls.loop.startup import prepare_loop
+from streaming_bls.progress import Note
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.learning import LearningSettings
 from streaming_bls.settings.log import LogSettings
@@ -33,7 +34,6 @@ from streaming_bls.warm_up import compilation_progress, warm_learning
 if TYPE_CHECKING:
     from streaming_bls.cluster.actor_pool import ActorPool
 
-Note = Callable[[str], object]
 _PATH_SETTINGS = ("snapshots", "kafka_ca_file", "kafka_cert_file", "kafka_key_file")
 _EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

@@ -93,9 +93,8 @@ def _start_embedded(stack: ExitStack) -> None:
             ray.init(
                 "local",
                 num_gpus=0,
-                resources={
-                    "TPU": 0
-                },  # Where Ray suspects one, it asks a metadata address about it.
+                # Where Ray suspects a TPU, it asks a metadata address about it.
+                resources={"TPU": 0},
                 object_store_memory=_OBJECT_STORE_BYTES,
                 include_dashboard=False,
                 logging_level=logging.ERROR,

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from streaming_bls.corpora import header
@@ -11,7 +11,7 @@ from streaming_bls.corpora.document import Source
 from streaming_bls.corpora.grid import Layout, Row
 
 _DELIMITERS = ",;\t|"
-_TITLE_LINES = 10  # How far down a header is looked for.
+TITLE_LINES = 10  # How far down a header is looked for.
 SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
 
 # A spreadsheet runs a cell that begins so, unless an apostrophe comes first.
@@ -27,7 +27,7 @@ class Dialect:
 
 def find_dialect(source: Source) -> Dialect | None:
     """How a file is a table, if it has a header that names its columns, or can only be CSV."""
-    for number, line in enumerate(source.lines[:_TITLE_LINES], 1):
+    for number, line in enumerate(source.lines[:TITLE_LINES], 1):
         for delimiter in _DELIMITERS + " ":
             names = [header.plain(cell) for cell in line.split(delimiter) if cell.strip()]
             if (delimiter in line or line.strip('" ').isalpha()) and _is_header(
@@ -130,8 +130,10 @@ def titled(titles: list[str], layout: Layout) -> list[str]:
 
 
 def write_rows(dialect: Dialect, titles: list[str], layout: Layout, rows: list[list[str]]) -> str:
-    if titles:
-        rows = [titled(titles, layout), *rows]
+    return table_text(dialect, [titled(titles, layout), *rows] if titles else rows)
+
+
+def table_text(dialect: Dialect, rows: Iterable[Sequence[str]]) -> str:
     if not dialect.quoting:
         return "".join(f"{dialect.delimiter.join(fields)}\n" for fields in rows)
     text = io.StringIO()

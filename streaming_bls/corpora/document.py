@@ -79,6 +79,14 @@ class Source:
         """How many input columns there must be, if a model exists that fixes the number."""
         return self.spec.columns if self.spec.labels or not self.labelled else None
 
+    def side_by_side(self) -> list[tuple[str, ...]]:
+        """Each line of this file, with the same line of the files beside it."""
+        sides = [*map(without_last_blanks, [self.lines, *map(self.lines_in, self.beside)])]
+        for path, lines in zip(self.beside, sides[1:], strict=True):
+            if len(lines) != len(sides[0]):
+                raise FileError(path, f"it has {len(lines)} lines, and {self.path} {len(sides[0])}")
+        return [*zip(*sides, strict=True)]
+
     def with_options(self, **changes: str | None) -> "Source":
         return replace(self, options=structs.replace(self.options, **changes))
 
@@ -133,6 +141,13 @@ def concatenated(documents: Sequence[Document]) -> Document:
         whole.notes += document.notes
         whole.encodings |= document.encodings
     return whole
+
+
+def without_last_blanks(lines: list[str]) -> list[str]:
+    end = len(lines)
+    while end and not lines[end - 1].strip():
+        end -= 1
+    return lines[:end]
 
 
 def joined(lines: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
-from streaming_bls.corpora.document import Document, Source, joined
+from streaming_bls.corpora.document import Document, Source, joined, without_last_blanks
 from streaming_bls.corpora.nbest import read_nbest
 from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
@@ -14,11 +14,11 @@ from streaming_bls.events.example import Example
 _LINKS = re.compile(r"\s*\d+-\d+(?:\s+\d+-\d+)*\s*")
 
 
-def read_candidates(source: Source, references: Sequence[Path]) -> Document:
+def read_candidates(source: Source) -> Document:
     """An n-best list. Sentence n has its reference on line n + 1 of each reference file."""
     document, sentences = read_nbest(source)
-    for path in references if source.labelled else ():
-        lines = _without_last_blanks(source.lines_in(path))
+    for path in source.beside if source.labelled else ():
+        lines = without_last_blanks(source.lines_in(path))
         # Some tools number sentences from 1.
         first = int(sentences[0] == 1 and sentences[-1] == len(lines))
         if sentences[-1] - first + 1 != len(lines):
@@ -32,12 +32,12 @@ def read_candidates(source: Source, references: Sequence[Path]) -> Document:
     return document
 
 
-def read_parallel(source: Source, references: Sequence[Path]) -> Document:
-    lines = _without_last_blanks(source.lines)
+def read_parallel(source: Source) -> Document:
+    lines = without_last_blanks(source.lines)
     if re.match(r"\s*\d+ \|\|\|.*\|\|\|.*[:=]", lines[0]):
         raise source.error("this is an n-best list, which is for the task rerank", 1)
-    if references:
-        rows = _from_files(source, lines, references)
+    if source.beside:
+        rows = [(number, [*row]) for number, row in enumerate(source.side_by_side(), 1)]
     elif len(lines) % 3 == 0 and all(map(_LINKS.fullmatch, lines[2::3])):
         # As comtrans has it: the target, the source, and the links between their words.
         rows = [(at + 2, [lines[at + 1], lines[at]]) for at in range(0, len(lines), 3)]
@@ -49,7 +49,7 @@ def read_parallel(source: Source, references: Sequence[Path]) -> Document:
     examples = [Example(Input(_words(fields[0]))) for _, fields in rows]
     for example, (number, fields) in zip(examples, rows, strict=True):
         if source.labelled and len(fields) > 1:
-            paths = references or [source.path] * (len(fields) - 1)
+            paths = source.beside or [source.path] * (len(fields) - 1)
             example.references = [
                 _reference(path, text, number) for path, text in zip(paths, fields[1:], strict=True)
             ]
@@ -64,17 +64,6 @@ def read_parallel(source: Source, references: Sequence[Path]) -> Document:
     return Document(examples, [[number] for number, _ in rows], render)
 
 
-def _from_files(
-    source: Source, lines: list[str], references: Sequence[Path]
-) -> list[tuple[int, list[str]]]:
-    sides = [lines]
-    for path in references:
-        sides.append(_without_last_blanks(source.lines_in(path)))
-        if len(sides[-1]) != len(lines):
-            raise FileError(path, f"it has {len(sides[-1])} lines, and {source.path} {len(lines)}")
-    return [(number, list(row)) for number, row in enumerate(zip(*sides, strict=True), 1)]
-
-
 def _reference(path: Path, text: str, line: int) -> str:
     if not text.strip():
         raise FileError(path, "the reference is empty", line)
@@ -83,10 +72,3 @@ def _reference(path: Path, text: str, line: int) -> str:
 
 def _words(text: str) -> list[str]:
     return unicodedata.normalize("NFC", text).split()
-
-
-def _without_last_blanks(lines: list[str]) -> list[str]:
-    end = len(lines)
-    while end and not lines[end - 1].strip():
-        end -= 1
-    return lines[:end]

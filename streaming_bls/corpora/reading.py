@@ -83,9 +83,14 @@ def read_corpus(
     spec: Spec,
     options: ReadingSettings = AS_RECOGNISED,
     tokeniser: Tokeniser | None = None,
+    *,
+    labelled: bool = True,
 ) -> Document:
     """Like `read_examples`, with an account of how the file was read."""
-    return _read_all(file, spec, options, tokeniser, labelled=True)
+    folder = None if isinstance(file, Objects) else locate_folder(file)
+    files: list[Corpus] = [*brat.files_in(folder)] if folder else []
+    documents = [_read(it, spec, options, tokeniser, labelled=labelled) for it in files or [file]]
+    return concatenated(documents) if files else documents[0]
 
 
 def read_document(
@@ -95,7 +100,7 @@ def read_document(
     tokeniser: Tokeniser | None = None,
 ) -> Document:
     """The inputs of a file for the model of `spec`. Any gold answers in it are left unread."""
-    warn_of_notes(file, document := _read_all(file, spec, options, tokeniser, labelled=False))
+    warn_of_notes(file, document := read_corpus(file, spec, options, tokeniser, labelled=False))
     return document
 
 
@@ -127,20 +132,6 @@ def _json_labels(text: str) -> list[str] | None:
         if sorted(names) == list(range(len(names))):
             return [names[number] for number in sorted(names)]
     return None
-
-
-def _read_all(
-    file: Corpus,
-    spec: Spec,
-    options: ReadingSettings,
-    tokeniser: Tokeniser | None,
-    *,
-    labelled: bool,
-) -> Document:
-    folder = None if isinstance(file, Objects) else locate_folder(file)
-    files: list[Corpus] = [*brat.files_in(folder)] if folder else []
-    documents = [_read(it, spec, options, tokeniser, labelled=labelled) for it in files or [file]]
-    return concatenated(documents) if files else documents[0]
 
 
 def _read(
@@ -195,9 +186,9 @@ def _read_translations(source: Source) -> Document:
     if not source.beside and json_lines.recognises(source):
         document, name = json_lines.read(source), "jsonl"
     elif source.annotation == "candidates":
-        document, name = read_candidates(source, source.beside), "n-best lists"
+        document, name = read_candidates(source), "n-best lists"
     else:
-        document, name = read_parallel(source, source.beside), "parallel text"
+        document, name = read_parallel(source), "parallel text"
     document.format, document.encodings = name, source.encodings
     if not document.examples:
         raise source.error("the file holds no sentences")

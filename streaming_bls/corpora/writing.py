@@ -1,7 +1,5 @@
 """Writing examples as a corpus that reads back the same."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from streaming_bls.corpora.cells import SPREADSHEET_ERROR, escaped
+from streaming_bls.corpora.cells import SPREADSHEET_ERROR, Dialect, escaped, table_text
 from streaming_bls.corpora.document import joined, quoted
 from streaming_bls.corpora.grid import labels_or_relations
 from streaming_bls.errors import FileError
@@ -142,9 +140,7 @@ def _json_lines(records: Iterable[Mapping[str, object]]) -> str:
 
 
 def _csv(rows: Iterable[Sequence[str]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(escaped, row) for row in rows)
-    return text.getvalue()
+    return table_text(Dialect(","), ([*map(escaped, row)] for row in rows))
 
 
 def _trimmed(example: Example) -> Example:

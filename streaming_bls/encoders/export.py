@@ -18,7 +18,7 @@ from streaming_bls.files import user_cache
 
 _GRAPH_FILE = "model.onnx"
 _OPSET = 17
-_CACHE_VERSION = 2  # Exports of version 1 were not compared with their originals.
+_CACHE_VERSION = 2  # Raise it when exports that are already cached must be made again.
 _TOLERANCE = 0.01
 _SHORT = 7
 _HEADS = ("ForTokenClassification", "ForSequenceClassification")

@@ -47,8 +47,6 @@ class Holdings(NamedTuple):
 
 
 class WholePolicy(NamedTuple):
-    """A whole policy."""
-
     version: int
     spec: Spec
     tensors: Tensors

@@ -18,7 +18,7 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.loop.control import changed
 from streaming_bls.loop.examples.kept import KeptEntry
 from streaming_bls.loop.examples.lessons import Lesson, learn_lesson, lesson_of
-from streaming_bls.loop.examples.reading import Note, examples_begin, read_kept
+from streaming_bls.loop.examples.reading import examples_begin, read_kept
 from streaming_bls.loop.examples.starts import Start, usable_starts
 from streaming_bls.loop.log import open_log
 from streaming_bls.loop.log.event_log import is_replaced
@@ -26,7 +26,7 @@ from streaming_bls.loop.log.journal import Entry, JournalReader, journal_end
 from streaming_bls.loop.log.records import Restore, Retune
 from streaming_bls.loop.state.gate import Gate
 from streaming_bls.loop.state.loop_state import forget_reviewers, require_newest
-from streaming_bls.progress import Report, silently
+from streaming_bls.progress import Note, Report, silently
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.storage.snapshots import SnapshotStore
 

@@ -16,13 +16,12 @@ from streaming_bls.learners.base import Learner
 from streaming_bls.loop.bookmark import Bookmark
 from streaming_bls.loop.examples.kept import KeptEntry
 from streaming_bls.loop.examples.lessons import Lesson
-from streaming_bls.loop.examples.reading import Note
 from streaming_bls.loop.log.journal import Cursor
 from streaming_bls.loop.log.names import Whose, digest
 from streaming_bls.loop.log.records import Recipe, Restore
 from streaming_bls.offline.kept_examples import KeptExamples
 from streaming_bls.offline.lineage import as_replayed
-from streaming_bls.progress import Report, silently
+from streaming_bls.progress import Note, Report, silently
 from streaming_bls.settings.log import LogSettings
 from streaming_bls.settings.offline import Selection
 from streaming_bls.storage.model_file import read_model
@@ -171,21 +170,21 @@ class LoggedFeedback:
             )
         if self._start and self._began_ms is not None:
             remarks.append(
-                f"Began from the loop's model of {written(self._began_ms)}, which keeps all that "
+                f"Began from the loop's model of {_iso_time(self._began_ms)}, which keeps all that "
                 "it had learned by then."
             )
         elif self._start:
             remarks.append("Began after the feedback that the model has already learned.")
         if self._kept.begin > self._start and self._oldest_ms is not None:
             remarks.append(
-                f"The examples begin at {written(self._oldest_ms)}: what came before is past the "
+                f"The examples begin at {_iso_time(self._oldest_ms)}: what came before is past the "
                 "loop's --retention and --keep-examples."
             )
         for whose, names in self._listed.items():
             if unseen := sorted({name for name in names if (whose, name) not in self._seen}):
                 remarks.append(f"No event that was read has the {whose} {', '.join(unseen)}.")
         changes = [
-            f"{_CHANGES.get(cause, 'rolled back')} at {written(entry.time_ms)}"
+            f"{_CHANGES.get(cause, 'rolled back')} at {_iso_time(entry.time_ms)}"
             for entry in self._kept.changes
             for cause in [entry.body.cause if isinstance(entry.body, Restore) else "retune"]
             if entry.offset >= self._start and cause not in ("forget", "retrain")
@@ -198,7 +197,7 @@ class LoggedFeedback:
         return remarks
 
 
-def written(time_ms: int) -> str:
+def _iso_time(time_ms: int) -> str:
     return datetime.fromtimestamp(time_ms / 1000).astimezone().isoformat(timespec="seconds")
 
 

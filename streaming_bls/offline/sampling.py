@@ -104,8 +104,6 @@ def _distance(output: Output, best: Output) -> float:
     if output.ranking and best.ranking:
         return best.ranking.index(output.ranking[0]) / len(best.ranking)
     if output.labels and best.labels:
-        return sum(a != b for a, b in zip(output.labels, best.labels, strict=True)) / len(
-            best.labels
-        )
+        return fmean(a != b for a, b in zip(output.labels, best.labels, strict=True))
     words, best_words = (output.translation or "").split(), (best.translation or "").split()
     return 1 - sentence_bleu(bleu_counts(words, [best_words]))

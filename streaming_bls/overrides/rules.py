@@ -52,11 +52,9 @@ def with_matches(given: Input, matcher: Matcher, task: TokenTask) -> Input:
     """
     if task.labels_whole_texts:
         text = given.tokens[0]
-        matches = matcher.find(text)
-        longest = sorted(matches, key=lambda it: (-len(tokenise(text[it.start : it.end])[0]), it))[
-            :1
-        ]
-        return replace(given, ruled=[(0, 1, match.label) for match in longest])
+        found = matcher.find(text)
+        found.sort(key=lambda it: (-len(tokenise(text[it.start : it.end])[0]), it))
+        return replace(given, ruled=[(0, 1, match.label) for match in found[:1]])
     text, offsets = _text_of(given)
     ruled: list[tuple[int, int, str]] = []
     for start, end, label, is_pattern in sorted(matcher.find(text)):

@@ -1,19 +1,22 @@
 """The formats of texts with classes, each read as rows of named fields."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Callable
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from streaming_bls.corpora import header
-from streaming_bls.corpora.cells import Dialect, even_out, read_rows, uses_quoting
+from streaming_bls.corpora.cells import (
+    TITLE_LINES,
+    Dialect,
+    even_out,
+    read_rows,
+    table_text,
+    uses_quoting,
+)
 from streaming_bls.corpora.document import Source, joined, quoted
 from streaming_bls.corpora.formats import parquet
 from streaming_bls.corpora.json_values import looks_like_json
-from streaming_bls.errors import FileError
 
 # What the two fields may be called, the likeliest first, as `header.plain` spells them.
 TEXT = (
@@ -25,7 +28,6 @@ CLASS = (
     *("topic", "sentiment", "target", "tag", "gold", "cat"),
 )
 _DELIMITERS = "\t,;|"
-_TITLE_LINES = 10  # How far down a header is looked for.
 _FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+)")
 
 Fields = dict[str, Any]
@@ -84,15 +86,9 @@ def _fasttext(source: Source) -> Sheet:
 
 def _lines(source: Source) -> Sheet:
     """A text a line, with its label on the same line of a second file if there is one."""
-    sides = [source.lines, *map(source.lines_in, source.beside)]
-    counts = [len("\n".join(lines).rstrip().split("\n")) for lines in sides]
-    if counts[0] != counts[-1]:
-        raise FileError(
-            source.beside[0], f"it has {counts[1]} lines, and {source.path} {counts[0]}"
-        )
     rows = [
         (at, dict(zip(("text", "label"), fields, strict=False)))
-        for at, fields in enumerate(zip_longest(*sides, fillvalue=""), 1)
+        for at, fields in enumerate(source.side_by_side(), 1)
         if "".join(fields).strip()
     ]
     return Sheet(rows, lambda rows: joined("{label}\t{text}".format(**row) for row in rows))
@@ -115,12 +111,7 @@ def _table(source: Source) -> Sheet:
 
     def write(rows: list[Fields]) -> str:
         lines = [[*titles, *list(rows[0])[len(titles) :]]] * is_titled
-        lines += [list(row.values()) for row in rows]
-        if not dialect.quoting:
-            return joined(map(dialect.delimiter.join, lines))
-        text = io.StringIO()
-        csv.writer(text, delimiter=dialect.delimiter, lineterminator="\n").writerows(lines)
-        return text.getvalue()
+        return table_text(dialect, [*lines, *([*row.values()] for row in rows)])
 
     rows = [(line, dict(zip(names, fields, strict=True))) for line, fields in cells]
     return Sheet(rows, write, is_titled)
@@ -132,7 +123,7 @@ def _find_header(source: Source) -> Dialect | None:
     texts = {*TEXT, header.plain(options.token_column or "")} - {""}
     classes = {*CLASS, header.plain(options.answer_column or "")} - {""}
     found: list[tuple[int, int, int, str]] = []
-    for number, line in enumerate(source.lines[:_TITLE_LINES], 1):
+    for number, line in enumerate(source.lines[:TITLE_LINES], 1):
         for delimiter in sorted(_DELIMITERS, key=lambda each: -line.count(each)):
             names = set(map(header.plain, line.split(delimiter)))
             known = bool(names & texts) + bool(names & classes)

@@ -11,7 +11,6 @@ from itertools import groupby, pairwise
 from streaming_bls.corpora.document import Document, Source, joined
 from streaming_bls.corpora.roles import asked_columns
 from streaming_bls.corpora.schemes import are_span_labels
-from streaming_bls.errors import FileError
 from streaming_bls.events.decision import Input, Output
 from streaming_bls.events.example import Example
 
@@ -68,14 +67,8 @@ def _fields(line: str) -> _Fields:
 
 def _side_by_side(source: Source) -> list[tuple[list[int], _Fields]]:
     """The lines and the fields of each sentence."""
-    sides = [list(source.lines), *map(source.lines_in, source.beside)]
-    for path, lines in zip((source.path, *source.beside), sides, strict=True):
-        while lines and not lines[-1].strip():
-            lines.pop()
-        if len(lines) != len(sides[0]):
-            raise FileError(path, f"it has {len(lines)} lines, and {source.path} {len(sides[0])}")
-    rows = [list(map(_ITEM.findall, lines)) for lines in zip(*sides, strict=True)]
-    sizes = [[len(row[at]) for row in rows if row[at]] for at in range(len(sides))]
+    rows = [list(map(_ITEM.findall, lines)) for lines in source.side_by_side()]
+    sizes = [[len(items) for items in side if items] for side in zip(*rows, strict=True)]
     # A token may hold a space, but a label cannot.
     if all(2 * it.count(1) > len(it) for it in sizes) and any(max(it) == 1 for it in sizes):
         return _a_token_a_line(source, rows)

@@ -1,7 +1,7 @@
 """Reading the examples in order: from the store, and from the journal where the store has none."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 
 from streaming_bls.errors import FileError
@@ -9,9 +9,8 @@ from streaming_bls.loop.examples.kept import KeptEntry, kept_of
 from streaming_bls.loop.examples.parts import DamagedPartError, list_parts, read_part
 from streaming_bls.loop.log.event_log import EventLog
 from streaming_bls.loop.log.journal import Cursor, JournalReader, cursor_at
+from streaming_bls.progress import Note
 from streaming_bls.storage.snapshots import SnapshotStore
-
-Note = Callable[[str], object]
 
 
 def examples_begin(store: SnapshotStore, log: EventLog) -> int:

@@ -1,7 +1,8 @@
 """The routes that list snapshots and change the model."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from streaming_bls.errors import EventError, StreamingBlsError
@@ -14,7 +15,7 @@ from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.protocol import PARAMETER_SERVER, ParameterServerStatus, Peers
 
 MAX_MODEL_BYTES = 2**30
-_MAX_COMMAND_BYTES = 4096
+MAX_COMMAND_BYTES = 4096
 _ROOT = "/v1/admin"
 
 Result = TypeVar("Result")
@@ -82,7 +83,7 @@ class AdminRoutes:
 
     async def resume(self, call: Call) -> Response:
         """Learn again."""
-        body = await call.body(_MAX_COMMAND_BYTES)
+        body = await call.body(MAX_COMMAND_BYTES)
         return await self._change(
             self._control.resume, decode_as(body or b"{}", Resumption).discard
         )
@@ -94,13 +95,9 @@ class AdminRoutes:
 
     async def _new_snapshot(self) -> str:
         require_active(self._predictor)
-        try:
+        with refusing():
             name = await self._peers.snapshot()
-        except StreamingBlsError as error:
-            raise EventError("refused", str(error)) from error
-        if name is None:
-            raise EventError("learner_unavailable", "the parameter server is down or recovering")
-        return name
+        return answered(name)
 
 
 def require_active(predictor: Predictor) -> None:
@@ -119,13 +116,27 @@ async def snapshot_entries(
 
 
 async def _chosen_snapshot(call: Call) -> str:
-    return decode_as(await call.body(_MAX_COMMAND_BYTES), SnapshotChoice).id
+    return decode_as(await call.body(MAX_COMMAND_BYTES), SnapshotChoice).id
 
 
 async def in_thread(function: Callable[..., Result], *arguments: Any) -> Result:
-    try:
+    with refusing():
         return await asyncio.to_thread(function, *arguments)
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Give the caller any error that is theirs to mend."""
+    try:
+        yield
     except LogUnavailableError as error:
         raise EventError("log_unavailable", str(error)) from error
     except StreamingBlsError as error:
         raise EventError("refused", str(error)) from error
+
+
+def answered(answer: Result | None) -> Result:
+    """The parameter server's answer, which is None if it gave none."""
+    if answer is None:
+        raise EventError("learner_unavailable", "the parameter server is down or recovering")
+    return answer

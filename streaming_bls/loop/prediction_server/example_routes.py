@@ -2,9 +2,9 @@
 
 import asyncio
 import uuid
-from typing import Any, TypeVar
+from typing import Any
 
-from streaming_bls.errors import EventError, FileError, StreamingBlsError
+from streaming_bls.errors import EventError, FileError
 from streaming_bls.events.decoding import decode_as
 from streaming_bls.events.example import Owners, Taught
 from streaming_bls.events.replies import Forgetting, Retraining, RetrainRequest, Teaching
@@ -12,7 +12,13 @@ from streaming_bls.limits import MAX_ID_LENGTH, MAX_TEACHING_BYTES
 from streaming_bls.loop.control import Control
 from streaming_bls.loop.examples.kept import owners_of_taught
 from streaming_bls.loop.log.names import digests
-from streaming_bls.loop.prediction_server.admin_routes import in_thread, require_active
+from streaming_bls.loop.prediction_server.admin_routes import (
+    MAX_COMMAND_BYTES,
+    answered,
+    in_thread,
+    refusing,
+    require_active,
+)
 from streaming_bls.loop.prediction_server.http import Call, Response, Route, json_response
 from streaming_bls.loop.prediction_server.predictor import Predictor
 from streaming_bls.loop.protocol import Peers, RetrainOrder
@@ -20,10 +26,8 @@ from streaming_bls.protocols import Predicting
 from streaming_bls.settings.training import TrainingSettings
 
 _ROOT = "/v1/admin"
-_MAX_COMMAND_BYTES = 4096
 _ID = (("id", "string"),)
 
-Answer = TypeVar("Answer")
 JsonObjects = list[dict[str, Any]]
 
 
@@ -68,25 +72,22 @@ class ExampleRoutes:
             fine_tune=asked.fine_tune,
         )
         order = RetrainOrder(uuid.uuid4().hex, training, taught, asked.out)
-        try:
-            return json_response(_answered(await self._peers.retrain(order)))
-        except EventError:
-            raise
-        except StreamingBlsError as error:
-            raise EventError("refused", str(error)) from error
+        with refusing():
+            begun = await self._peers.retrain(order)
+        return json_response(answered(begun))
 
     async def retraining(self, call: Call) -> Response:
         """How far a retrain has come, or how it ended."""
-        return json_response(_answered(await self._peers.follow_retrain(_id_in(call), False)))
+        return json_response(answered(await self._peers.follow_retrain(_id_in(call), False)))
 
     async def cancel_retrain(self, call: Call) -> Response:
         """End a retrain that has not yet replaced the model."""
-        return json_response(_answered(await self._peers.follow_retrain(_id_in(call), True)))
+        return json_response(answered(await self._peers.follow_retrain(_id_in(call), True)))
 
     async def forget(self, call: Call) -> Response:
         """Forget a subject, tenant or reviewer for good. Repeat it to hear when that is `done`."""
         require_active(self._predictor)
-        whose = decode_as(await call.body(_MAX_COMMAND_BYTES), Owners)
+        whose = decode_as(await call.body(MAX_COMMAND_BYTES), Owners)
         if len(names := digests(whose.subject, whose.tenant, whose.reviewer)) != 1:
             raise EventError("invalid_request", "name one `subject`, `tenant` or `reviewer`")
         if not (known := await self._peers.forgetting(names)):
@@ -120,9 +121,3 @@ def _taught(model: Predicting, objects: JsonObjects) -> list[Taught]:
 
 def _id_in(call: Call) -> str:
     return call.query.get("id", "")[:MAX_ID_LENGTH]
-
-
-def _answered(answer: Answer | None) -> Answer:
-    if answer is None:
-        raise EventError("learner_unavailable", "the parameter server is down or recovering")
-    return answer

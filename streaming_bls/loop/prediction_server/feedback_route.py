@@ -20,7 +20,6 @@ from streaming_bls.loop.prediction_server.http import (
     refusal,
 )
 from streaming_bls.loop.prediction_server.intake import Intake
-from streaming_bls.loop.prediction_server.predictor import Predictor
 
 _ACCEPTED = 202
 _SLICE_BYTES = 256 * 1024  # Of an array, between which other callers get their turn.
@@ -29,10 +28,8 @@ _SLICE_BYTES = 256 * 1024  # Of an array, between which other callers get their 
 class FeedbackRoute:
     """Puts well-formed events on the feedback topic, as arrays, without their envelopes."""
 
-    def __init__(
-        self, log: EventLog, log_timeout_s: float, intake: Intake, predictor: Predictor
-    ) -> None:
-        self._intake, self._predictor = intake, predictor
+    def __init__(self, log: EventLog, log_timeout_s: float, intake: Intake) -> None:
+        self._intake = intake
         self._log: GroupCommit[bytes] = GroupCommit(
             lambda events: log.append("feedback", list(_records(events)), log_timeout_s),
             log_timeout_s,
@@ -52,7 +49,7 @@ class FeedbackRoute:
         valid, size = [], 0
         for event in (unwrap(bytes(item)) for item in items):
             try:
-                answers.append(self._accept(event))
+                answers.append(_accepted(event))
                 valid.append(event)
             except EventError as error:
                 answers.append(refusal(error))
@@ -64,13 +61,9 @@ class FeedbackRoute:
         return json_response(answers, _ACCEPTED)
 
     async def send(self, event: bytes) -> Accepted:
-        accepted = self._accept(event)
+        accepted = _accepted(event)
         await self._write([event.removeprefix(BOM_UTF8)])
         return accepted
-
-    def _accept(self, event: bytes) -> Accepted:
-        feedback = decode_feedback(event)
-        return Accepted(feedback.id, accepted=True)
 
     async def _write(self, events: list[bytes]) -> None:
         self._intake.queue.take(len(events))
@@ -82,6 +75,10 @@ class FeedbackRoute:
             raise EventError(
                 "log_unavailable", "the log did not confirm the feedback; send it again"
             )
+
+
+def _accepted(event: bytes) -> Accepted:
+    return Accepted(decode_feedback(event).id, accepted=True)
 
 
 def _records(events: list[bytes]) -> Iterator[bytes]:

@@ -64,7 +64,7 @@ class PredictionServer:
         self._predict = PredictRoute(
             self._predictor, self._log, serving.log_timeout, intake, metrics
         )
-        feedback = FeedbackRoute(self._log, serving.log_timeout, intake, self._predictor)
+        feedback = FeedbackRoute(self._log, serving.log_timeout, intake)
         routes = [
             *self._predict.routes(),
             *feedback.routes(),

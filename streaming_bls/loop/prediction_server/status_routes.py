@@ -27,7 +27,6 @@ from streaming_bls.loop.protocol import (
     ServerStatus,
 )
 from streaming_bls.loop.state.checks import Checks
-from streaming_bls.loop.state.statistics import Statistics
 
 _POLICY_WAIT_S = 1.0
 _LISTING_WAIT_S = 1.0
@@ -145,34 +144,31 @@ class StatusRoutes:
             self._parameter_server = report.status
         held = self._predictor.replica.held
         version, counts = held.version, held.counts or Counts()
-        if self._parameter_server is not None and self._parameter_server.policy_version >= version:
-            version, counts = self._parameter_server.policy_version, self._parameter_server.counts
-        sums = self._parameter_server.statistics if self._parameter_server else Statistics()
+        learning = self._parameter_server
+        if learning is not None and learning.policy_version >= version:
+            version, counts = learning.policy_version, learning.counts
         healths = {name: each.health for name, each in reports.items() if each is not None}
         statuses = [each.status for each in reports.values() if each is not None]
         logged = sum(each.logged_events for each in statuses if isinstance(each, IngestorStatus))
         status = Status(
             self._name,
             version,
-            paused=self._parameter_server is not None and self._parameter_server.paused,
+            paused=learning is not None and learning.paused,
             feedback=asdict(counts),
             actors=[report.actor for report in reports.values() if report is not None],
             down=[name for name, each in reports.items() if each is None or not each.is_up],
-            guard=None if self._parameter_server is None else self._parameter_server.guard,
-            gain=None if self._parameter_server is None else self._parameter_server.gain,
-            threshold=None if self._parameter_server is None else self._parameter_server.threshold,
             backlog=max(0, logged - counts.received),
-            failed=sums.failed,
-            skipped=sums.skipped,
-            distrusted_reviewers=self._parameter_server.distrusted_reviewers
-            if self._parameter_server
-            else [],
             standby=held.duty != "active",
             faults=[
                 Fault(name, it.permanent, it.fault) for name, it in healths.items() if it.fault
             ],
             warnings={kind: text for it in healths.values() for kind, text in it.warnings.items()},
         )
+        if learning is not None:
+            status.guard, status.gain = learning.guard, learning.gain
+            status.threshold = learning.threshold
+            status.failed, status.skipped = learning.statistics.failed, learning.statistics.skipped
+            status.distrusted_reviewers = learning.distrusted_reviewers
         self._add_doubt(status, statuses)
         return status
 

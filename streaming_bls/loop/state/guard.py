@@ -142,12 +142,8 @@ class Guard(Struct):
                 if cause in ("rollback", "import", "forget"):
                     self.trusted = Kept(model, version)
                 if cause == "import":  # What is usual was measured with another model.
-                    self.placement, self.naming, self.ratings = (
-                        Placement(),
-                        Naming(),
-                        FallingRatings(),
-                    )
-                    self.alarms = []
+                    self.placement, self.naming = Placement(), Naming()
+                    self.ratings, self.alarms = FallingRatings(), []
                 self._note_restart(cause)
             case Retune() if self.hold is not None:
                 self.hold.restarts = 0
