@@ -16,6 +16,7 @@ SPREADSHEET_ERROR = re.compile(r"#(NAME\?|REF!|VALUE!|DIV/0!|N/A)|Err:5\d\d")
 
 # A spreadsheet runs a cell that begins so, unless an apostrophe comes first.
 _FORMULA = re.compile(r"'*[=+@-].")
+_ESCAPED_CELL = re.compile(rf"(?:^|[\r\n{_DELIMITERS}]) *\"?'{_FORMULA.pattern}")
 
 
 @dataclass(frozen=True)
@@ -129,8 +130,11 @@ def titled(titles: list[str], layout: Layout) -> list[str]:
     return titles + [name for at, name in added.items() if at is not None and at >= len(titles)]
 
 
-def write_rows(dialect: Dialect, titles: list[str], layout: Layout, rows: list[list[str]]) -> str:
-    return table_text(dialect, [titled(titles, layout), *rows] if titles else rows)
+def write_rows(source: Source, dialect: Dialect, rows: Iterable[Sequence[str]]) -> str:
+    """A table like the one that was read. If that had its formulas escaped, so has this."""
+    if _ESCAPED_CELL.search(source.text):
+        rows = ([*map(escaped, row)] for row in rows)
+    return table_text(dialect, rows)
 
 
 def table_text(dialect: Dialect, rows: Iterable[Sequence[str]]) -> str:

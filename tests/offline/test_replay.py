@@ -12,7 +12,7 @@ from simulators.support.learning import learn
 from simulators.support.stepped_loop import honest_user, inverted_user
 from streaming_bls import Model
 from streaming_bls.cli import main
-from streaming_bls.corpora import read_examples, write_examples
+from streaming_bls.corpora import read_document, read_examples, write_examples
 from streaming_bls.events.decision import Decision, Input, Output
 from streaming_bls.events.example import Example, Taught
 from streaming_bls.events.feedback import Feedback
@@ -259,9 +259,11 @@ def test_any_tokens_read_back_or_cost_only_their_own_sentence(tmp_path, file):
         read = read_examples(tmp_path / file, spec)
         assert [each.input.tokens[1] for each in read] == [it for it in odd if it != "\0"]
     if file == "out.csv":
-        rows = [*csv.reader((tmp_path / file).read_text().splitlines())]
-        assert {len(row) for row in rows} == {3}
-        assert not any(row[1][0] in "=+-@" for row in rows if len(row[1]) > 1)
+        answered = read_document(tmp_path / file, spec).render([Output([*"ABC"])] * written)
+        for text in ((tmp_path / file).read_text(), answered):
+            rows = [*csv.reader(text.splitlines())]
+            assert {len(row) for row in rows} == {3}
+            assert not any(row[1][0] in "=+-@" for row in rows if len(row[1]) > 1)
 
 
 def test_a_perfect_choice_becomes_a_reference():

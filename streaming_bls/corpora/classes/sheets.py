@@ -11,8 +11,8 @@ from streaming_bls.corpora.cells import (
     Dialect,
     even_out,
     read_rows,
-    table_text,
     uses_quoting,
+    write_rows,
 )
 from streaming_bls.corpora.document import Source, joined, quoted
 from streaming_bls.corpora.formats import parquet
@@ -111,7 +111,7 @@ def _table(source: Source) -> Sheet:
 
     def write(rows: list[Fields]) -> str:
         lines = [[*titles, *list(rows[0])[len(titles) :]]] * is_titled
-        return table_text(dialect, [*lines, *([*row.values()] for row in rows)])
+        return write_rows(source, dialect, [*lines, *([*row.values()] for row in rows)])
 
     rows = [(line, dict(zip(names, fields, strict=True))) for line, fields in cells]
     return Sheet(rows, write, is_titled)

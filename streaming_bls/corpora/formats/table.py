@@ -159,7 +159,7 @@ def _token_rows(
         written = {row.line: row.fields for row in rows}
         for sentence, output in zip(sentences, outputs, strict=True):
             written.update(grid.answered(sentence, layout, output))
-        return write_rows(dialect, titles, layout, list(written.values()))
+        return write_rows(source, dialect, [*_header(titles, layout), *written.values()])
 
     examples = [grid.example_of(source, sentence, layout) for sentence in sentences]
     return Document(examples, grid.lines_of(sentences), render, layout.taken(titles))
@@ -180,10 +180,14 @@ def _sentence_rows(
             written.append(
                 fields[: max(len(row.fields), len(titled(titles, layout)), (layout.label or 0) + 1)]
             )
-        return write_rows(dialect, titles, layout, written)
+        return write_rows(source, dialect, [*_header(titles, layout), *written])
 
     examples = [_sentence_of(source, row, layout) for row in rows]
     return Document(examples, [[row.line] for row in rows], render, layout.taken(titles))
+
+
+def _header(titles: list[str], layout: Layout) -> list[list[str]]:
+    return [titled(titles, layout)] if titles else []
 
 
 def _sentence_of(source: Source, row: Row, layout: Layout) -> Example:

@@ -60,7 +60,7 @@ class _Region(Struct):
     value: _Value = field(default_factory=_Value)
 
 
-class _Marked(Struct, frozen=True):
+class _Highlight(Struct, frozen=True):
     start: int
     end: int
     label: str
@@ -142,8 +142,8 @@ class LabelStudioRoutes:
         chosen = [choice for value in values for choice in value.choices]
         if annotation.was_cancelled or (control.kind == "choices" and not chosen):
             return json_response({})
-        spans = [_Marked(it.start, it.end, label) for it in values for label in it.labels]
-        spans = decode_as(encode_json(spans), list[_Marked])  # This checks the offsets' types.
+        spans = [_Highlight(it.start, it.end, label) for it in values for label in it.labels]
+        spans = decode_as(encode_json(spans), list[_Highlight])  # This checks the offsets' types.
         said = hashlib.sha256(encode_json([text, chosen, sorted(map(encode_json, spans))]))
         name = f"label-studio-{submission.project.id}-{annotation.id}-{said.hexdigest()[:12]}"
         (answer,) = await self._predict.answer_all([Request(id=name, text=text)])
@@ -194,15 +194,15 @@ def _prediction(control: TextControl, answer: Prediction, text: str) -> dict[str
     return {"model_version": _version(answer.policy_version), "score": score, "result": regions}
 
 
-def _edits(answer: Prediction, marked: list[_Marked]) -> dict[str, Any]:
+def _edits(answer: Prediction, marked: list[_Highlight]) -> dict[str, Any]:
     """Adding a span that was shown confirms it."""
     wanted = _learnable(marked, answer.offsets or [])
-    shown = [_Marked(it.start or 0, it.end or 0, it.label) for it in answer.spans or ()]
+    shown = [_Highlight(it.start or 0, it.end or 0, it.label) for it in answer.spans or ()]
     kept = {*wanted}
     return {"remove": [it for it in shown if it not in kept], "add": wanted, "complete": True}
 
 
-def _learnable(marked: list[_Marked], tokens: list[tuple[int, int]]) -> list[_Marked]:
+def _learnable(marked: list[_Highlight], tokens: list[tuple[int, int]]) -> list[_Highlight]:
     """The editor allows regions that feedback does not, and one would cost the whole annotation.
 
     Each is trimmed to the tokens, and goes if it covers none or a longer one overlaps it.
@@ -214,4 +214,4 @@ def _learnable(marked: list[_Marked], tokens: list[tuple[int, int]]) -> list[_Ma
         if first < after and span.start < span.end:
             start, end = max(span.start, tokens[first][0]), min(span.end, tokens[after - 1][1])
             trimmed.append((start, end, span.label))
-    return [_Marked(*span) for span in without_overlaps(trimmed)]
+    return [_Highlight(*span) for span in without_overlaps(trimmed)]
