@@ -79,12 +79,10 @@ def also_compiled(function: Function) -> Function:
 
 
 class Held(structref.StructRefProxy, Generic[Value]):
-    """A tuple of arrays in a kernel's own form. Only kernels make one, or read its `value`.
+    """A tuple of arrays in a kernel's own form. Only kernels make one, or `borrow` its value.
 
     Passing it costs a microsecond, where the tuple would cost half of one for each array.
     """
-
-    value: Value
 
 
 @structref.register

@@ -9,6 +9,7 @@ import numpy as np
 from numba import int64
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import kernel
 from streaming_bls.errors import EventError
 from streaming_bls.events.decision import Input
@@ -133,6 +134,7 @@ def _score_choice(
     search: Search, scorer: Scorer, actions: NDArray[np.int32], token: int
 ) -> tuple[int, int]:
     """Score the step that decides a token. Returns that step, and its row of legal actions."""
+    search = borrow(search)
     system, states = search.system, search.states
     for step in range(begin(search, int64(0))):
         if system.decides(states, step, actions[step])[0] == token:

@@ -6,6 +6,7 @@ import numpy as np
 from numba import int64
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import inlined, inlined_methods, kernel
 from streaming_bls.policies.rollout import Played, first_step, roll_out
 from streaming_bls.policies.search import Scorer, Search, score, with_values
@@ -48,6 +49,7 @@ def explore_batch(
     played: Played,
     deviations: NDArray[np.void],
 ) -> None:
+    search = borrow(search)
     chances = np.empty(len(latest.scores), np.float32)
     weights = np.empty(len(search.states), np.float64)
     for sentence, deviation in enumerate(deviations):

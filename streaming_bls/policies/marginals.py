@@ -8,20 +8,27 @@ import numpy as np
 from numba import boolean, int64
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import kernel
-from streaming_bls.policies.search import Search, begin, new_scorer, score, with_words
+from streaming_bls.policies.search import Search, begin, new_scorer, score, with_room
 from streaming_bls.weights.rows import fill, softmax
 
 BEAM = 6
 NEGLIGIBLE = 1e-4
 
 
-@kernel
 def label_chances(
-    blank: Search, values: NDArray[np.float32], sharpness: float
+    search: Search, values: NDArray[np.float32], sharpness: float
 ) -> NDArray[np.float32]:
     """A row for each token. Paths that end in one label go on as the likeliest of them."""
-    search = with_words(blank, blank.words, int64(BEAM))
+    return _sum_paths(with_room(search, BEAM), values, sharpness)
+
+
+@kernel
+def _sum_paths(
+    search: Search, values: NDArray[np.float32], sharpness: float
+) -> NDArray[np.float32]:
+    search = borrow(search)
     system, starts, width = search.system, search.words.starts, values.shape[1]
     scorer = new_scorer(values, sharpness, boolean(True))
     chances = np.zeros((starts[-1], width), np.float32)

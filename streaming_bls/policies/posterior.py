@@ -13,7 +13,7 @@ import numpy as np
 from numba import int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, kernel
+from streaming_bls.compiled import inlined, inner, kernel
 from streaming_bls.policies.search import Scorer, Search, begin, score
 from streaming_bls.tasks.evidence import NO_ACTION, Evidence
 from streaming_bls.weights.lanes import (
@@ -121,7 +121,7 @@ def outlook(lattice: Lattice, node: int) -> float:
     return lattice.nodes[node].support * lattice.nodes[node].future
 
 
-@inlined
+@inner
 def weigh_actions(
     search: Search, scorer: Scorer, evidence: Evidence, node: int, lattice: Lattice
 ) -> None:

@@ -6,10 +6,20 @@ import numpy as np
 from numba import boolean, int64
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import Held, also_compiled, inlined, inner, kernel
 from streaming_bls.features.templates import NO_TOKEN
 from streaming_bls.features.words import Words
-from streaming_bls.policies.search import Scorer, Search, begin, new_scorer, score, with_words
+from streaming_bls.policies.search import (
+    Room,
+    Scorer,
+    Search,
+    begin,
+    enter,
+    new_room,
+    new_scorer,
+    score,
+)
 from streaming_bls.tasks.evidence import NO_ACTION
 from streaming_bls.weights.rows import best_action, probability_of, softmax
 
@@ -25,8 +35,8 @@ class Played(NamedTuple):
 
 
 @also_compiled
-def new_played(search: Search) -> Played:
-    tokens = len(search.words.attributes) - 2
+def new_played(search: Search, words: Words) -> Played:
+    tokens = len(words.attributes) - 2
     steps = tokens * search.system.steps_per_token
     return Played(
         np.empty(steps, np.int32),
@@ -65,12 +75,17 @@ def _play(
     policy: Held[Policy], attributes: NDArray[np.uint32], starts: NDArray[np.int32]
 ) -> tuple[Any, ...]:
     """Arrays pass between Python and a kernel faster outside a named tuple."""
-    blank, values, sharpness = policy.value
-    search = with_words(blank, Words(attributes, starts), int64(1))
-    scorer, played = new_scorer(values, sharpness, boolean(True)), new_played(search)
-    for sentence in range(len(starts) - 1):
-        roll_out(search, scorer, played, sentence, int64(0))
+    own, words = borrow(policy), Words(attributes, starts)
+    room, played = new_room(own.search, words, int64(1)), new_played(own.search, words)
+    _roll_all_out(own.search, room, new_scorer(own.values, own.sharpness, boolean(True)), played)
     return played.actions, played.probabilities, played.values, played.belief, played.chances
+
+
+@inner
+def _roll_all_out(search: Search, room: Room, scorer: Scorer, played: Played) -> None:
+    enter(search, room)
+    for sentence in range(len(room.words.starts) - 1):
+        roll_out(search, scorer, played, sentence, int64(0))
 
 
 @inlined

@@ -70,6 +70,15 @@ class Search(NamedTuple):
     bias: Row  # Unless it is empty, a policy's scores start from it.
 
 
+class Room(NamedTuple):
+    """The fields of a `Search` that belong to its sentences."""
+
+    words: Words
+    extracted: ExtractedFeatures
+    states: NDArray[np.int32]
+    rows: NDArray[np.uint32]
+
+
 class Scorer(NamedTuple):
     """Weights, and the part of their scores that states at one position share."""
 
@@ -97,28 +106,30 @@ def new_search(
     """`breadth` is the number of states to make room for at each step."""
     no_room = ExtractedFeatures(bits, _EMPTY, _EMPTY, _EMPTY), lexicon, _EMPTY, _EMPTY
     blank = Search(system, words, templates, *no_room, vectors, base, bags, tenants, bias)
-    return with_words(blank, words, breadth)
+    return with_room(blank, breadth)
+
+
+def with_room(search: Search, breadth: int) -> Search:
+    return search._replace(**new_room(search, search.words, breadth)._asdict())
 
 
 @also_compiled
-def with_words(search: Search, words: Words, breadth: int) -> Search:
-    """The same search over other sentences, with room of its own."""
-    system, templates, starts = search.system, search.templates, words.starts
-    longest = int((starts[1:] - starts[:-1]).max()) if len(starts) > 1 else 0
-    return Search(
-        system,
+def new_room(search: Search, words: Words, breadth: int) -> Room:
+    system, templates, starts, longest = search.system, search.templates, words.starts, 0
+    for sentence in range(len(starts) - 1):
+        longest = max(longest, int(starts[sentence + 1] - starts[sentence]))
+    return Room(
         words,
-        templates,
         new_extracted(templates, words.attributes, search.extracted.bits, longest),
-        search.lexicon,
         np.empty((breadth * (system.steps_per_token * longest + 2), system.state_size), np.int32),
         np.empty(len(templates.seeds), np.uint32),
-        search.vectors,
-        search.base,
-        search.bags,
-        search.tenants,
-        search.bias,
     )
+
+
+@inlined
+def enter(search: Any, room: Room) -> None:
+    """Turn a borrowed search to other sentences."""
+    search.words, search.extracted, search.states, search.rows = room
 
 
 @also_compiled
@@ -152,7 +163,7 @@ def with_values(scorer: Scorer, values: NDArray[np.float32]) -> Scorer:
     )
 
 
-@inlined
+@inner
 def begin(search: Search, sentence: int) -> int:
     """Put a sentence's initial state in row 0, and return its number of steps."""
     first, end = search.words.starts[sentence], search.words.starts[sentence + 1]
@@ -169,7 +180,7 @@ def begin(search: Search, sentence: int) -> int:
     return (end - first) * search.system.steps_per_token
 
 
-@inlined
+@inner
 def score(search: Search, scorer: Scorer, state: int) -> None:
     """Write the score of every action into `scorer.scores`."""
     position = search.states[state, POSITION]
@@ -234,7 +245,7 @@ def find_rows(search: Search, state: int) -> None:
     _find_own_rows(search, state)
 
 
-@inlined
+@inner
 def learn_at(
     search: Search, scorer: Scorer, table: Table, state: int, gradient: Row, optimiser: AdaGrad
 ) -> float:

@@ -6,9 +6,9 @@ import numpy as np
 from numba import boolean, int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import Held, also_compiled, inlined, kernel
+from streaming_bls.borrowing import borrow
+from streaming_bls.compiled import Held, inlined, inner, kernel
 from streaming_bls.events.judgement import UNJUDGED
-from streaming_bls.features.tenants import Tenants
 from streaming_bls.features.words import Words
 from streaming_bls.learners.marginal.complaints import Sample, take_sample
 from streaming_bls.learners.marginal.discovery import count_trials
@@ -31,12 +31,11 @@ from streaming_bls.learners.search.training_batch import (
     TrainingBatch,
     is_audited,
     update_lexicon,
-    with_events,
 )
 from streaming_bls.overrides.corrections import Memory, memorise, memorise_names
-from streaming_bls.policies.posterior import new_lattice
-from streaming_bls.policies.rollout import new_played, roll_out
-from streaming_bls.policies.search import Search, new_scorer
+from streaming_bls.policies.posterior import Lattice, new_lattice
+from streaming_bls.policies.rollout import Played, new_played, roll_out
+from streaming_bls.policies.search import Room, Scorer, enter, new_room, new_scorer
 from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Evidence, Marks, new_evidence
 from streaming_bls.weights.random import uniform
 from streaming_bls.weights.rows import Row
@@ -52,6 +51,26 @@ class Lasting(NamedTuple):
 
     batch: TrainingBatch  # Of no events.
     known: Knowledge
+
+
+class Lesson(NamedTuple):
+    """The rest: one batch of events, and room to learn from it."""
+
+    room: Room
+    marks: Marks
+    shown: Row  # The confidence that each token was shown with.
+    sentences: NDArray[np.void]
+    earlier_events: int
+    scorer: Scorer
+    scorer_of_answers: Scorer
+    first_model: Scorer
+    own: Played
+    theirs: Played  # The first model's.
+    lattice: Lattice
+    evidence: Evidence
+    of_words: Evidence
+    scratch: NDArray[np.float64]
+    progress: NDArray[np.float64]
 
 
 @kernel
@@ -71,18 +90,51 @@ def study_events(
     sentences: NDArray[np.void],
     earlier_events: int,
 ) -> NDArray[np.float64]:
-    """`shown` is the confidence that each token was shown with."""
-    (blank, known), marks = held.value, Marks(verdicts, named, shown_values)
+    lasting, words = borrow(held), Words(attributes, starts)
+    blank, values, progress = lasting.batch.search, lasting.batch.table.values, np.zeros(5)
+    room = new_room(blank, words, int64(_BEAM))
+    steps = len(room.states) // _BEAM
+    lesson = Lesson(
+        room,
+        Marks(verdicts, named, shown_values),
+        shown,
+        sentences,
+        earlier_events,
+        new_scorer(values, 1.0, boolean(True)),
+        new_scorer(values, 1.0, boolean(True)),
+        new_scorer(lasting.known.span_rate.first_model.values, 1.0, boolean(True)),
+        new_played(blank, words),
+        new_played(blank, words),
+        new_lattice(steps, values.shape[1], _BEAM, _PRUNE_BELOW),
+        new_evidence(named, np.empty(len(named), np.float32)),
+        new_evidence(named, np.empty(len(named), np.float32)),
+        new_scratch(steps, sentences),
+        progress,
+    )
+    _study(lasting.batch, lasting.known, lesson)
+    return progress
+
+
+@inner
+def _study(blank: TrainingBatch, known: Knowledge, lesson: Lesson) -> None:
+    served, marks, shown = borrow(blank), lesson.marks, lesson.shown
+    enter(served.search, lesson.room)
+    served.marks, served.earlier_events = marks, lesson.earlier_events
+    served.scorer, served.own, served.progress = (
+        lesson.scorer_of_answers,
+        lesson.own,
+        lesson.progress,
+    )
+    # Learning never sees the bias of answers. The first model had none, and no tenant either.
+    batch = borrow(served)
+    batch.scorer, batch.search.bias = lesson.scorer, served.search.bias[:0]
+    alone = borrow(batch.search)
+    alone.tenants.keys = alone.tenants.keys[:0]
+
     on, rate, memory = known.safeguards, known.span_rate, known.memory
-    served = with_events(blank, Words(attributes, starts), marks, int64(_BEAM), earlier_events)
-    batch, alone = _unbiased(served), _first_models(served.search)
-    first_model, theirs = new_scorer(rate.first_model.values, 1.0, boolean(True)), new_played(alone)
-    steps = len(alone.states) // _BEAM
-    lattice = new_lattice(steps, len(batch.scorer.scores), _BEAM, _PRUNE_BELOW)
-    evidence = new_evidence(named, np.empty(len(named), np.float32))
-    of_words = new_evidence(named, np.empty(len(named), np.float32))
-    scratch, kinds = new_scratch(steps, sentences), (memory.following, memory.outside)
-    for sentence, told in enumerate(sentences):
+    evidence, of_words, starts = lesson.evidence, lesson.of_words, lesson.room.words.starts
+    kinds = memory.following, memory.outside
+    for sentence, told in enumerate(lesson.sentences):
         first, end = int64(starts[sentence]), int64(starts[sentence + 1])
         if told.judges in (TOKENS, FAULTS) and not _any_judged(marks, first, end):
             continue
@@ -100,7 +152,7 @@ def study_events(
         if is_rating or audited or compared:
             roll_out(served.search, served.scorer, served.own, sentence, int64(0))
         if is_rating:
-            weigh_rating(served, known.ratings, told, sample, scratch, evidence)
+            weigh_rating(served, known.ratings, told, sample, lesson.scratch, evidence)
         else:
             weigh(known, told, marks, sample, shown, evidence)
             if audited:
@@ -112,9 +164,9 @@ def study_events(
 
         age, pace = known.age[0] if on.first_steps else GROWN_UP, sample.pace
         if compared:
-            roll_out(alone, first_model, theirs, sentence, int64(0))
+            roll_out(alone, lesson.first_model, lesson.theirs, sentence, int64(0))
             reported = report_rates(known, told, is_own)[0] * (not told.moved)
-            hold_span_rate(rate, served, theirs.values, sample, *kinds, unreported, reported)
+            hold_span_rate(rate, served, lesson.theirs.values, sample, *kinds, unreported, reported)
             if faults_unwanted_type(rate, marks, sample):
                 pace = _PACE_OF_UNWANTED
             elif sample.only_complaints and not is_rating:
@@ -122,12 +174,11 @@ def study_events(
         rejected = is_rating and says_only_imperfect(known.ratings, told, sample)
         step = Step(at_age(batch.optimiser, age), told.weight * pace, rejected)
         known.age[0] += step.weight * (sample.faults > 0 or told.loss > 0 or not is_own)
-        learn_sentence(batch, evidence, sentence, step, lattice, known.trials)
+        learn_sentence(batch, evidence, sentence, step, lesson.lattice, known.trials)
         if counted and not rejected:
             update_lexicon(batch, of_words, sentence, shown[: len(shown) * on.slips])
             if len(known.trials.flags):
                 count_trials(batch.search, known.trials, of_words, sentence)
-    return batch.progress
 
 
 @inlined
@@ -157,16 +208,3 @@ def _any_judged(marks: Marks, first: int, end: int) -> bool:
     for token in range(first, end):
         judged |= marks.verdicts[token] != UNJUDGED
     return judged
-
-
-@also_compiled
-def _unbiased(batch: TrainingBatch) -> TrainingBatch:
-    search = Search(*batch.search[:-1], batch.search.bias[:0])
-    return TrainingBatch(search, new_scorer(batch.table.values, 1.0, boolean(True)), *batch[2:])
-
-
-@also_compiled
-def _first_models(search: Search) -> Search:
-    """The first model had no bias and no tenant."""
-    table, hashed_rows, keys = search.tenants
-    return Search(*search[:-2], Tenants(table, hashed_rows, keys[:0]), search.bias[:0])

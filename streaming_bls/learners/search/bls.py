@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import kernel
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.explorers.deviation import NO_STEP
@@ -76,6 +77,7 @@ class Bls(CostSensitiveLearner):
 @kernel
 def _study(batch: TrainingBatch, logged: Logged, estimator: Estimator) -> None:
     """Algorithm 1, from the bandit loss on. The regressors learn from every judged sentence."""
+    batch = borrow(batch)
     search = batch.search
     costs = np.zeros(len(batch.scorer.scores), np.float32)
     for sentence, deviation in enumerate(logged.deviations):

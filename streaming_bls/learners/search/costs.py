@@ -9,6 +9,7 @@ import numpy as np
 from numba import boolean
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import inlined, kernel
 from streaming_bls.events.judgement import UNJUDGED, WRONG
 from streaming_bls.features.templates import NO_TOKEN
@@ -103,6 +104,7 @@ def update_regressors(
 @kernel
 def fit_policy(batch: TrainingBatch, gold: Evidence, order: NDArray[np.int64]) -> None:
     """A supervised pass: the oracle's costs, capped at 1, along the policy's own path."""
+    batch = borrow(batch)
     search, system = batch.search, batch.search.system
     costs = np.empty(len(batch.scorer.scores), np.float32)
     for sentence in order:
@@ -119,6 +121,7 @@ def fit_policy(batch: TrainingBatch, gold: Evidence, order: NDArray[np.int64]) -
 @kernel
 def fit_regressors(batch: TrainingBatch, regressors: Regressors, order: NDArray[np.int64]) -> None:
     """A supervised pass: the mark that every legal action would get, along the policy's path."""
+    batch = borrow(batch)
     search, system, gradient = batch.search, batch.search.system, regressors.gradient
     for sentence in order:
         for step in range(begin(search, sentence)):

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import kernel
 from streaming_bls.learners.search.training_batch import (
     SKIP_BELOW,
@@ -25,6 +26,7 @@ def imitate(
     batch: TrainingBatch, evidence: Evidence, order: NDArray[np.int64], calibrating: bool
 ) -> None:
     """At each state reached, raise the probability of the cheapest actions."""
+    batch = borrow(batch)
     search, scorer, system = batch.search, batch.scorer, batch.search.system
     rows = np.empty((3, len(scorer.scores)), np.float32)
     cheapest, gradient, target = rows[0], rows[1], rows[2]

@@ -368,7 +368,7 @@ class SearchLearner(Learner):
 
     def _deviate(self, inputs: Sequence[Input], explorer: Explorer, random: Random) -> list[Output]:
         search, latest = self.answering(inputs), new_scorer(self.policy.values, self.sharpness)
-        played, deviations = new_played(search), np.zeros(len(inputs), DEVIATION)
+        played, deviations = new_played(search, search.words), np.zeros(len(inputs), DEVIATION)
         explore_batch(search, latest, explorer, self.plan(), random, played, deviations)
         outputs = self.outputs(search.words, played)
         for at, (step, step_chance, chance, by_reference) in enumerate(deviations.tolist()):

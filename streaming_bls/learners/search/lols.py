@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import inlined, kernel
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.explorers.deviation import NO_STEP
@@ -47,6 +48,7 @@ class Lols(CostSensitiveLearner):
 
 @kernel
 def _study(batch: TrainingBatch, logged: Logged, losses: NDArray[np.float64]) -> None:
+    batch = borrow(batch)
     costs = np.empty(len(batch.scorer.scores), np.float32)
     for sentence, deviation in enumerate(logged.deviations):
         if replay(batch, logged, sentence) and deviation.step != NO_STEP:

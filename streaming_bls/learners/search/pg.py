@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streaming_bls.borrowing import borrow
 from streaming_bls.compiled import kernel
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.explorers.deviation import NO_STEP
@@ -70,6 +71,7 @@ def _study(batch: TrainingBatch, logged: Logged, estimator: Estimator, has_basel
     With a baseline, the policy's expected return is subtracted. A greedy action then teaches too,
     so a sentence with no deviation is learned at a random step.
     """
+    batch = borrow(batch)
     search, scorer, rho = batch.search, batch.scorer, estimator.rho
     gradient = np.empty(len(scorer.scores), np.float32)
     costs = np.zeros(len(scorer.scores), np.float32)

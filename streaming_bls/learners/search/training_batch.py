@@ -4,16 +4,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import boolean, int64
+from numba import int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import also_compiled, inlined, inner
+from streaming_bls.compiled import inlined, inner
 from streaming_bls.events.judgement import UNJUDGED, WRONG
 from streaming_bls.features.lexicon import outvotes, remember
-from streaming_bls.features.words import Words
 from streaming_bls.policies.calibration import Calibration, confidence, new_calibration, observe
 from streaming_bls.policies.rollout import Played, new_played, roll_out
-from streaming_bls.policies.search import Scorer, Search, learn_at, new_scorer, with_words
+from streaming_bls.policies.search import Scorer, Search, learn_at, new_scorer
 from streaming_bls.tasks.evidence import CERTAIN, Evidence, Marks
 from streaming_bls.weights.adagrad import AdaGrad
 from streaming_bls.weights.random import Random, new_random
@@ -50,25 +49,11 @@ def new_training_batch(
     memory: tuple[Calibration, Random, int] | None = None,
 ) -> TrainingBatch:
     """`memory` is what a learner carries from one batch to the next."""
-    scorer, own = new_scorer(table.values, sharpness), new_played(search)
+    scorer, own = new_scorer(table.values, sharpness), new_played(search, search.words)
     calibration, random, events = memory or (new_calibration(), new_random(0), 0)
     return TrainingBatch(
         search, scorer, table, optimiser, marks, own, calibration, random, events, np.zeros(5)
     )
-
-
-@also_compiled
-def with_events(
-    batch: TrainingBatch, words: Words, marks: Marks, breadth: int, earlier_events: int
-) -> TrainingBatch:
-    """The same learner's batch for other sentences, with room of its own."""
-    search, table = with_words(batch.search, words, breadth), batch.table
-    scorer, own = (
-        new_scorer(table.values, batch.scorer.sharpness, boolean(True)),
-        new_played(search),
-    )
-    memory = batch.calibration, batch.random, earlier_events
-    return TrainingBatch(search, scorer, table, batch.optimiser, marks, own, *memory, np.zeros(5))
 
 
 @inlined
