@@ -17,6 +17,7 @@ from spacy.util import filter_spans, minibatch
 
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.events.prediction import Prediction
+from streaming_bls.features.tokeniser import has_token
 
 if TYPE_CHECKING:
     from streaming_bls.client import Client
@@ -57,7 +58,7 @@ class EntityLearner:
 
     def pipe(self, docs: Iterable[Doc], *, batch_size: int = 256) -> Iterator[Doc]:
         for batch in minibatch(docs, min(batch_size, 256)):
-            if worded := [doc for doc in batch if doc.text.strip()]:
+            if worded := [doc for doc in batch if has_token(doc.text)]:
                 for doc, prediction in zip(worded, self._predict(worded), strict=True):
                     self._annotate(doc, prediction)
             yield from batch
@@ -117,7 +118,7 @@ class EntityLearner:
                 {"start": entity.start_char, "end": entity.end_char, "label": label}
                 for entity in doc.ents
                 if (label := self._rename.get(entity.label_, entity.label_)) != "O"
-                and entity.text.strip()
+                and has_token(entity.text)
             ]
             request["base"] = {"spans": spans}
         return request

@@ -33,7 +33,7 @@ def model_file(tmp_path):
 
 def test_it_starts_from_the_pipelines_entities_learns_and_is_saved(model_file, tmp_path):
     nlp, learner = pipeline(model=str(model_file))
-    empty, doc = nlp.pipe([" ", TEXT])
+    empty, doc = nlp.pipe([" \u200b", TEXT])
     assert entities(doc) == [("New York", "CITY")] and not empty.ents
     learner.feedback(doc, add=[EDIT])
     nlp.to_disk(tmp_path / "pipeline")
