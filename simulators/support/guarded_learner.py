@@ -28,7 +28,7 @@ class GuardedLearner:
         self.guard, self.gain, self.version, self.holds = Guard(), Gain(), 0, 0
         self._kept = {self.guard.trusted.name: self.first}
         self._rates, self._changes = RateCheck(), LearningSettings()
-        self._chance = random.Random(seed)
+        self._chance, self._learned = random.Random(seed), 0
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.served, name)
@@ -45,6 +45,7 @@ class GuardedLearner:
         other = GuardedLearner(copy_of(self.live), settings)
         other.guard, other.gain = copy.deepcopy((self.guard, self.gain))
         other.first, other.version, other._kept = self.first, self.version, dict(self._kept)
+        other._learned = self._learned
         return other
 
     def decide(self, decisions: Sequence[Decision], random: Random | None) -> None:
@@ -66,6 +67,7 @@ class GuardedLearner:
         if "shift" not in guard.alarms:
             self.gain.observe(task, events)
         progress = self.live.learn(judgements)
+        self._learned += len(judgements)
         self.version += 1
         if finding := self._rates.check(events, guard, task):
             self._follow(finding)
@@ -88,7 +90,11 @@ class GuardedLearner:
             self.live = cast(Learner, again)
             self.version += 1
             self._follow(record)
-        elif order and guard.wants_snapshot(self.settings) and self.version > guard.trial.since:
+        elif (
+            order
+            and guard.wants_snapshot(self.settings, self._learned)
+            and self.version > guard.trial.since
+        ):
             self._kept = {name: self._kept[name] for name in guard.needed}
             self._kept[order.id] = copy_of(self.live)
             self._follow(Nominate(order.id, order.id, self.version))

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 GRAPH, TOKENIZER = "encoder.graph", "encoder.tokenizer"  # The names of a model's constants.
 IDS, POOLING, VECTORS, LOGITS = "input_ids", "pooling", "vectors", "logits"
-CACHE_BYTES = 64 * 2**20
+CACHE_BYTES = 48 * 2**20
 _WORDS_AT_ONCE = 4_096
 
 Sentence = tuple[str, ...]

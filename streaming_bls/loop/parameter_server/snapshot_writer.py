@@ -71,7 +71,9 @@ class SnapshotWriter:
         lacks_candidate = (
             self.newest.policy_version <= guard.trial.since < loop_state.policy_version
         )
-        is_wanted = lacks_candidate and guard.wants_snapshot(self._settings)
+        is_wanted = lacks_candidate and guard.wants_snapshot(
+            self._settings, loop_state.counts.learned
+        )
         # `forget` deletes the snapshot that recovery would fall back to.
         has_moved = loop_state.cursor.offset > self.newest.cursor.offset
         lacks_spare = has_moved and loop_state.gate.is_tainted(self._spare.name)

@@ -91,9 +91,12 @@ class Guard(Struct):
         """The models that pruning must spare."""
         return [each.name for each in (self.trusted, self.trial.candidate) if each is not None]
 
-    def wants_snapshot(self, settings: GuardSettings) -> bool:
-        """Whether the next candidate should not wait for a snapshot to fall due."""
-        gap = max(settings.guard_trial, _CANDIDATE_GROWTH * self.events)
+    def wants_snapshot(self, settings: GuardSettings, learned: int) -> bool:
+        """Whether the next candidate should not wait for a snapshot to fall due.
+
+        A loop so busy that the guard sees only a sample of what is `learned` asks less often.
+        """
+        gap = max(settings.guard_trial, _CANDIDATE_GROWTH * self.events, learned - self.events)
         is_due = self.events >= self.nominated_at + gap or self.trial.is_waived
         return is_due and self._seeks_candidate
 
