@@ -12,7 +12,11 @@ from streaming_bls.events.decision import Decision
 from streaming_bls.events.explanation import ExplainRequest
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.explaining import explain
+from streaming_bls.features.tenants import tenant_keys
+from streaming_bls.features.words import describe_words
 from streaming_bls.learners import build_learner
+from streaming_bls.learners.search.learner import SearchLearner
+from streaming_bls.overrides.corrections import recall
 from streaming_bls.protocols import Predicting
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.random import new_random
@@ -37,6 +41,9 @@ def warm_predicting(learner: Predicting) -> Decision:
     learner.task.respond([decision], logged=False)
     with suppress(EventError):
         learner.decide([learner.read(replace(request, threshold=0.5), "warm", 0)], None)
+    if isinstance(learner, SearchLearner):  # For when it comes to remember a correction.
+        inputs = [decision.input]
+        recall(learner.held_corrections, describe_words(inputs), tenant_keys(inputs))
     if isinstance(learner.task, TokenTask):
         explain(learner, ExplainRequest(**asdict(request), position=0), 0)
     return decision

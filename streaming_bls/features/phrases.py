@@ -7,9 +7,10 @@ beginning of longer phrases.
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, kernel
+from streaming_bls.compiled import also_compiled, inlined
 from streaming_bls.features.hashing import mix, row_of
 from streaming_bls.features.words import FORM, SUFFIX, Words
 
@@ -17,6 +18,7 @@ CHECK, VALUE = range(2)
 PHRASE_WIDTH = 2
 MAX_PHRASE_TOKENS = 32
 NO_ROW = -1
+_FREE = 1  # A token's bit 0, until a match takes it.
 _LONG_SUFFIX = SUFFIX + 4
 
 
@@ -46,32 +48,49 @@ def claim(phrases: Phrases, key: np.uint64) -> int:
     return row
 
 
-@kernel
+@also_compiled
 def match(phrases: Phrases, words: Words, seeds: NDArray[np.uint32]) -> NDArray[np.int32]:
     """A row of (start, end, label) for each match. Of two that overlap, the longer stands, or the
     earlier. `seeds` has the start of the keys for each sentence."""
-    found = []
+    tokens, count = words.starts[-1], int64(0)
+    matches, lengths = np.empty((tokens, 3), np.int32), np.empty(tokens, np.int64)
     for sentence, seed in enumerate(seeds):
-        end = words.starts[sentence + 1]
-        for start in range(words.starts[sentence], end):
-            key = np.uint64(seed)
-            for token in range(start, min(start + MAX_PHRASE_TOKENS, end)):
-                key = extended(key, words.attributes[token])
-                row = find(phrases, key)
-                if row == NO_ROW:
-                    break
-                if phrases.values[row, VALUE]:
-                    found.append((start - token, start, int(phrases.values[row, VALUE]) - 1))
-    found.sort()
-    taken = np.zeros(words.starts[-1], np.bool_)
-    matches, count = np.empty((len(found), 3), np.int32), 0
-    for shortness, start, label in found:
-        end = start - shortness + 1
-        if not taken[start:end].any():
-            taken[start:end] = True
-            matches[count, 0], matches[count, 1], matches[count, 2] = start, end, label
-            count += 1
+        first, last = int64(words.starts[sentence]), int64(words.starts[sentence + 1])
+        found = _note_lengths(phrases, words.attributes, np.uint64(seed), first, last, lengths)
+        for length in range(MAX_PHRASE_TOKENS, 0, -1):
+            for start in range(first, last if found >> length & 1 else first):
+                # Those that stand are no shorter, so one that overlaps this covers an end of it.
+                if lengths[start] >> length & 1 and lengths[start + length - 1] & _FREE:
+                    key = np.uint64(seed)
+                    for token in range(start, start + length):
+                        key, lengths[token] = extended(key, words.attributes[token]), 0
+                    matches[count, 0], matches[count, 1] = start, start + length
+                    matches[count, 2] = phrases.values[find(phrases, key), VALUE] - 1
+                    count += 1
     return matches[:count]
+
+
+@inlined
+def _note_lengths(
+    phrases: Phrases,
+    attributes: NDArray[np.uint32],
+    seed: np.uint64,
+    first: int,
+    last: int,
+    lengths: NDArray[np.int64],
+) -> int:
+    """Bit n of a token is set if a phrase of n tokens begins there. Returns all the bits set."""
+    found = 0
+    for start in range(first, last):
+        key, lengths[start] = seed, _FREE
+        for token in range(start, min(start + MAX_PHRASE_TOKENS, last)):
+            key = extended(key, attributes[token])
+            row = find(phrases, key)
+            if row == NO_ROW:
+                break
+            lengths[start] |= (phrases.values[row, VALUE] != 0) << (token + 1 - start)
+        found |= lengths[start]
+    return found
 
 
 @inlined

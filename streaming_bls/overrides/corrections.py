@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.compiled import inlined, inner, kernel
+from streaming_bls.borrowing import borrow
+from streaming_bls.compiled import Held, inlined, inner, kernel
 from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG
 from streaming_bls.features.hashing import mix
 from streaming_bls.features.lexicon import Lexicon, sightings
@@ -26,7 +27,7 @@ from streaming_bls.features.phrases import (
     match,
 )
 from streaming_bls.features.words import FORM, LOWER, SUFFIX, Words, word_row
-from streaming_bls.tasks.evidence import Evidence, Marks
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Marks, Pins
 from streaming_bls.weights.state import State
 from streaming_bls.weights.table import Table, touch
 
@@ -59,36 +60,49 @@ def new_memory(state: State, following: NDArray[np.int32], outside: int) -> Memo
     return Memory(table, entries, name_weight, following, outside)
 
 
-def recall(memory: Memory, words: Words, tenants: NDArray[np.uint32], pins: Evidence) -> None:
-    """Write what is remembered of a batch into `pins`."""
+@kernel
+def hold_memory(memory: Memory) -> Held[Memory]:
+    return Held(memory)
+
+
+def recall(memory: Held[Memory], words: Words, tenants: NDArray[np.uint32]) -> Pins:
+    """What is remembered of a batch."""
+    return Pins(*_recall(memory, *words, tenants))
+
+
+@kernel
+def _recall(
+    held: Held[Memory],
+    attributes: NDArray[np.uint32],
+    starts: NDArray[np.int32],
+    tenants: NDArray[np.uint32],
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    memory, words = borrow(held), Words(attributes, starts)
+    phrases, tokens = Phrases(memory.table.values, _PROBES), len(attributes) - 2
+    named, weights = np.empty(tokens, np.int32), np.empty(tokens, np.float32)
+    for token in range(tokens):
+        named[token], weights[token] = UNKNOWN_VALUE, 0
     if len(memory.following):
-        names = match(Phrases(memory.table.values, _PROBES), words, tenants)
-        pin_matches(names, memory.following, memory.name_weight[0], pins)
-    _recall_contexts(memory, words, tenants, pins)
+        names = match(phrases, words, tenants)
+        pin_matches(names, memory.following, memory.name_weight[0], Pins(named, weights))
+    for sentence, tenant in enumerate(tenants):
+        for token in range(starts[sentence], starts[sentence + 1]):
+            row = find(phrases, _context(memory, words, sentence, token, tenant))
+            value = 0 if row == NO_ROW else int(phrases.values[row, VALUE])
+            if value:
+                named[token] = abs(value) - 1
+                weights[token] = _OF_CORRECTION if value > 0 else _OF_CONFIRMATION
+    return named, weights
 
 
 @kernel
 def pin_matches(
-    matches: NDArray[np.int32], following: NDArray[np.int32], weight: float, pins: Evidence
+    matches: NDArray[np.int32], following: NDArray[np.int32], weight: float, pins: Pins
 ) -> None:
     for start, end, label in matches:
         for token in range(start, end):
             pins.named[token] = label if token == start else following[label]
             pins.weights[token] = weight
-
-
-@kernel
-def _recall_contexts(
-    memory: Memory, words: Words, tenants: NDArray[np.uint32], pins: Evidence
-) -> None:
-    phrases = Phrases(memory.table.values, _PROBES)
-    for sentence, tenant in enumerate(tenants):
-        for token in range(words.starts[sentence], words.starts[sentence + 1]):
-            row = find(phrases, _context(memory, words, sentence, token, tenant))
-            value = 0 if row == NO_ROW else int(phrases.values[row, VALUE])
-            if value:
-                pins.named[token] = abs(value) - 1
-                pins.weights[token] = _OF_CORRECTION if value > 0 else _OF_CONFIRMATION
 
 
 @inner

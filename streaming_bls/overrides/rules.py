@@ -14,7 +14,7 @@ from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Input, O
 from streaming_bls.features.tokeniser import tokenise
 from streaming_bls.overrides.corrections import pin_matches
 from streaming_bls.overrides.matching import Matcher, Rule
-from streaming_bls.tasks.evidence import Evidence
+from streaming_bls.tasks.evidence import Evidence, Pins
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.cutting import Spans, in_code_points
 from streaming_bls.weights.state import State
@@ -75,7 +75,7 @@ def with_matches(given: Input, matcher: Matcher, task: TokenTask) -> Input:
     return replace(given, ruled=ruled, sentences=starts, base=base)
 
 
-def pin_rules(inputs: Sequence[Input], task: TokenTask, pins: Evidence) -> None:
+def pin_rules(inputs: Sequence[Input], task: TokenTask, pins: Pins) -> None:
     """Write what is `ruled` of a batch of sentences into `pins`."""
     firsts = accumulate((len(given.tokens) for given in inputs), initial=0)
     found = [
@@ -93,13 +93,14 @@ def pin_rules(inputs: Sequence[Input], task: TokenTask, pins: Evidence) -> None:
     pin_matches(np.column_stack([starts, ends, labels]).astype(np.int32), following, _WEIGHT, pins)
 
 
-def make_certain(given: Input, output: Output) -> None:
+def make_certain(inputs: Sequence[Input], outputs: Sequence[Output]) -> None:
     """What a rule decides is not in doubt, whatever the calibration."""
-    if given.ruled:
-        steps = np.frombuffer(output.packed_confidence, CONFIDENCE).copy()
-        for start, end, _ in given.ruled:
-            steps[start:end] = CONFIDENCE_STEPS
-        output.packed_confidence = steps.tobytes()
+    for given, output in zip(inputs, outputs, strict=True):
+        if given.ruled:
+            steps = np.frombuffer(output.packed_confidence, CONFIDENCE).copy()
+            for start, end, _ in given.ruled:
+                steps[start:end] = CONFIDENCE_STEPS
+            output.packed_confidence = steps.tobytes()
 
 
 def is_ruled(pins: Evidence, token: int) -> bool:

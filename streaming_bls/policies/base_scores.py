@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streaming_bls.compiled import inlined, inner
 from streaming_bls.features.templates import POSITION
-from streaming_bls.tasks.evidence import Evidence
+from streaming_bls.tasks.evidence import Evidence, Pins, new_evidence
 from streaming_bls.tasks.transitions import States, TransitionSystem
 from streaming_bls.weights.rows import Row
 
@@ -29,6 +29,12 @@ def _no_base() -> BaseScores:
 
 
 NO_BASE = _no_base()
+
+
+def with_pins(base: BaseScores, pins: Pins, width: int) -> BaseScores:
+    if not len(pins.named):
+        return base
+    return base._replace(given=True, pins=new_evidence(*pins), costs=np.empty(width, np.float32))
 
 
 @inner

@@ -20,8 +20,8 @@ from streaming_bls.policies.search import (
     new_scorer,
     score,
 )
-from streaming_bls.tasks.evidence import NO_ACTION
-from streaming_bls.weights.rows import best_action, probability_of, softmax
+from streaming_bls.tasks.evidence import NO_ACTION, NO_PINS, Evidence, Pins, new_evidence
+from streaming_bls.weights.rows import Row, best_action, probability_of, softmax
 
 
 class Played(NamedTuple):
@@ -62,28 +62,39 @@ def hold_policy(policy: Policy) -> Held[Policy]:
 
 def best_derivations(search: Search, values: NDArray[np.float32], sharpness: float) -> Played:
     """The policy's own derivation of every sentence."""
-    return follow(hold_policy(Policy(search, values, sharpness)), search.words)
+    return follow(hold_policy(Policy(search, values, sharpness)), search.words, NO_PINS)
 
 
-def follow(policy: Held[Policy], words: Words) -> Played:
+def follow(policy: Held[Policy], words: Words, pins: Pins) -> Played:
     """`best_derivations` for any sentences, if the search reads nothing but their words."""
-    return Played(*_play(policy, *words))
+    return Played(*_play(policy, *words, *pins))
 
 
 @kernel
 def _play(
-    policy: Held[Policy], attributes: NDArray[np.uint32], starts: NDArray[np.int32]
+    policy: Held[Policy],
+    attributes: NDArray[np.uint32],
+    starts: NDArray[np.int32],
+    named: NDArray[np.int32],
+    weights: Row,
 ) -> tuple[Any, ...]:
     """Arrays pass between Python and a kernel faster outside a named tuple."""
     own, words = borrow(policy), Words(attributes, starts)
     room, played = new_room(own.search, words, int64(1)), new_played(own.search, words)
-    _roll_all_out(own.search, room, new_scorer(own.values, own.sharpness, boolean(True)), played)
+    scorer = new_scorer(own.values, own.sharpness, boolean(True))
+    pins, costs = new_evidence(named, weights), np.empty(len(scorer.scores), np.float32)
+    _roll_all_out(own.search, room, pins, costs, scorer, played)
     return played.actions, played.probabilities, played.values, played.belief, played.chances
 
 
 @inner
-def _roll_all_out(search: Search, room: Room, scorer: Scorer, played: Played) -> None:
+def _roll_all_out(
+    search: Any, room: Room, pins: Evidence, costs: Row, scorer: Scorer, played: Played
+) -> None:
+    """The search is borrowed."""
     enter(search, room)
+    if len(pins.named):
+        search.base.given, search.base.pins, search.base.costs = True, pins, costs
     for sentence in range(len(room.words.starts) - 1):
         roll_out(search, scorer, played, sentence, int64(0))
 

@@ -14,7 +14,15 @@ from numpy.typing import NDArray
 
 from streaming_bls.encoders.encoder import Encoder
 from streaming_bls.errors import EventError, SettingsError
-from streaming_bls.events.decision import CONFIDENCE_STEPS, Decision, GivenOutput, Input, Output
+from streaming_bls.events.decision import (
+    CONFIDENCE,
+    CONFIDENCE_STEPS,
+    CONFIDENCES,
+    Decision,
+    GivenOutput,
+    Input,
+    Output,
+)
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.prediction import Answer, Class, Request, Shown
 from streaming_bls.features.bag_hashing import new_bags
@@ -23,6 +31,7 @@ from streaming_bls.features.templates import POSITION
 from streaming_bls.features.tokeniser import has_token, tokenise
 from streaming_bls.features.vectors import Slot
 from streaming_bls.limits import MAX_TEXT_LENGTH
+from streaming_bls.tasks.answers import confidences_of
 from streaming_bls.tasks.descriptor import Rates
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.text.scanning import scan
@@ -98,21 +107,22 @@ class ClassifyTask(TagTask):
         others[rows, answered] = 0
         best = np.argsort(-others, axis=1, kind="stable")[:, : min(len(labels), CLASSES_SHOWN) - 1]
         shares = others[rows[:, None], best] / others.sum(axis=1, keepdims=True).clip(1e-30)
-        for output, numbers, own in zip(outputs, best.tolist(), shares.tolist(), strict=True):
-            left = CONFIDENCE_STEPS * (1 - (output.confidence or [1.0])[0])
-            output.rivals = {
-                labels[at]: int(left * it) for at, it in zip(numbers, own, strict=True)
-            }
+        sure = np.frombuffer(b"".join([it.packed_confidence for it in outputs]), CONFIDENCE)
+        steps = (shares * (CONFIDENCE_STEPS - sure[:, None])).astype(np.int64)
+        for output, names, own in zip(
+            outputs, self._names[best].tolist(), steps.tolist(), strict=True
+        ):
+            output.rivals = dict(zip(names, own, strict=True))
 
     def fill_answers(
         self, answers: Sequence[Answer], inputs: Sequence[Input], outputs: Sequence[Output]
     ) -> None:
-        for answer, output in zip(answers, outputs, strict=True):
-            (answer.label,), answer.confidence = self.answers(output), output.confidence
-            answer.classes = [Class(answer.label, (answer.confidence or [1.0])[0])]
-            answer.classes += [
-                Class(label, steps / CONFIDENCE_STEPS)
-                for label, steps in (output.rivals or {}).items()
+        for answer, output, sure in zip(answers, outputs, confidences_of(outputs), strict=True):
+            (answer.label,), answer.confidence = self.answers(output), sure
+            rivals = output.rivals or {}
+            answer.classes = [
+                Class(answer.label, sure[0] if sure else 1.0),
+                *map(Class, rivals, map(CONFIDENCES.__getitem__, rivals.values())),
             ]
 
     def read_output(self, given: Input, output: Shown, field: str) -> GivenOutput:

@@ -30,6 +30,19 @@ class Marks(NamedTuple):
 NO_MARKS = Marks(np.empty(0, np.int8), np.empty(0, np.int32), np.empty(0, np.int32))
 
 
+class Pins(NamedTuple):
+    """For each token, the answer that a rule or a remembered correction asks for, and how firmly.
+
+    Both are empty if nothing is asked of a batch.
+    """
+
+    named: NDArray[np.int32]
+    weights: NDArray[np.float32]
+
+
+NO_PINS = Pins(np.empty(0, np.int32), np.empty(0, np.float32))
+
+
 class LossReading(NamedTuple):
     """How a task's loss is read. Soft marks count each token alone, so where one mistake makes
     several tokens wrong, full-strength marks would reward long mistakes and learning diverges."""

@@ -240,12 +240,12 @@ class TokenTask(Task):
                 named[first + position] = answer
         values = self.encode(shown)
         marks = Marks(np.frombuffer(verdicts, np.int8), values.copy(), values)
-        if named:
-            tokens, answers = np.array([*named]), self.encode([*named.values()])
-            known = answers != UNKNOWN_VALUE
-            marks.named[tokens[known]] = answers[known]
-            # Of a correction to a label that the model lacks, only the complaint is left.
-            marks.verdicts[tokens[~known]] = WRONG
+        corrected = self.encode([*named.values()]).tolist() if named else []
+        for token, value in zip(named, corrected, strict=True):
+            if value == UNKNOWN_VALUE:  # The model lacks the label, so only the complaint is left.
+                verdicts[token] = WRONG
+            else:
+                marks.named[token] = value
         marks.verdicts[marks.named == UNKNOWN_VALUE] = UNJUDGED
         return marks
 

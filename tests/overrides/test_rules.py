@@ -43,6 +43,9 @@ def slow_match(phrases, sentence):
     return kept
 
 
+_match = kernel(match)
+
+
 @kernel
 def enter(table, attributes, label):
     key, row = np.uint64(0), 0
@@ -61,7 +64,8 @@ def test_phrases_and_remembered_names_match_as_their_slow_twin_does(seed):
         enter(table, describe_words([Input([*words])]).attributes[:-2], label)
     expected = slow_match(phrases, sentence)
     assert (
-        match(table, describe_words([Input(sentence)]), np.zeros(1, np.uint32)).tolist() == expected
+        _match(table, describe_words([Input(sentence)]), np.zeros(1, np.uint32)).tolist()
+        == expected
     )
     matcher = Matcher({" ".join(words): Rule(str(at), [*words]) for words, at in phrases.items()})
     matches = matcher.find(" ".join(sentence))

@@ -34,10 +34,12 @@ from streaming_bls.learners.search.imitation import imitate
 from streaming_bls.learners.search.pretrained import Pretrained
 from streaming_bls.learners.search.relations import Relations
 from streaming_bls.learners.search.training_batch import TrainingBatch, new_training_batch
-from streaming_bls.overrides.corrections import Memory, new_memory, recall
+from streaming_bls.learners.search.widening import widened
+from streaming_bls.overrides.corrections import Memory, hold_memory, new_memory, recall
 from streaming_bls.overrides.edges import known_labels, memorise_edges, new_edges
 from streaming_bls.overrides.rules import RuleBook, is_ruled, make_certain, pin_rules, with_matches
 from streaming_bls.overrides.splitting import SpanTokeniser
+from streaming_bls.policies.base_scores import with_pins
 from streaming_bls.policies.calibration import calibrate, new_calibration
 from streaming_bls.policies.marginals import label_chances
 from streaming_bls.policies.rollout import (
@@ -55,7 +57,7 @@ from streaming_bls.spec import Spec
 from streaming_bls.tasks import task_named
 from streaming_bls.tasks.base import Task
 from streaming_bls.tasks.documents import Explored, exploit_by_sentence
-from streaming_bls.tasks.evidence import UNKNOWN_VALUE, Marks, at_face_value, new_evidence
+from streaming_bls.tasks.evidence import NO_PINS, UNKNOWN_VALUE, Marks, Pins, at_face_value
 from streaming_bls.tasks.tag import TagTask
 from streaming_bls.tasks.thresholds import Outlook
 from streaming_bls.tasks.tokens import TokenTask
@@ -167,15 +169,21 @@ class SearchLearner(Learner):
     def answering(self, inputs: Sequence[Input]) -> Search:
         """A search for answers, which rules and remembered corrections have a say in."""
         search = self.search(inputs)
-        if not self._is_pinned(inputs):
-            return search
-        tokens = search.words.starts[-1]
-        pins = new_evidence(np.full(tokens, UNKNOWN_VALUE, np.int32), np.zeros(tokens, np.float32))
-        if self._corrections.entries[0]:
-            recall(self.corrections, search.words, tenant_keys(inputs), pins)
-        pin_rules(inputs, self.task, pins)
-        costs = np.empty(self.policy.values.shape[1], np.float32)
-        return search._replace(base=search.base._replace(given=True, pins=pins, costs=costs))
+        pins, width = self._pins(inputs, search.words), self.policy.values.shape[1]
+        return search._replace(base=with_pins(search.base, pins, width))
+
+    def _pins(self, inputs: Sequence[Input], words: Words) -> Pins:
+        has_rules = any(map(_RULED, inputs))
+        if not (has_rules or self._corrections.entries[0]):
+            return NO_PINS
+        pins = recall(self.held_corrections, words, tenant_keys(inputs))
+        if has_rules:
+            pin_rules(inputs, self.task, pins)
+        return pins
+
+    @cached_property
+    def held_corrections(self) -> Held[Memory]:
+        return hold_memory(self.corrections)
 
     def reads_only_words(self, inputs: Sequence[Input]) -> bool:
         """Whether a search over no sentences, held once, serves for these."""
@@ -251,16 +259,9 @@ class SearchLearner(Learner):
             imitate(batch, at_face_value(batch.marks), order, False)
 
     def export_for(self, spec: Spec) -> Tensors:
-        """A row of a table holds one or two blocks of a value for each label, or none."""
-        tensors = self.state.export()
-        old = (self.relations.table if self.relations else self.policy).values.shape[1]
-        for name, blank in type(self)(spec, State(self.state.constants)).state.export().items():
-            if name in tensors and blank.shape[1:] != tensors[name].shape[1:]:
-                rows, width = tensors[name].shape
-                blocks = tensors[name].reshape(rows, width // old, old)
-                padding = [(0, 0), (0, 0), (0, blank.shape[1] // (width // old) - old)]
-                tensors[name] = np.pad(blocks, padding).reshape(rows, blank.shape[1])
-        return tensors
+        labels = (self.relations.table if self.relations else self.policy).values.shape[1]
+        blank = type(self)(spec, State(self.state.constants)).state.export()
+        return widened(self.state.export(), labels, blank)
 
     def begin_labels(self, old: int) -> None:
         new = np.arange(old, len(self.spec.labels))
@@ -274,16 +275,17 @@ class SearchLearner(Learner):
         return self.policy.values
 
     def exploit_sentences(self, inputs: Sequence[Input]) -> list[Output]:
-        if not self._is_pinned(inputs) and self.reads_only_words(inputs):
+        if self.reads_only_words(inputs):
             words = describe_words(inputs)
-            return self.outputs(words, follow(self._held_policy, words))
-        outputs = []
-        for part in self._parts(inputs):
-            search = self.answering(inputs[part])
-            played = best_derivations(search, self.best_values(), self.sharpness)
-            outputs += self.outputs(search.words, played)
-        for given, output in zip(inputs, outputs, strict=True):
-            make_certain(given, output)
+            played = follow(self._held_policy, words, self._pins(inputs, words))
+            outputs = self.outputs(words, played)
+        else:
+            outputs = []
+            for part in self._parts(inputs):
+                search = self.answering(inputs[part])
+                played = best_derivations(search, self.best_values(), self.sharpness)
+                outputs += self.outputs(search.words, played)
+        make_certain(inputs, outputs)
         return outputs
 
     def outlook(self, given: Input, best: Output) -> Outlook:
@@ -295,9 +297,6 @@ class SearchLearner(Learner):
         for start, end, _ in given.ruled or ():
             outside[start:end] = CONFIDENCE_STEPS
         return Outlook(best, outside, chances, labels, {*(given.sentences or ())})
-
-    def _is_pinned(self, inputs: Sequence[Input]) -> bool:
-        return bool(self._corrections.entries[0]) or any(map(_RULED, inputs))
 
     def explore_sentences(self, inputs: Sequence[Input], random: Random) -> Explored:
         if not self.spec.settings.epsilon and self.spec.settings.exploit != "past":
