@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from simulators.support.benchmarking import print_table, save
-from streaming_bls import Model, Prediction
+from streaming_bls import Model
 from streaming_bls.corpora import read_examples
 from streaming_bls.events.decision import Input
 from streaming_bls.events.example import Example
@@ -128,19 +128,19 @@ def speed(corpus: str) -> dict[str, Any]:
     start, stream = start_and_stream(read(corpus, "train"), 0)
     labels, model = sorted(set(map(label_of, start))), Model(trained(start, "none"))
     model.learn(model.predict("warm"), loss=1)
-    lines, began = list[tuple[Prediction, int]](), time.process_time()
+    lines, began = list[tuple[str | None, int]](), time.process_time()
     for first in range(0, len(stream), _BATCH):
         batch = stream[first : first + _BATCH]
         answers = model.predict_many([each.input.tokens[0] for each in batch])
         losses = [int(it.label != label_of(gold)) for it, gold in zip(answers, batch, strict=True)]
         model.learn_many((it, {"loss": loss}) for it, loss in zip(answers, losses, strict=True))
-        lines += zip(answers, losses, strict=True)
+        lines += zip([it.label for it in answers], losses, strict=True)
     own = len(stream) / (time.process_time() - began)
     with TemporaryDirectory() as folder:
         Path(folder, "log").write_text(
             "".join(
-                f"{labels.index(answer.label or '') + 1}:{loss - 1}:1 | {features}\n"
-                for (answer, loss), (features, _) in zip(lines, _for_vw(stream), strict=True)
+                f"{labels.index(label or '') + 1}:{loss - 1}:1 | {features}\n"
+                for (label, loss), (features, _) in zip(lines, _for_vw(stream), strict=True)
             )
         )
         for _ in range(2):  # The first pass writes the cache.

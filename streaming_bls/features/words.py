@@ -1,6 +1,7 @@
 """Hashed attributes of each token (its form, affixes, shape and input columns), in any script."""
 
 import unicodedata
+from codecs import utf_32_le_encode
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -55,7 +56,7 @@ def column_attribute(column: int, *, coarse: bool = False) -> int:
 def describe_words(inputs: Sequence[Input]) -> Words:
     """The attributes of inputs that all have tokens, and the same number of columns."""
     lists = [each.tokens for each in inputs]
-    starts = np.array([0, *accumulate(map(len, lists))], np.int32)
+    starts = [0, *accumulate(map(len, lists))]
     columns = len(inputs[0].columns) if inputs else 0
     for column in range(columns):
         lists += [each.columns[column] for each in inputs]
@@ -63,7 +64,7 @@ def describe_words(inputs: Sequence[Input]) -> Words:
     if not _describe(_code_points(lists), _characters, attributes):
         cleaned = [[string.replace(_SEPARATOR, "\ufffd") for string in each] for each in lists]
         _describe(_code_points(cleaned), _characters, attributes)
-    return Words(attributes, starts)
+    return Words(attributes, np.array(starts, np.int32))
 
 
 @inlined
@@ -91,13 +92,13 @@ def character_table(text: str) -> NDArray[np.uint32]:
 def _code_points(lists: list[list[str]]) -> NDArray[np.uint32]:
     """All the strings in NFC, each followed by a zero."""
     text = _SEPARATOR.join([*map(_SEPARATOR.join, lists), ""])
-    if text.isascii():
-        return np.frombuffer(text.encode("ascii"), np.uint8).astype(np.uint32)
-    text = unicodedata.normalize("NFC", text)
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32).copy()
-    foreign = codes[codes > 127]
-    for code in set(foreign[_characters[foreign, 1] == 0].tolist()):
-        _classify(code)
+    is_ascii = text.isascii()
+    text = text if is_ascii else unicodedata.normalize("NFC", text)
+    codes = np.frombuffer(bytearray(utf_32_le_encode(text, "surrogatepass")[0]), np.uint32)
+    if not is_ascii:
+        foreign = codes[codes > 127]
+        for code in set(foreign[_characters[foreign, 1] == 0].tolist()):
+            _classify(code)
     return codes
 
 

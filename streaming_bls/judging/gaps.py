@@ -23,7 +23,9 @@ class Gaps(Struct):
     def consider(self, task: Task, judgement: Judgement, feedback: Feedback) -> None:
         """Take note of an event, and settle what it knows of its gaps and its removed spans."""
         verdicts = judgement.verdicts
-        if not verdicts or (self.removals_left and not judgement.errors):
+        if task.annotation != "spans" or not verdicts:
+            return
+        if self.removals_left and not judgement.errors:
             return
         gaps = task.gaps(judgement.decision.output)
         if max(map(verdicts.__getitem__, gaps), default=RIGHT) > RIGHT:

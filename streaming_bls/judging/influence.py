@@ -20,8 +20,10 @@ _LEAST_WEIGHT = 0.002  # Unless it faults most of a text, so that its correction
 
 def bound_influence(task: Task, judgements: Sequence[Judgement]) -> None:
     judgements = [each for each in judgements if _might_be_bound(each)]
+    if not judgements:
+        return
     lengths = [len(task.answers(each.decision.output)) for each in judgements]
-    if not judgements or not all(lengths):  # An answer with no tokens is one choice.
+    if not all(lengths):  # An answer with no tokens is one choice.
         return
     starts = [*accumulate(lengths[:-1], initial=0)]
     verdicts, confidences = standing(task, judgements)

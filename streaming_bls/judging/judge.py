@@ -24,7 +24,7 @@ class Judge(Struct):
 
     def judge(self, task: Task, events: Iterable[Judged]) -> list[Judgement]:
         """A judgement for each checked event, in order. How they are batched changes nothing."""
-        events = starmap(task.renamed, events)
+        events = starmap(task.renamed, events) if task.renaming else events
         if task.spec.settings.safeguards is False:
             return [task.judge(*event) for event in events]
         judgements = []

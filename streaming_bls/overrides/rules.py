@@ -95,8 +95,9 @@ def pin_rules(inputs: Sequence[Input], task: TokenTask, pins: Pins) -> None:
 
 def make_certain(inputs: Sequence[Input], outputs: Sequence[Output]) -> None:
     """What a rule decides is not in doubt, whatever the calibration."""
-    for given, output in zip(inputs, outputs, strict=True):
+    for at, given in enumerate(inputs):
         if given.ruled:
+            output = outputs[at]
             steps = np.frombuffer(output.packed_confidence, CONFIDENCE).copy()
             for start, end, _ in given.ruled:
                 steps[start:end] = CONFIDENCE_STEPS

@@ -1,7 +1,7 @@
 """The local engine: the learner and its user in one process, where a seed fixes the result."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO, cast
 
@@ -131,7 +131,7 @@ class _Player:
         others: Sequence[Shown],
     ) -> None:
         spec, seed = learner.spec, learner.spec.settings.seed or 0
-        self.totals = Counter(learned=0, rejected=0, updates=0)
+        self.totals = {"learned": 0, "rejected": 0, "updates": 0}
         self._learner, self._judge = learner, Judge()
         self._stream = stream
         self._others = [_read_shown(learner, *each) for each in zip(stream, others, strict=False)]
@@ -195,11 +195,14 @@ class _Player:
         return [(output, None) for output in outputs]
 
     def _learn(self, sentences: int) -> None:
-        if events := [event for _ in range(sentences) for event in self._waiting.popleft()]:
-            believed = self._judge.believed(self._learner.task, events)
-            self.totals["updates"] += self._learner.learn(believed).updates
-            self.totals["learned"] += len(believed)
-            self.totals["rejected"] += len(events) - len(believed)
+        events: list[Judged] = []
+        for _ in range(sentences):
+            events += self._waiting.popleft()
+        if events:
+            believed, totals = self._judge.believed(self._learner.task, events), self.totals
+            totals["updates"] += self._learner.learn(believed).updates
+            totals["learned"] += len(believed)
+            totals["rejected"] += len(events) - len(believed)
             self._version += 1
 
 

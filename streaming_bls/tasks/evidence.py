@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streaming_bls.compiled import kernel
-from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, WRONG
+from streaming_bls.events.judgement import CORRECTED, REMOVED, RIGHT, UNJUDGED, WRONG
 
 UNKNOWN_VALUE = -1  # A label that the model does not have.
 NO_ACTION = -1
@@ -65,6 +65,13 @@ class Evidence(NamedTuple):
     # For trees: the lists of confirmed dependents, which `prepare` links up.
     last_child: NDArray[np.int32]
     sibling: NDArray[np.int32]
+
+
+@kernel
+def leave_unknown_unjudged(verdicts: NDArray[np.int8], named: NDArray[np.int32]) -> None:
+    for token, value in enumerate(named):
+        if value == UNKNOWN_VALUE:
+            verdicts[token] = UNJUDGED
 
 
 @kernel

@@ -111,7 +111,7 @@ class TagTask(TokenTask):
         confidence: bytes,
         starts: list[int],
     ) -> list[Output]:
-        labels = self._names[values].tolist()
+        labels = self._names.take(values).tolist()
         return [
             Output(labels[first:end], None, None, None, confidence[2 * first : 2 * end])
             for first, end in pairwise(starts)

@@ -25,7 +25,7 @@ from streaming_bls.spec import Spec
 from streaming_bls.tasks.answers import confidences_of
 from streaming_bls.tasks.base import Task, VerdictCounts
 from streaming_bls.tasks.descriptor import Rates
-from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading, Marks
+from streaming_bls.tasks.evidence import UNKNOWN_VALUE, LossReading, Marks, leave_unknown_unjudged
 from streaming_bls.tasks.given_output import token_range
 from streaming_bls.tasks.sentences import read_sentence
 from streaming_bls.tasks.transitions import TransitionSystem
@@ -246,7 +246,7 @@ class TokenTask(Task):
                 verdicts[token] = WRONG
             else:
                 marks.named[token] = value
-        marks.verdicts[marks.named == UNKNOWN_VALUE] = UNJUDGED
+        leave_unknown_unjudged(marks.verdicts, marks.named)
         return marks
 
     def count_verdicts(self, judgements: Sequence[Judgement]) -> VerdictCounts:

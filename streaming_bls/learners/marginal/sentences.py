@@ -1,13 +1,13 @@
 """What the kernel is told of each sentence, beside its marks."""
 
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS
+from streaming_bls.events.decision import CONFIDENCE_STEPS
 from streaming_bls.events.judgement import UNJUDGED, Judgement
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.weights.rows import Row
@@ -29,39 +29,41 @@ SENTENCE = np.dtype(
     ]
 )
 Told = Any  # One such record.
+_pack = struct.Struct("qdqqdddd").pack  # Several times quicker than numpy is to make one.
 _UNPACKED = np.arange(2**16, dtype=np.float32) / np.float32(CONFIDENCE_STEPS)
 
 
 def describe_sentences(task: TokenTask, sentences: Sequence[Judgement]) -> NDArray[np.void]:
-    return np.fromiter(_described(task, sentences), SENTENCE, len(sentences))
+    records, whole = bytearray(), None
+    for part in sentences:
+        if (part.whole or part) is not whole:  # A text's sentences come together.
+            whole = part.whole or part
+            of_text = _describe_text(task, whole)
+            errors = _expected_errors(whole) if part.whole and whole.is_rating else 0.0
+        elsewhere = errors and max(errors - _expected_errors(part), 0.0)
+        records += _pack(*of_text, elsewhere)
+    return np.frombuffer(records, SENTENCE)
 
 
 def confidences(judgements: Sequence[Judgement]) -> Row:
     """What each token was shown with. Another system's output has none, and gets zeros."""
-    found = []
-    for decision in (each.decision for each in judgements):
+    found = bytearray()
+    for judgement in judgements:
+        decision = judgement.decision
         packed, size = decision.output.packed_confidence, 2 * len(decision.input.tokens)
-        found.append(packed if len(packed) == size else bytes(size))
-    return _UNPACKED.take(np.frombuffer(b"".join(found), CONFIDENCE))
+        found += packed if len(packed) == size else bytes(size)
+    return _UNPACKED.take(np.frombuffer(found, np.uint16))
 
 
-def _described(task: TokenTask, sentences: Sequence[Judgement]) -> Iterator[tuple[float, ...]]:
-    for _, run in groupby(sentences, lambda each: id(each.whole or each)):
-        parts = [*run]
-        whole = parts[0].whole or parts[0]
-        share = 1 / (1 + len(whole.decision.input.sentences or ()))
-        moved = whole.decision.threshold is not None
-        if not whole.is_rating:
-            judges = _scope(task, whole) if UNJUDGED in whole.verdicts else TOKENS
-            # Those who review the doubtful answers find few that are clean, and are no complainers.
-            faults = 0 if whole.is_thorough else whole.errors
-            yield from [(judges, whole.weight, moved, faults, 0, 0, share, 0)] * len(parts)
-            continue
+def _describe_text(task: TokenTask, whole: Judgement) -> tuple[float, ...]:
+    share = 1 / (1 + len(whole.decision.input.sentences or ()))
+    moved = whole.decision.threshold is not None
+    if whole.is_rating:
         rating = whole.loss or 0.0, task.loss_per_error(whole.decision.output)
-        errors = _expected_errors(whole) if share < 1 else 0.0
-        for part in parts:
-            elsewhere = errors and max(errors - _expected_errors(part), 0.0)
-            yield RATING, whole.weight, moved, 0, *rating, share, elsewhere
+        return RATING, whole.weight, moved, 0, *rating, share
+    judges = _scope(task, whole) if UNJUDGED in whole.verdicts else TOKENS
+    # Those who review the doubtful answers find few that are clean, and are no complainers.
+    return judges, whole.weight, moved, 0 if whole.is_thorough else whole.errors, 0, 0, share
 
 
 def _scope(task: TokenTask, judgement: Judgement) -> int:

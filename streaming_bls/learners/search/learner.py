@@ -332,11 +332,11 @@ class SearchLearner(Learner):
             self.relations.learn(events)
             events = [each for each in events if each.verdicts or each.is_rating]
         tokens, sums = 0, [0.0] * 5
-        for run in self.runs(events) if events else ():
+        for run in self.runs(events):
             inputs = [each.decision.input for each in run]
             for part in self._parts(inputs):
-                sums = [*map(add, sums, self.study(run[part]).tolist())]
-                self.events[0] += len(run[part])
+                sums = [*map(add, sums, self.study(some := run[part]).tolist())]
+                self.events[0] += len(some)
             tokens += sum([len(each.tokens) for each in inputs])
         updates, norm, estimates, estimate_sum, estimate_squares = sums
         return Progress(tokens, int(updates), norm, int(estimates), estimate_sum, estimate_squares)
