@@ -132,7 +132,8 @@ def _study(blank: TrainingBatch, known: Knowledge, lesson: Lesson) -> None:
     alone.tenants.keys = alone.tenants.keys[:0]
 
     on, rate, memory = known.safeguards, known.span_rate, known.memory
-    evidence, of_words, starts = lesson.evidence, lesson.of_words, lesson.room.words.starts
+    evidence, of_words, starts = borrow(lesson.evidence), lesson.of_words, lesson.room.words.starts
+    lattice = borrow(lesson.lattice)
     kinds = memory.following, memory.outside
     for sentence, told in enumerate(lesson.sentences):
         first, end = int64(starts[sentence]), int64(starts[sentence + 1])
@@ -174,7 +175,7 @@ def _study(blank: TrainingBatch, known: Knowledge, lesson: Lesson) -> None:
         rejected = is_rating and says_only_imperfect(known.ratings, told, sample)
         step = Step(at_age(batch.optimiser, age), told.weight * pace, rejected)
         known.age[0] += step.weight * (sample.faults > 0 or told.loss > 0 or not is_own)
-        learn_sentence(batch, evidence, sentence, step, lesson.lattice, known.trials)
+        learn_sentence(batch, evidence, sentence, step, lattice, known.trials)
         if counted and not rejected:
             update_lexicon(batch, of_words, sentence, shown[: len(shown) * on.slips])
             if len(known.trials.flags):
