@@ -14,7 +14,7 @@ from streaming_bls.events.decision import CONFIDENCE, CONFIDENCE_STEPS, Input, O
 from streaming_bls.features.tokeniser import tokenise
 from streaming_bls.overrides.corrections import pin_matches
 from streaming_bls.overrides.matching import Matcher, Rule
-from streaming_bls.tasks.evidence import Evidence, Pins
+from streaming_bls.tasks.evidence import CERTAIN, Evidence, Pins
 from streaming_bls.tasks.tokens import TokenTask
 from streaming_bls.text.cutting import Spans, in_code_points
 from streaming_bls.weights.state import State
@@ -79,18 +79,26 @@ def pin_rules(inputs: Sequence[Input], task: TokenTask, pins: Pins) -> None:
     """Write what is `ruled` of a batch of sentences into `pins`."""
     firsts = accumulate((len(given.tokens) for given in inputs), initial=0)
     found = [
-        (first + start, first + end, label)
+        (first + start, first + end, label, end < len(given.tokens))
         for given, first in zip(inputs, firsts, strict=False)
         for start, end, label in given.ruled or ()
     ]
     if not found:
         return
-    starts, ends, names = map(np.array, zip(*found, strict=True))
+    starts, ends, names, has_next = map(np.array, zip(*found, strict=True))
     labels, following = task.encode(names.tolist()), task.following
-    # A span ends with its match, so the next token may not continue it.
-    spans = (following[labels] != labels) & (ends < len(pins.named))
-    pins.named[ends[spans]], pins.weights[ends[spans]] = following[labels[spans]], -_WEIGHT
+    spans = has_next & (following[labels] != labels)
+    for token, label in zip(ends[spans].tolist(), following[labels[spans]].tolist(), strict=True):
+        _end_span(task, pins, token, label)
     pin_matches(np.column_stack([starts, ends, labels]).astype(np.int32), following, _WEIGHT, pins)
+
+
+def _end_span(task: TokenTask, pins: Pins, token: int, continuing: int) -> None:
+    """A span ends with its match. The next token has one pin, which may be a user's correction."""
+    if pins.weights[token] >= CERTAIN and task.system.masks[0, pins.named[token]]:
+        pins.weights[token] = _WEIGHT
+    else:
+        pins.named[token], pins.weights[token] = continuing, -_WEIGHT
 
 
 def make_certain(inputs: Sequence[Input], outputs: Sequence[Output]) -> None:

@@ -142,10 +142,30 @@ def test_a_pattern_reads_through_typography_and_may_name_its_span():
     assert not model.predict("mrn: 123-45").spans
 
 
-@pytest.mark.parametrize("fields", [{}, {"learn": False}, {"threshold": 0.99}])
-def test_the_span_of_a_rule_is_certain_whatever_follows_it(fields):
-    model = Model.train(task="chunk", labels=["PER", "ID"], bits=8)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rule_undoes_no_correction_beside_it_or_in_another_request(seed):
+    draw, model = random.Random(seed), Model.train(task="chunk", labels=[*"ABC"], bits=8)
+    model.add_rules({"Acme": "A"})
+    texts = [" ".join(draw.choices(["Acme", "Bo", "we", "left"], k=3)) for _ in range(60)]
+    for text in texts:
+        shown, at = model.predict(text), draw.randrange(3)
+        label = draw.choice(["O", "B-B", "B-C"])
+        if shown.tokens[at] != "Acme" and label != shown.labels[at]:
+            model.learn(shown, corrections={at: label}, complete=False)
+            assert model.predict(text).labels[at] == label, text
+    assert [(it.labels, it.confidence) for it in model.predict_many(texts)] == [
+        (it.labels, it.confidence) for it in map(model.predict, texts)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fields", "settings"),
+    [({}, {}), ({"learn": False}, {}), ({"threshold": 0.99}, {}), ({}, {"epsilon": 0.5})],
+)
+def test_the_span_of_a_rule_is_certain_whatever_follows_it(fields, settings):
+    model = Model.train(task="chunk", labels=["PER", "ID"], bits=8, **settings)
     model.add_rules({"Ann Lee": "PER"}, patterns={r"\d{4}": "ID"})
+    model._learner.calibration[0] = 0.2  # As after many answers that were too sure.
     spans = model.predict("Call 1234 Zed now. Ask Ann Lee there.", **fields).spans
     assert [(each.start, each.end) for each in spans if each.confidence == 1] == [(5, 9), (23, 30)]
 

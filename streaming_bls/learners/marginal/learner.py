@@ -123,7 +123,7 @@ class Marginal(SearchLearner):
         noise = gumbel_noise(search.words.starts[-1], values.shape[1], self.cold[0], random)
         search = search._replace(base=search.base._replace(given=True, of_labels=noise))
         played = best_derivations(search, values, self.sharpness)
-        return [(output, None) for output in self.outputs(search.words, played)]
+        return [(output, None) for output in self.outputs(inputs, search.words, played)]
 
     def study(self, events: Sequence[Judgement]) -> NDArray[np.float64]:
         if self.age[0] == _UNBORN:

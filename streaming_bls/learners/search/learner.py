@@ -278,14 +278,12 @@ class SearchLearner(Learner):
         if self.reads_only_words(inputs):
             words = describe_words(inputs)
             played = follow(self._held_policy, words, self._pins(inputs, words))
-            outputs = self.outputs(words, played)
-        else:
-            outputs = []
-            for part in self._parts(inputs):
-                search = self.answering(inputs[part])
-                played = best_derivations(search, self.best_values(), self.sharpness)
-                outputs += self.outputs(search.words, played)
-        make_certain(inputs, outputs)
+            return self.outputs(inputs, words, played)
+        outputs = []
+        for part in self._parts(inputs):
+            search = self.answering(inputs[part])
+            played = best_derivations(search, self.best_values(), self.sharpness)
+            outputs += self.outputs(inputs[part], search.words, played)
         return outputs
 
     def outlook(self, given: Input, best: Output) -> Outlook:
@@ -369,7 +367,7 @@ class SearchLearner(Learner):
         search, latest = self.answering(inputs), new_scorer(self.policy.values, self.sharpness)
         played, deviations = new_played(search, search.words), np.zeros(len(inputs), DEVIATION)
         explore_batch(search, latest, explorer, self.plan(), random, played, deviations)
-        outputs = self.outputs(search.words, played)
+        outputs = self.outputs(inputs, search.words, played)
         for at, (step, step_chance, chance, by_reference) in enumerate(deviations.tolist()):
             if step == NO_STEP:
                 continue
@@ -382,10 +380,11 @@ class SearchLearner(Learner):
                 output.explored, output.log_probability = True, math.log(chance)
         return outputs
 
-    def outputs(self, words: Words, played: Played) -> list[Output]:
+    def outputs(self, inputs: Sequence[Input], words: Words, played: Played) -> list[Output]:
         confidence = calibrate(self.calibration, played.belief).tobytes()
         starts = words.starts.tolist()
         outputs = self.task.outputs(played.values, played.actions, confidence, starts)
+        make_certain(inputs, outputs)
         self.task.add_rivals(outputs, played.chances)
         if self.relations:
             self.relations.label(words, played.values, outputs)
