@@ -101,14 +101,16 @@ class ClassifyTask(TagTask):
         return bags_of([each.tokens[0] for each in inputs], bits)
 
     def add_rivals(self, outputs: Sequence[Output], chances: NDArray[np.float32]) -> None:
-        """The other classes share what an answer's confidence leaves."""
+        """The other classes share what an answer's confidence leaves. Calibration may leave much,
+        but no class passes the policy's best."""
         labels, rows = self.spec.labels, np.arange(len(outputs))
         others, answered = chances[:, : len(labels)] + 1e-30, self.actions(outputs)
         others[rows, answered] = 0
         best = np.argsort(-others, axis=1, kind="stable")[:, : min(len(labels), CLASSES_SHOWN) - 1]
         shares = others[rows[:, None], best] / others.sum(axis=1, keepdims=True).clip(1e-30)
         sure = np.frombuffer(b"".join([it.packed_confidence for it in outputs]), CONFIDENCE)
-        steps = (shares * (CONFIDENCE_STEPS - sure[:, None])).astype(np.int64)
+        most = np.where(chances.argmax(axis=1) == answered, sure, CONFIDENCE_STEPS)[:, None]
+        steps = np.minimum(shares * (CONFIDENCE_STEPS - sure[:, None]), most).astype(np.int64)
         for output, names, own in zip(
             outputs, self._names[best].tolist(), steps.tolist(), strict=True
         ):

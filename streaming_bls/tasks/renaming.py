@@ -4,6 +4,7 @@ Answers in flight, stored examples, files and other systems go on using an old n
 means the new one for good.
 """
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -51,10 +52,13 @@ class Renaming(dict[str, str]):
         if renamed.labels != output.labels:
             renamed.unmerged = output.unmerged or output.labels
         if output.rivals:
-            renamed.rivals = {}
+            merged = Counter[str]()
             for label, steps in output.rivals.items():
                 if [new := self.of(label)] != renamed.labels:
-                    renamed.rivals[new] = renamed.rivals.get(new, 0) + steps
+                    merged[new] += steps
+            # Two classes together may pass the answer, which a merge does not change.
+            most = max(int.from_bytes(output.packed_confidence, "little"), *output.rivals.values())
+            renamed.rivals = {label: min(steps, most) for label, steps in merged.most_common()}
         return renamed
 
     def example(self, example: Example) -> Example:

@@ -8,7 +8,7 @@ import pytest
 
 from streaming_bls import Model
 from streaming_bls.corpora.generated import generate
-from streaming_bls.editing import with_labels, with_rules
+from streaming_bls.editing import with_labels, with_names, with_rules
 from streaming_bls.errors import EventError, SettingsError
 from streaming_bls.features.bags import features_of
 from streaming_bls.limits import MAX_TEXT_LENGTH
@@ -44,6 +44,18 @@ def test_an_answer_is_a_label_and_the_likeliest_five_classes():
         assert len({each.label for each in answer.classes}) == 5
         assert rivals == sorted(rivals, reverse=True) and sum(chances) <= 1 + 1e-9
         assert answer.labels is answer.tokens is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_class_passes_the_best_answer_however_it_is_calibrated_or_merged(seed):
+    draw, model = random.Random(seed), Model.train(task="classify", labels=[*"abcd"], bits=10)
+    texts = [" ".join(draw.choices("uvwxyz", k=4)) for _ in range(200)]
+    for shown in model.predict_many(texts[:100]):
+        model.learn(shown, label=draw.choice("abcd"))
+    for each in (model, Model(with_names(model._learner, [draw.sample("abcd", 2)]))):
+        for answer in each.predict_many(texts[100:], learn=False):
+            chances = [it.probability for it in answer.classes]
+            assert chances == sorted(chances, reverse=True) and sum(chances) <= 1 + 1e-9
 
 
 def test_the_classes_are_the_softmax_of_the_weights_in_the_texts_bag():
