@@ -42,7 +42,11 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="streaming-bls")
 def app() -> None:
-    """Serve a tagger, parser or translator, and improve it live from its users' feedback."""
+    """Serve a tagger, entity recogniser, parser, classifier or translator, and improve it live from
+    its users' feedback.
+
+    Begin with `train`, `serve` and `status`, or watch `demo`.
+    """
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

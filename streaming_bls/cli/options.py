@@ -65,7 +65,9 @@ class SettingsCommand(click.Command):
         """List the usual options first, and each other under its topic or its Struct's name."""
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
         records = {each.name: each.get_help_record(ctx) for each in options}
-        sections: dict[str, Sequence[str]] = {"usual options": USUAL} if len(records) > _FEW else {}
+        sections: dict[str, Sequence[str]] = {"usual options": USUAL}
+        if len(records) <= _FEW:
+            sections = {"options": [each.name for each in self.keywords]}
         for key, struct in self.structs.items():
             fields = struct.__struct_fields__
             own = {

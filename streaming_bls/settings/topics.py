@@ -3,10 +3,10 @@
 from streaming_bls.settings.loglinear import LogLinearSettings
 
 USUAL = (
-    *("task", "encoder", "base", "labels", "fine_tune", "out"),
+    *("task", "encoder", "base", "labels", "fine_tune", "out", "subject", "tenant", "reviewer"),
     *("model", "state", "host", "port", "replicas", "api_key", "admin_key", "url"),
     *("kafka", "name", "snapshots", "keep_examples", "holdout", "threshold", "target_recall"),
-    *("feedback", "engine", "plot", "json", "config"),
+    *("feedback", "engine", "plot", "by_label", "errors", "json", "config"),
 )
 # By how a setting's name begins.
 TOPICS = {
