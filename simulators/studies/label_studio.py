@@ -1,14 +1,16 @@
 """The real Label Studio, from an empty project until its predictions improve.
 
-python -m simulators label_studio --program VENV/bin/label-studio [--record FILE]
+python -m simulators label_studio [--program VENV/bin/label-studio] [--record FILE]
 
-Label Studio needs a venv of its own. By default it contacts other hosts, so run this in a network
-with loopback alone: unshare -n sh -c 'ip link set lo up; python -m simulators label_studio ...'
+Label Studio needs a venv of its own. By default it contacts other hosts, so this script starts
+again under `unshare`, in a network with loopback alone, and does not run without that.
 """
 
 import argparse
 import json
 import lzma
+import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,6 +26,7 @@ from streaming_bls.events.example import Example
 from streaming_bls.scores.spans import spans_of
 from streaming_bls.settings.learning import TaskName
 
+_ALONE = ("unshare", "--map-root-user", "--net", "sh", "-ec", 'ip link set lo up; exec "$@"', "-")
 _ANNOTATED, _HELD_OUT, _ROUNDS = 40, 30, 2
 _TAGS = {"chunk": ("Labels", "Label"), "classify": ("Choices", "Choice")}
 
@@ -111,12 +114,12 @@ def loop_names(loop: Client) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", required=True, help="Label Studio's command.")
+    parser.add_argument("--program", default="label-studio", help="Label Studio's command.")
     parser.add_argument("--record", type=Path, help="Write what it sent here, for the tests.")
     parser.add_argument("--screenshots", type=Path, help="Photograph its editor into this folder.")
     asked = parser.parse_args()
     if any(it.isup for name, it in psutil.net_if_stats().items() if name != "lo"):
-        parser.error("run this in a network with loopback alone; see --help")
+        os.execvp("unshare", [*_ALONE, sys.executable, *sys.orig_argv[1:]])
     with TemporaryDirectory() as name, running(asked.program, Path(name)) as studio:
         tasks: list[TaskName] = ["chunk", "classify"]
         rows = [drive(studio, task, Path(name), asked.screenshots) for task in tasks]
