@@ -1,7 +1,7 @@
 """Finding phrases and patterns in a text, however that is split into tokens."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import re2
@@ -47,19 +47,23 @@ class Match(NamedTuple):
 class _Phrases:
     def __init__(self) -> None:
         self._labels: dict[str, str] = {}
-        self._lengths: dict[str, tuple[int, ...]] = {}  # Of the phrases that begin with each atom.
+        # Of the phrases that are each atom, or that begin with each two.
+        self._lengths: dict[str | tuple[str, str], tuple[int, ...]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._labels)
 
     def add(self, atoms: list[str], label: str) -> None:
         self._labels[" ".join(atoms)] = label
-        if len(atoms) not in (lengths := self._lengths.get(atoms[0], ())):
-            self._lengths[atoms[0]] = (*lengths, len(atoms))
+        opening = (atoms[0], atoms[1]) if len(atoms) > 1 else atoms[0]
+        if len(atoms) not in (lengths := self._lengths.get(opening, ())):
+            self._lengths[opening] = (*lengths, len(atoms))
 
     def find(self, atoms: list[str]) -> Iterator[tuple[int, int, str]]:
-        for first, atom in enumerate(atoms):
-            for length in self._lengths.get(atom, ()):
+        if self._lengths.keys().isdisjoint(chain(atoms, pairwise(atoms))):  # As most texts are.
+            return
+        for first, opening in chain(enumerate(atoms), enumerate(pairwise(atoms))):
+            for length in self._lengths.get(opening, ()):
                 label = self._labels.get(" ".join(atoms[first : first + length]))
                 if label is not None and first + length <= len(atoms):
                     yield first, first + length, label
@@ -91,11 +95,11 @@ class Matcher:
         """The longest first. Of two that overlap the longer stands, or else the earlier."""
         read = plain(text)
         found = [*self._phrases_in(read.text), *self._patterns_in(read.text)]
-        places = read.as_typed(match[:2] for match in found)
-        found = [Match(*place, *match[2:]) for place, match in zip(places, found, strict=True)]
-        if read.text != text:  # A pattern may ask for the very characters that are not plain.
-            found += self._patterns_in(text)
-        return without_overlaps(found)
+        if read.text != text:
+            places = read.as_typed(match[:2] for match in found)
+            found = [Match(*place, *match[2:]) for place, match in zip(places, found, strict=True)]
+            found += self._patterns_in(text)  # One may ask for the characters that are not plain.
+        return found and without_overlaps(found)
 
     def _phrases_in(self, text: str) -> list[Match]:
         atoms = _ATOM.findall(text) if self._exact or self._caseless else []

@@ -55,17 +55,20 @@ def with_matches(given: Input, matcher: Matcher, task: TokenTask) -> Input:
         found = matcher.find(text)
         found.sort(key=lambda it: (-len(tokenise(text[it.start : it.end])[0]), it))
         return replace(given, ruled=[(0, 1, match.label) for match in found[:1]])
-    text, offsets = _text_of(given)
+    has_text = given.text is not None and given.offsets is not None
+    # Tokens that came ready are read with a space between each two.
+    found = matcher.find((given.text or "") if has_text else " ".join(given.typed_tokens))
+    if not found:
+        return replace(given, ruled=[])
+    offsets = in_code_points(given) if has_text else _spaced(given.typed_tokens)
     ruled: list[tuple[int, int, str]] = []
-    for start, end, label, is_pattern in sorted(matcher.find(text)):
+    for start, end, label, is_pattern in sorted(found):
         first = bisect_right(offsets, start, key=lambda token: token[1])
         first, after = max(first, ruled[-1][1] if ruled else 0), bisect_left(offsets, (end,))
         # Where tokens cannot be cut, only a pattern for spans takes one that it matches in part.
         widens = is_pattern and task.annotation == "spans"
         if first < after and (widens or start <= offsets[first][0] < offsets[after - 1][1] <= end):
             ruled.append((first, after, label))
-    if not ruled:
-        return replace(given, ruled=ruled)
     inside = {token for first, after, _ in ruled for token in range(first + 1, after)}
     starts = given.sentences and [first for first in given.sentences if first not in inside]
     base, ends = given.base, {after for _, after, _ in ruled}
@@ -116,11 +119,6 @@ def is_ruled(pins: Evidence, token: int) -> bool:
     return bool(abs(pins.weights[token]) == _WEIGHT)
 
 
-def _text_of(given: Input) -> tuple[str, Spans]:
-    """Tokens that came ready are read with a space between each two."""
-    if given.text is not None and given.offsets is not None:
-        return given.text, in_code_points(given)
-    tokens = given.typed_tokens
+def _spaced(tokens: list[str]) -> Spans:
     starts = accumulate((len(token) + 1 for token in tokens), initial=0)
-    offsets = [(start, start + len(token)) for token, start in zip(tokens, starts, strict=False)]
-    return " ".join(tokens), offsets
+    return [(start, start + len(token)) for token, start in zip(tokens, starts, strict=False)]
