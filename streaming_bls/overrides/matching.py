@@ -62,8 +62,9 @@ class _Phrases:
     def find(self, atoms: list[str]) -> Iterator[tuple[int, int, str]]:
         if self._lengths.keys().isdisjoint(chain(atoms, pairwise(atoms))):  # As most texts are.
             return
-        for first, opening in chain(enumerate(atoms), enumerate(pairwise(atoms))):
-            for length in self._lengths.get(opening, ()):
+        for first, atom in enumerate(atoms):
+            pair = atom, atoms[first + 1] if first + 1 < len(atoms) else ""
+            for length in self._lengths.get(atom, ()) + self._lengths.get(pair, ()):
                 label = self._labels.get(" ".join(atoms[first : first + length]))
                 if label is not None and first + length <= len(atoms):
                     yield first, first + length, label
