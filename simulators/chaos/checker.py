@@ -11,6 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import asdict
 
 from simulators.chaos.sabotage import POISON
+from streaming_bls.events.example import Example
 from streaming_bls.events.feedback import Feedback
 from streaming_bls.events.judgement import Judgement
 from streaming_bls.judging import Judge
@@ -85,12 +86,14 @@ def audit(
 def _calm_replay(store: SnapshotStore, entries: list[Entry]) -> tuple[Learning, list[Judgement]]:
     """It shares nothing with the parameter server but the learner and the judge, and loads no
     snapshot but the first: a restore goes back to what this replay had at that place. A
-    rebuilt model is taken from the store, and learns the events that came while it was made."""
+    rebuilt model is taken from the store, and learns the events that came while it was made. After
+    the guard's restart, what was taught since the trusted model is taught again."""
     calm, judge, judgements = load_model(store, FIRST_SNAPSHOT), Judge(), []
     wanted = {it.body.model for it in entries if isinstance(it.body, Restore)}
     places = {name: int(name.partition("-")[2]) for name in wanted if "/" not in name}
     # `forget` deletes some, and the model that it rebuilds then takes their place.
     kept, gate = {name: store.read(name) for name in wanted & {*store.other_models()}}, Gate()
+    lessons: dict[int, list[Example]] = {}  # By offset, unless an operator has undone them.
     for entry in entries:
         for name in [name for name, offset in places.items() if offset <= entry.offset]:
             kept[name] = _bytes(calm)
@@ -106,13 +109,22 @@ def _calm_replay(store: SnapshotStore, entries: list[Entry]) -> tuple[Learning, 
             case Restore(model=name) as restore if name in kept:
                 stored = decode_model(kept[name], name, store.read).learner
                 calm = restored(calm, stored, restore, LearningSettings())
-                missed = range(place_of(name) or 0, entry.offset * restore.catches_up)
-                again = copy.deepcopy(judge)
-                for each in (it.body for it in entries if it.offset in missed):
-                    if isinstance(each, Batch) and each.joined:
-                        calm.learn(again.believed(calm.task, [it.decode() for it in each.joined]))
+                since, again = place_of(name) or 0, copy.deepcopy(judge)
+                for each in (it for it in entries if since <= it.offset < entry.offset):
+                    if restore.catches_up and isinstance(each.body, Batch) and each.body.joined:
+                        missed = again.believed(calm.task, [it.decode() for it in each.body.joined])
+                        calm.learn([it for it in missed if not _is_poison(it)])
+                    elif each.offset in lessons and (
+                        restore.catches_up or restore.cause == "guard"
+                    ):
+                        calm.teach(lessons[each.offset])
+                if restore.cause in ("rollback", "import"):
+                    lessons.clear()
+                if restore.taught:
+                    lessons[entry.offset] = [each.example for each in restore.taught]
             case Teach(taught=taught):
-                calm.teach([each.example for each in taught])
+                lessons[entry.offset] = [each.example for each in taught]
+                calm.teach(lessons[entry.offset])
             case Edit() as edit:
                 calm = edited(calm, edit)
     return calm, judgements
