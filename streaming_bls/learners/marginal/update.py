@@ -53,8 +53,8 @@ class Lasting(NamedTuple):
     known: Knowledge
 
 
-class Lesson(NamedTuple):
-    """The rest: one batch of events, and room to learn from it."""
+class BatchOfEvents(NamedTuple):
+    """The rest, with room to learn from them."""
 
     room: Room
     marks: Marks
@@ -94,7 +94,7 @@ def study_events(
     blank, values, progress = lasting.batch.search, lasting.batch.table.values, np.zeros(5)
     room = new_room(blank, words, int64(_BEAM))
     steps = len(room.states) // _BEAM
-    lesson = Lesson(
+    events = BatchOfEvents(
         room,
         Marks(verdicts, named, shown_values),
         shown,
@@ -111,31 +111,31 @@ def study_events(
         new_scratch(steps, sentences),
         progress,
     )
-    _study(lasting.batch, lasting.known, lesson)
+    _study(lasting.batch, lasting.known, events)
     return progress
 
 
 @inner
-def _study(blank: TrainingBatch, known: Knowledge, lesson: Lesson) -> None:
-    served, marks, shown = borrow(blank), lesson.marks, lesson.shown
-    enter(served.search, lesson.room)
-    served.marks, served.earlier_events = marks, lesson.earlier_events
+def _study(blank: TrainingBatch, known: Knowledge, events: BatchOfEvents) -> None:
+    served, marks, shown = borrow(blank), events.marks, events.shown
+    enter(served.search, events.room)
+    served.marks, served.earlier_events = marks, events.earlier_events
     served.scorer, served.own, served.progress = (
-        lesson.scorer_of_answers,
-        lesson.own,
-        lesson.progress,
+        events.scorer_of_answers,
+        events.own,
+        events.progress,
     )
     # Learning never sees the bias of answers. The first model had none, and no tenant either.
     batch = borrow(served)
-    batch.scorer, batch.search.bias = lesson.scorer, served.search.bias[:0]
+    batch.scorer, batch.search.bias = events.scorer, served.search.bias[:0]
     alone = borrow(batch.search)
     alone.tenants.keys = alone.tenants.keys[:0]
 
     on, rate, memory = known.safeguards, known.span_rate, known.memory
-    evidence, of_words, starts = borrow(lesson.evidence), lesson.of_words, lesson.room.words.starts
-    lattice = borrow(lesson.lattice)
+    evidence, of_words, starts = borrow(events.evidence), events.of_words, events.room.words.starts
+    lattice = borrow(events.lattice)
     kinds = memory.following, memory.outside
-    for sentence, told in enumerate(lesson.sentences):
+    for sentence, told in enumerate(events.sentences):
         first, end = int64(starts[sentence]), int64(starts[sentence + 1])
         if told.judges in (TOKENS, FAULTS) and not _any_judged(marks, first, end):
             continue
@@ -153,7 +153,7 @@ def _study(blank: TrainingBatch, known: Knowledge, lesson: Lesson) -> None:
         if is_rating or audited or compared:
             roll_out(served.search, served.scorer, served.own, sentence, int64(0))
         if is_rating:
-            weigh_rating(served, known.ratings, told, sample, lesson.scratch, evidence)
+            weigh_rating(served, known.ratings, told, sample, events.scratch, evidence)
         else:
             weigh(known, told, marks, sample, shown, evidence)
             if audited:
@@ -165,9 +165,9 @@ def _study(blank: TrainingBatch, known: Knowledge, lesson: Lesson) -> None:
 
         age, pace = known.age[0] if on.first_steps else GROWN_UP, sample.pace
         if compared:
-            roll_out(alone, lesson.first_model, lesson.theirs, sentence, int64(0))
+            roll_out(alone, events.first_model, events.theirs, sentence, int64(0))
             reported = report_rates(known, told, is_own)[0] * (not told.moved)
-            hold_span_rate(rate, served, lesson.theirs.values, sample, *kinds, unreported, reported)
+            hold_span_rate(rate, served, events.theirs.values, sample, *kinds, unreported, reported)
             if faults_unwanted_type(rate, marks, sample):
                 pace = _PACE_OF_UNWANTED
             elif sample.only_complaints and not is_rating:

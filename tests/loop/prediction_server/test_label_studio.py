@@ -91,7 +91,8 @@ def test_no_region_that_the_editor_allows_costs_the_annotation(tmp_path):
             event = {"action": "ANNOTATION_CREATED", "annotation": {"id": number, "result": result}}
             event |= {"task": {"data": {"body": text}}, "project": project}
             assert loop.request("POST", "/label-studio/webhook", json=event).json()["accepted"]
-        counts = wait_until_served(loop.client, len(annotations))["feedback"]
+            # Each one cuts the text's tokens anew, so the outcome would depend on their timing.
+            counts = wait_until_served(loop.client, number + 1)["feedback"]
         spans = loop.client.predict(text, learn=False).spans
     assert counts["learned"] == len(annotations)
     assert [text[it.start : it.end] for it in spans] == ["Ann", "Baker Tilly"]
